@@ -1,0 +1,57 @@
+"""Checks of the options that users pass."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    name: str, value: Any, *, least: float | None = None, above: float = -math.inf,
+    below: float = math.inf,
+) -> None:
+    if not (
+        isinstance(value, Real)
+        and above < float(value) < below
+        and (least is None or float(value) >= least)
+    ):
+        bounds = {"of at least": least, "above": above, "below": below}
+        wanted = " and".join(
+            f" {word} {bound}"
+            for word, bound in bounds.items()
+            if bound is not None and math.isfinite(bound)
+        )
+        raise ValueError(f"{name} must be a finite number{wanted}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[object]) -> None:
+    if not np.isscalar(value) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from None, a seed, a Generator or a RandomState."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1, size=4)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "random_state must be None, a non-negative integer, a Generator or a RandomState; "
+            f"got {random_state!r}."
+        ) from error
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))

@@ -1,0 +1,54 @@
+"""Spreads GIL-free work over Python threads without changing its result."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from joblib import effective_n_jobs
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """The threads of one call. None outlives it, so there is no pool for a fork to inherit."""
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs = n_jobs
+        self._n_threads = 0
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """Results in the order of the tasks, with few enough under way to bound their memory."""
+        if len(tasks) > 1 and not self._n_threads:
+            self._n_threads = 1 if self._n_jobs == 1 else effective_n_jobs(self._n_jobs)
+        if len(tasks) <= 1 or self._n_threads == 1:
+            yield from map(work, tasks)
+            return
+        self._pool = self._pool or ThreadPoolExecutor(self._n_threads, "nade")
+        pending: deque[Future[Result]] = deque()
+        for task in tasks:
+            if len(pending) == 2 * self._n_threads:
+                yield pending.popleft().result()
+            pending.append(self._pool.submit(work, task))
+        while pending:
+            yield pending.popleft().result()
+
+    def run(self, work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+        for _ in self.map(work, tasks):
+            pass
+
+
+SERIAL = Workers(1)
+
+
+def spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,67 @@
+"""Builds src/NAME.pyx as nade._core.NAME. NADE_CHECKED=1 turns on Cython's bounds checks."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SOURCE = Path("src")
+CHECKED = os.environ.get("NADE_CHECKED") == "1"
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+# A user's CFLAGS replaces Python's -O3, so the level is given here. Without contraction, a row
+# is rounded alike wherever it stands in a block. Never -ffast-math: it breaks the compensated
+# sums and the NaN probe, and linking with it flushes subnormals for the host program.
+FLAGS = (
+    ["/O2", "/std:c11"]
+    if sys.platform == "win32"
+    else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+)
+
+# Cython looks for a cimported module under its dotted name.
+declarations = Path("build/pxd")
+shutil.copytree(
+    SOURCE,
+    declarations / "nade/_core",
+    ignore=shutil.ignore_patterns("simd", "*.pyx"),
+    dirs_exist_ok=True,
+)
+
+
+def extension(pyx: Path) -> Extension:
+    tiles = sorted(SOURCE.glob("simd/*.c")) if pyx.stem == "dispatch" else []
+    return Extension(
+        f"nade._core.{pyx.stem}",
+        [path.as_posix() for path in (pyx, *tiles)],
+        depends=[path.as_posix() for path in SOURCE.glob("simd/*.h" if tiles else "simd/tiles.h")],
+        include_dirs=["src/simd"],
+        extra_compile_args=FLAGS,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [extension(pyx) for pyx in sorted(SOURCE.glob("*.pyx"))],
+        build_dir="build/checked" if CHECKED else "build/c",
+        include_path=[str(declarations)],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+        },
+    ),
+    options={
+        "build_ext": {"parallel": os.cpu_count()},
+        "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},
+    },
+)

@@ -1,0 +1,191 @@
+"""The Fisher matrix: its exact product with a vector, and the pieces of its approximations."""
+
+from cython cimport floating
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from nade._core.backward cimport add_block, check_row_weights, walk_back, weights_of_block
+from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
+from nade._core.forward cimport walk_in_range
+from nade._core.heads cimport Heads
+from nade._core.reals cimport read
+from nade._core.sites cimport Site
+from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
+from nade._core.weights cimport Gradient, Panel, Weights
+
+
+cdef inline void perturb(
+    Trunk trunk, const Panel* change, char* state, Py_ssize_t j
+) noexcept nogil:
+    trunk.tiles.perturb(
+        state, change.width, trunk.active[j], change.w + j * change.row_bytes,
+        trunk.inputs + j * BLOCK,
+    )
+
+
+cdef void walk_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
+    """The forward walk, which also leaves J tangent = db + dV x + dU h + U dh in the deltas"""
+    cdef const Site* sites = trunk.sites.at
+    cdef const Panel* panel
+    cdef const Panel* change
+    cdef char* state
+    cdef int p, s, j
+    trunk.start_all_outputs(trunk.weights, trunk.outputs)
+    trunk.start_all_outputs(tangent, trunk.deltas)
+    for p in range(trunk.weights.n_panels):
+        panel, change, state = &trunk.weights.panels[p], &tangent.panels[p], state_of(trunk, p)
+        trunk.tiles.clear(state, panel.width, trunk.n_rows)
+        start_state(trunk, panel, state)
+        perturb(trunk, change, state, 0)
+        for s in range(trunk.sites.n_sites):
+            project(trunk, panel, state + trunk.tiles.hidden_at, &sites[s], trunk.outputs)
+            project(trunk, change, state + trunk.tiles.hidden_at, &sites[s], trunk.deltas)
+            project(trunk, panel, state + trunk.tiles.tangent_at, &sites[s], trunk.deltas)
+            advance(trunk, panel, state, &sites[s])
+            for j in range(sites[s].first_input, sites[s].end_input):
+                perturb(trunk, change, state, j)
+
+
+def fisher_product(
+    Weights weights not None, Weights tangent not None, rows,
+    const double[::1] row_weights not None,
+):
+    """The Gradient sum_n row_weights[n] F(rows[n]) tangent"""
+    cdef Heads heads = Heads(weights, rows)
+    cdef Trunk trunk = heads.trunk
+    check_row_weights(heads, row_weights)
+    if (
+        tangent.sites is not weights.sites or tangent.tiles != weights.tiles
+        or (tangent.n_hidden, tangent.direct) != (weights.n_hidden, weights.direct)
+    ):
+        raise ValueError("the tangent does not match the weights")
+    cdef Gradient total = Gradient(weights)
+    cdef double[BLOCK] weight
+    cdef Py_ssize_t s
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while heads.load_next():
+            walk_with_tangent(trunk, tangent)
+            if trunk.escaped():
+                trunk.additive = True
+                walk_with_tangent(trunk, tangent)
+            weights_of_block(trunk, &row_weights[heads.first], weight)
+            for s in range(trunk.sites.n_sites):
+                heads.apply_fisher(&trunk.sites.at[s], weight)
+            walk_back(trunk, total)
+        restore_subnormals(mode)
+    return total
+
+
+def layer_statistics(
+    Weights weights not None, rows, const double[::1] row_weights not None,
+    floating[:, ::1] inputs not None, floating[:, ::1] curvatures not None,
+):
+    """Write each row's inputs x, and s = its weight times the heads' Fisher diagonal.
+
+    Returns the plain Gradient of sum(s * outputs), whose U holds sum(s h) for each output.
+    """
+    cdef Heads heads = Heads(weights, rows)
+    cdef Trunk trunk = heads.trunk
+    check_row_weights(heads, row_weights)
+    if (
+        (inputs.shape[0], inputs.shape[1]) != (heads.n_rows, trunk.sites.n_inputs)
+        or (curvatures.shape[0], curvatures.shape[1]) != (heads.n_rows, trunk.sites.n_outputs)
+    ):
+        raise ValueError("inputs or curvatures does not match the rows")
+    cdef Gradient total = Gradient(weights, plain=True)
+    cdef double[BLOCK] weight
+    cdef Py_ssize_t r, i
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while heads.load_next():
+            walk_in_range(trunk)
+            weights_of_block(trunk, &row_weights[heads.first], weight)
+            for i in range(trunk.sites.n_sites):
+                heads.fisher_diagonal(&trunk.sites.at[i], weight)
+            for r in range(trunk.n_rows):
+                for i in range(trunk.sites.n_inputs):
+                    inputs[heads.first + r, i] = (trunk.active[i] >> r & 1) * trunk.inputs[i * BLOCK + r]
+                for i in range(trunk.sites.n_outputs):
+                    curvatures[heads.first + r, i] = read(trunk.deltas, i * BLOCK + r, trunk.itemsize)
+            walk_back(trunk, total)
+        restore_subnormals(mode)
+    return total
+
+
+cdef Py_ssize_t copy_hidden(
+    Trunk trunk, const int64_t* keys, Py_ssize_t n_keys, int64_t first_key, char* out
+) noexcept nogil:
+    """Walk one block, copy h for those of the keys that fall in it, and count them."""
+    cdef const Panel* panel
+    cdef const Site* site
+    cdef char* state
+    cdef Py_ssize_t p, s, i = 0
+    for p in range(trunk.weights.n_panels):
+        panel, state, i = &trunk.weights.panels[p], state_of(trunk, p), 0
+        start_state(trunk, panel, state)
+        for s in range(trunk.sites.n_sites):
+            site = &trunk.sites.at[s]
+            while i < n_keys and keys[i] - first_key < <int64_t>site.end_output * BLOCK:
+                memcpy(
+                    out + (i * trunk.weights.n_hidden + panel.first_unit) * trunk.itemsize,
+                    state + (keys[i] & (BLOCK - 1)) * trunk.tiles.row_bytes + trunk.tiles.hidden_at,
+                    panel.n_units * trunk.itemsize,
+                )
+                i += 1
+            advance(trunk, panel, state, site)
+    return i
+
+
+def hidden_states(
+    Weights weights not None, rows, const int64_t[::1] keys not None,
+    floating[:, ::1] out not None,
+):
+    """Write the h that chosen outputs of chosen rows see.
+
+    ``keys`` ascend, and are flat indices into (block, output, row within the block).
+    """
+    cdef Heads heads = Heads(weights, rows)
+    cdef Trunk trunk = heads.trunk
+    if (
+        (out.shape[0], out.shape[1]) != (keys.shape[0], weights.n_hidden)
+        or <int>sizeof(floating) != weights.itemsize
+    ):
+        raise ValueError("out does not match the keys and the weights")
+    cdef Py_ssize_t count, done = 0, n_keys = keys.shape[0] if weights.n_hidden else 0
+    cdef int64_t first_key
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while done < n_keys and heads.load_next():
+            first_key = heads.first * trunk.sites.n_outputs
+            count = copy_hidden(trunk, &keys[done], n_keys - done, first_key, <char*>&out[done, 0])
+            if trunk.escaped():
+                trunk.additive = True
+                copy_hidden(trunk, &keys[done], n_keys - done, first_key, <char*>&out[done, 0])
+            done += count
+        restore_subnormals(mode)
+
+
+def row_gradients(Weights weights not None, rows, floating[:, ::1] out not None):
+    """Write the flat gradient of log p of each row."""
+    cdef Heads heads = Heads(weights, rows)
+    if (
+        (out.shape[0], out.shape[1]) != (heads.n_rows, weights.n_parameters)
+        or <int>sizeof(floating) != weights.itemsize
+    ):
+        raise ValueError("out does not match the rows and the weights")
+    cdef Gradient gradient = Gradient(weights)
+    cdef double one = 1
+    cdef uint64_t mode
+    heads.block_rows = 1
+    with nogil:
+        mode = flush_subnormals()
+        while heads.load_next():
+            gradient.clear()
+            add_block(heads, &one, gradient)
+            memset(&out[heads.first, 0], 0, out.shape[1] * sizeof(floating))
+            gradient.add_flat(&out[heads.first, 0], sizeof(floating))
+        restore_subnormals(mode)

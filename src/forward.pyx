@@ -1,0 +1,76 @@
+"""The forward pass: the outputs of every site, and the scores that follow from them."""
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
+from nade._core.heads cimport Heads
+from nade._core.sites cimport Site
+from nade._core.trunk cimport advance, project, start_state, state_of
+from nade._core.weights cimport Panel, Weights
+
+
+cdef void walk(Trunk trunk) noexcept nogil:
+    """Fill the trunk's outputs from its inputs. A panel visits all sites before the next panel
+    starts, so that its state stays in L1."""
+    cdef const Site* sites = trunk.sites.at
+    cdef const Panel* panel
+    cdef char* state
+    cdef int p, s, n_sites = trunk.sites.n_sites
+    trunk.start_all_outputs(trunk.weights, trunk.outputs)
+    for p in range(trunk.weights.n_panels):
+        panel, state = &trunk.weights.panels[p], state_of(trunk, p)
+        start_state(trunk, panel, state)
+        for s in range(n_sites):
+            project(trunk, panel, state + trunk.tiles.hidden_at, &sites[s], trunk.outputs)
+            advance(trunk, panel, state, &sites[s])
+
+
+cdef void walk_in_range(Trunk trunk) noexcept nogil:
+    """Walk, with the whole block in additive state if any of its rows needs that."""
+    walk(trunk)
+    if trunk.escaped():
+        trunk.additive = True
+        walk(trunk)
+
+
+cdef void write_scores(Heads heads, uint32_t rows, double* out, bint by_column) noexcept nogil:
+    cdef double[BLOCK] term, total
+    cdef Py_ssize_t r, s, n_sites = heads.trunk.sites.n_sites
+    cdef const Site* site
+    for r in range(BLOCK):
+        total[r] = 0
+    for s in range(n_sites):
+        site = &heads.trunk.sites.at[s]
+        heads.score(site, term)
+        for r in range(BLOCK):
+            total[r] += term[r]
+        for r in range(BLOCK if by_column else 0):
+            if rows >> r & 1:
+                out[r * n_sites + site.column] = term[r]
+    for r in range(0 if by_column else BLOCK):
+        if rows >> r & 1:
+            out[r] = total[r]
+
+
+def score(Weights weights not None, rows, double[:, ::1] out not None):
+    """Write log p of each row to ``out``: one term for each column, or their sum if it has one."""
+    cdef Heads heads = Heads(weights, rows)
+    cdef Trunk trunk = heads.trunk
+    cdef bint by_column = out.shape[1] != 1
+    if out.shape[0] != heads.n_rows or (by_column and out.shape[1] != weights.sites.n_sites):
+        raise ValueError("out does not match the rows")
+    cdef uint32_t escaped
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while heads.load_next():
+            walk(trunk)
+            write_scores(heads, trunk.live, &out[heads.first, 0], by_column)
+            # Only the rows that need it take the other path's rounding, so that no row's
+            # score depends on its neighbours.
+            escaped = trunk.escaped()
+            if escaped:
+                trunk.additive = True
+                walk(trunk)
+                write_scores(heads, escaped, &out[heads.first, 0], by_column)
+        restore_subnormals(mode)

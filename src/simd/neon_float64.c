@@ -1,0 +1,3 @@
+#define BITS 64
+#define TABLE nade_neon_float64
+#include "neon.h"

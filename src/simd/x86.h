@@ -1,0 +1,12 @@
+/* The verbs that AVX2 and AVX-512 spell alike, given OP. */
+#define v_load OP(loadu)
+#define v_store OP(storeu)
+#define v_set(x) OP(set1)((real)(x))
+#define v_add OP(add)
+#define v_sub OP(sub)
+#define v_mul OP(mul)
+#define v_div OP(div)
+#define v_min OP(min)
+#define v_max OP(max)
+#define v_fma OP(fmadd)
+#define v_fnma OP(fnmadd)
