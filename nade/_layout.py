@@ -1,6 +1,6 @@
 """The shape of a network, and where each of its parameters stands in the flat vector."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from nade._arrays import Doubles, Indices, Reals
 from nade._core.sites import Sites
+from nade._heads import Mixture, Softmax
+from nade._storage import stored
 
 
 class Parts(NamedTuple):
@@ -20,20 +22,25 @@ class Parts(NamedTuple):
     v: Reals  # input by input, its weights to the outputs of all later sites
 
 
+@stored("Layout")
 @dataclass(frozen=True, eq=False)
 class Layout:
     order: Indices  # the column that each site reads
-    offsets: Doubles  # by column: what is subtracted from a value to give its input
+    offsets: Doubles  # by column: what is subtracted from a bit, or the label that has no input
     n_hidden: int
     tied: bool
     direct: bool
+    heads: dict[int, Softmax | Mixture] = field(default_factory=dict)  # by column, if not Bernoulli
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layout, (self.order, self.offsets, self.n_hidden, self.tied, self.direct)
+        return Layout, (self.order, self.offsets, self.n_hidden, self.tied, self.direct, self.heads)
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.order.tolist(), self.offsets.tolist())
+        return Sites(self.order.tolist(), self.offsets.tolist(), self.heads)
 
     @cached_property
     def plain(self) -> "Layout":
@@ -43,11 +50,15 @@ class Layout:
     @cached_property
     def input_sites(self) -> Indices:
         """The site of each input, with -1 for the constant."""
-        return np.arange(-1, len(self.order))
+        return np.repeat(np.arange(-1, len(self.order)), [1, *self.sites.input_counts()])
 
     @cached_property
     def output_sites(self) -> Indices:
-        return np.arange(len(self.order))
+        return np.repeat(np.arange(len(self.order)), self.sites.output_counts())
+
+    @property
+    def cell_dtype(self) -> type[np.uint8 | np.float64]:
+        return np.float64 if self.heads else np.uint8
 
     @cached_property
     def _ends(self) -> tuple[int, int, int, int]:

@@ -1,6 +1,7 @@
 """One immutable set of weights, and the operations on it, a chunk of rows at a time."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from nade._core import backward, curvature, forward, sampling
 from nade._core.dispatch import BLOCK_ROWS
 from nade._core.weights import Gradient, Weights
 from nade._layout import Layout
+from nade._storage import stored
 from nade._threads import SERIAL, Workers, spans
 
 # A chunk takes a few milliseconds: long beside a call's overhead, short beside Ctrl-C's patience.
@@ -20,13 +22,23 @@ CHUNK_COST = 2**27
 FEWEST_GRADIENT_ROWS = 128
 
 
+@stored("Network")
+@dataclass(frozen=True, eq=False)
 class Network:
     """Takes ownership of ``theta``, the flat parameters, and makes it read-only."""
 
-    def __init__(self, layout: Layout, theta: Reals) -> None:
-        theta.flags.writeable = False
-        self.layout = layout
-        self.theta = theta
+    layout: Layout
+    theta: Reals
+
+    def __post_init__(self) -> None:
+        if self.theta.shape != (self.layout.n_parameters,):
+            raise ValueError(
+                f"Expected {self.layout.n_parameters} parameters; got shape {self.theta.shape}."
+            )
+        self.theta.flags.writeable = False
+
+    def __deepcopy__(self, memo: object) -> "Network":
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.layout, self.theta)
@@ -44,12 +56,22 @@ class Network:
         return self._scores(rows, len(self.layout.order), workers)
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
-        rows = np.empty((n_rows, len(self.layout.order)), np.uint8)
+        rows = np.empty((n_rows, len(self.layout.order)), self.layout.cell_dtype)
         workers.run(
             lambda chunk: sampling.sample(self.weights, rows[chunk], seed, chunk.start),
-            self._chunks(n_rows),
+            self.chunks(n_rows),
         )
         return rows
+
+    def complete(self, rows: Array, roles: Array, seed: int) -> Doubles:
+        """Draw, in place, the cells whose Role is not KNOWN. Returns each row's log weight:
+        the log-probability of all that the roles impose on it."""
+        log_weights = np.empty(len(rows))
+        for chunk in self.chunks(len(rows)):
+            sampling.sample(
+                self.weights, rows[chunk], seed, chunk.start, roles[chunk], log_weights[chunk]
+            )
+        return log_weights
 
     def gradient(
         self,
@@ -75,7 +97,7 @@ class Network:
         tangent = Network(self.layout, (vector / scale).astype(self.theta.dtype)).weights
         return scale * self.sum_over_chunks(
             lambda chunk: curvature.fisher_product(
-                self.weights, tangent, rows[chunk], row_weights[chunk]
+                self.weights, tangent, rows[chunk], row_weights[chunk], chunk.start
             ),
             len(rows),
             workers,
@@ -89,7 +111,7 @@ class Network:
         most = max(FEWEST_GRADIENT_ROWS, min(1024, CHUNK_COST // 8 // self.layout.row_cost))
         total = None
         for part in workers.map(work, _even_spans(n_rows, most)):
-            total = np.zeros(part.n_parameters, dtype) if total is None else total
+            total = np.zeros(part.size, dtype) if total is None else total
             part.add_to(total)
         assert total is not None
         return total
@@ -98,11 +120,11 @@ class Network:
         scores = np.empty((len(rows), width))
         workers.run(
             lambda chunk: forward.score(self.weights, rows[chunk], scores[chunk]),
-            self._chunks(len(rows)),
+            self.chunks(len(rows)),
         )
         return scores
 
-    def _chunks(self, n_rows: int) -> list[slice]:
+    def chunks(self, n_rows: int) -> list[slice]:
         return _even_spans(n_rows, CHUNK_COST // self.layout.row_cost)
 
 

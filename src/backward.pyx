@@ -15,13 +15,24 @@ cdef inline void undo_input(
     Trunk trunk, const Panel* panel, char* state, Py_ssize_t j, const Panel* sums
 ) noexcept nogil:
     cdef Py_ssize_t at = j * panel.row_bytes
-    cdef const double* x = trunk.inputs + j * BLOCK
-    if trunk.additive:
-        trunk.tiles.unadd(state, panel.width, trunk.active[j], panel.w + at, x, sums.w + at)
-    else:
-        trunk.tiles.unmultiply(
-            state, panel.width, trunk.active[j], panel.factors + at, x, sums.w + at
+    (trunk.tiles.unadd if trunk.additive else trunk.tiles.unmultiply)(
+        state, panel.width, trunk.active[j], (panel.w if trunk.additive else panel.factors) + at,
+        trunk.inputs + j * BLOCK, sums.w + at, sums.u_squares != NULL,
+    )
+
+
+cdef inline void undo_output(
+    Trunk trunk, const Panel* panel, char* state, Py_ssize_t o, const Panel* sums
+) noexcept nogil:
+    cdef Py_ssize_t at = o * panel.row_bytes
+    cdef const char* deltas = trunk.deltas + output_at(trunk, o)
+    if sums.u_squares:
+        trunk.tiles.spread_squares(
+            state, panel.width, trunk.n_rows, panel.u + at, deltas, sums.u + at,
+            sums.u_squares + at,
         )
+    else:
+        trunk.tiles.spread(state, panel.width, trunk.n_rows, panel.u + at, deltas, sums.u + at)
 
 
 cdef void walk_panel_back(Trunk trunk, int p, const Panel* sums) noexcept nogil:
@@ -36,10 +47,7 @@ cdef void walk_panel_back(Trunk trunk, int p, const Panel* sums) noexcept nogil:
         for j in range(site.end_input - 1, site.first_input - 1, -1):
             undo_input(trunk, panel, state, j, sums)
         for o in range(site.first_output, site.end_output):
-            trunk.tiles.spread(
-                state, panel.width, trunk.n_rows, panel.u + o * panel.row_bytes,
-                trunk.deltas + output_at(trunk, o), sums.u + o * panel.row_bytes,
-            )
+            undo_output(trunk, panel, state, o, sums)
     undo_input(trunk, panel, state, 0, sums)
 
 

@@ -10,6 +10,7 @@ from nade._core.forward cimport walk_in_range
 from nade._core.heads cimport Heads
 from nade._core.reals cimport read
 from nade._core.sites cimport Site
+from nade._core.streams cimport stream_of
 from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
 from nade._core.weights cimport Gradient, Panel, Weights
 
@@ -48,9 +49,12 @@ cdef void walk_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
 
 def fisher_product(
     Weights weights not None, Weights tangent not None, rows,
-    const double[::1] row_weights not None,
+    const double[::1] row_weights not None, uint64_t first_row,
 ):
-    """The Gradient sum_n row_weights[n] F(rows[n]) tangent"""
+    """The Gradient sum_n row_weights[n] F(rows[n]) tangent
+
+    What a mixture head draws depends on the row's number alone, so F is one fixed matrix.
+    """
     cdef Heads heads = Heads(weights, rows)
     cdef Trunk trunk = heads.trunk
     check_row_weights(heads, row_weights)
@@ -61,7 +65,8 @@ def fisher_product(
         raise ValueError("the tangent does not match the weights")
     cdef Gradient total = Gradient(weights)
     cdef double[BLOCK] weight
-    cdef Py_ssize_t s
+    cdef uint64_t[BLOCK] streams
+    cdef Py_ssize_t r, s
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
@@ -71,8 +76,10 @@ def fisher_product(
                 trunk.additive = True
                 walk_with_tangent(trunk, tangent)
             weights_of_block(trunk, &row_weights[heads.first], weight)
+            for r in range(BLOCK):
+                streams[r] = stream_of(0, first_row + heads.first + r)
             for s in range(trunk.sites.n_sites):
-                heads.apply_fisher(&trunk.sites.at[s], weight)
+                heads.apply_fisher(&trunk.sites.at[s], weight, streams)
             walk_back(trunk, total)
         restore_subnormals(mode)
     return total
@@ -84,7 +91,7 @@ def layer_statistics(
 ):
     """Write each row's inputs x, and s = its weight times the heads' Fisher diagonal.
 
-    Returns the plain Gradient of sum(s * outputs), whose U holds sum(s h) for each output.
+    Returns the diagonal Gradient for that s.
     """
     cdef Heads heads = Heads(weights, rows)
     cdef Trunk trunk = heads.trunk
@@ -94,7 +101,7 @@ def layer_statistics(
         or (curvatures.shape[0], curvatures.shape[1]) != (heads.n_rows, trunk.sites.n_outputs)
     ):
         raise ValueError("inputs or curvatures does not match the rows")
-    cdef Gradient total = Gradient(weights, plain=True)
+    cdef Gradient total = Gradient(weights, diagonal=True)
     cdef double[BLOCK] weight
     cdef Py_ssize_t r, i
     cdef uint64_t mode

@@ -15,8 +15,13 @@ cdef extern from "tiles.h" nogil:
         void (*clear)(void*, int, int) noexcept nogil
         void (*perturb)(void*, int, uint32_t, const void*, const double*) noexcept nogil
         void (*spread)(void*, int, int, const void*, const void*, void*) noexcept nogil
-        void (*unmultiply)(void*, int, uint32_t, const void*, const double*, void*) noexcept nogil
-        void (*unadd)(void*, int, uint32_t, const void*, const double*, void*) noexcept nogil
+        void (*spread_squares)(
+            void*, int, int, const void*, const void*, void*, void*
+        ) noexcept nogil
+        void (*unmultiply)(
+            void*, int, uint32_t, const void*, const double*, void*, int
+        ) noexcept nogil
+        void (*unadd)(void*, int, uint32_t, const void*, const double*, void*, int) noexcept nogil
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
         void (*bernoulli_log)(const void*, uint32_t, double*) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil

@@ -3,20 +3,33 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
-from nade._core.heads cimport Heads
+from nade._core.heads cimport Heads, Role
 from nade._core.sites cimport Site
 from nade._core.streams cimport stream_of
 from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
 from nade._core.weights cimport Panel, Weights
 
 
-cdef void draw_block(Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row) noexcept nogil:
+cdef uint32_t rows_in_role(
+    Trunk trunk, const unsigned char* roles, const Site* site, Role role
+) noexcept nogil:
+    cdef uint32_t rows = 0
+    cdef Py_ssize_t r
+    for r in range(trunk.n_rows if roles else 0):
+        rows |= <uint32_t>(roles[r * trunk.sites.n_sites + site.column] == role) << r
+    return rows
+
+
+cdef void draw_block(
+    Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row, const unsigned char* roles,
+    double* log_weight,
+) noexcept nogil:
     cdef const Panel* panels = trunk.weights.panels
     cdef const Site* site
     cdef uint64_t[BLOCK] streams
     cdef int r, p, s, n_panels = trunk.weights.n_panels
     for r in range(BLOCK):
-        streams[r] = stream_of(seed, first_row + r)
+        streams[r], log_weight[r] = stream_of(seed, first_row + heads.first + r), 0
     trunk.clear_lateral()
     for p in range(n_panels):
         start_state(trunk, &panels[p], state_of(trunk, p))
@@ -27,7 +40,10 @@ cdef void draw_block(Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row
             project(
                 trunk, &panels[p], state_of(trunk, p) + trunk.tiles.hidden_at, site, trunk.outputs
             )
-        heads.draw(site, streams)
+        heads.draw(
+            site, streams, rows_in_role(trunk, roles, site, Role.KNOWN),
+            rows_in_role(trunk, roles, site, Role.PRESENT), log_weight,
+        )
         trunk.feed_lateral(trunk.weights, site)
         # In reverse, to start on the panel that is still in L1 and end on the one needed next.
         for p in range(n_panels - 1, -1, -1):
@@ -35,23 +51,38 @@ cdef void draw_block(Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row
 
 
 def sample(
-    Weights weights not None, unsigned char[:, ::1] out not None, uint64_t seed, uint64_t first_row
+    Weights weights not None, rows not None, uint64_t seed, uint64_t first_row,
+    const unsigned char[:, ::1] roles=None, double[::1] log_weights=None,
 ):
-    """Fill ``out`` with the draws numbered from ``first_row`` on."""
-    cdef Heads heads = Heads(weights, out)
+    """Fill ``rows`` with the draws numbered from ``first_row`` on.
+
+    ``roles`` gives each cell a Role. ``log_weights`` then receives the log-probability of the
+    conditions that they put on each row, each given the cells before it.
+    """
+    cdef Heads heads = Heads(weights, rows)
     cdef Trunk trunk = heads.trunk
-    cdef uint32_t escaped
+    cdef bint conditional = roles is not None
+    if not rows.flags.writeable or conditional and (
+        (roles.shape[0], roles.shape[1]) != rows.shape or len(log_weights) != heads.n_rows
+    ):
+        raise ValueError("rows must be writeable, and match roles and log_weights")
+    cdef const unsigned char* block_roles
+    cdef double[BLOCK] log_weight
+    cdef uint32_t unfinished
     cdef uint64_t mode
+    cdef int r
     with nogil:
         mode = flush_subnormals()
-        while heads.begin_next():
-            draw_block(heads, trunk, seed, first_row + heads.first)
-            heads.store(trunk.live, &out[heads.first, 0])
-            # A row's stream is replayed, not continued: fresh numbers would bias the sample
-            # against the rows that escape.
-            escaped = trunk.escaped()
-            if escaped:
+        while heads.load_next() if conditional else heads.begin_next():
+            block_roles = &roles[heads.first, 0] if conditional else NULL
+            unfinished = trunk.live
+            # A row that escapes replays its stream. Fresh numbers would bias the sample against it.
+            while unfinished:
+                draw_block(heads, trunk, seed, first_row, block_roles, log_weight)
+                heads.store(unfinished)
+                for r in range(trunk.n_rows if conditional else 0):
+                    if unfinished >> r & 1:
+                        log_weights[heads.first + r] = log_weight[r]
+                unfinished = trunk.escaped()
                 trunk.additive = True
-                draw_block(heads, trunk, seed, first_row + heads.first)
-                heads.store(escaped, &out[heads.first, 0])
         restore_subnormals(mode)

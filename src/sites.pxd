@@ -3,17 +3,30 @@ cimport cython
 from nade._core.memory cimport Arena
 
 
-cpdef enum Head:
+cdef enum Head:
     BERNOULLI
+    SOFTMAX
+    MIXTURE
+
+
+# The fields of nade._heads.Mixture
+cdef struct Scale:
+    int n_components, n_atoms
+    bint integer
+    double resolution, low, high, origin, spread, mean, deviation
+    const double* atoms
 
 
 cdef struct Site:
     Head head
-    int column  # where a row holds this site's value
+    int column  # where a row holds this site's cell
     int first_input, end_input
     int first_output, end_output
-    double offset  # a Bernoulli site's input is its value less this
+    int n_logits  # of a softmax or mixture: its first outputs, which share one softmax
+    bint missing  # whether the last of those stands for a gap
+    double offset  # Bernoulli: the input is the bit less this. Softmax: the label with no input
     Py_ssize_t first_direct  # each of its inputs has one weight for every later output
+    const Scale* scale
 
 
 @cython.final
@@ -21,6 +34,10 @@ cdef class Sites:
     cdef Arena arena
     cdef Site* at
     cdef readonly int n_sites, n_inputs, n_outputs
+    cdef int most_outputs  # at one site
     cdef readonly Py_ssize_t n_direct
+    cdef bint all_bernoulli
     cdef double* steps  # the one non-zero value of each input, where it has only one
     cdef bint fixed_steps  # whether every input has only one
+
+    cdef int describe(self, Site* site, head) except -1

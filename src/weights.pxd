@@ -12,7 +12,8 @@ cdef struct Panel:
     Py_ssize_t row_bytes
     char* w
     char* u
-    char* factors
+    char* factors  # of multiplicative weights: exp(-x w)
+    char* u_squares  # of a diagonal: see Gradient
 
 
 cdef class Packed:
@@ -41,5 +42,7 @@ cdef class Weights(Packed):
 
 @cython.final
 cdef class Gradient(Packed):
+    cdef readonly Py_ssize_t size  # of its flat vector
+
     cdef void clear(self) noexcept nogil
     cdef void add_flat(self, void* flat, int itemsize) noexcept nogil

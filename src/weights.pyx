@@ -27,6 +27,7 @@ cdef class Packed:
         cdef int p
         for p in range(self.n_panels):
             panel = &self.panels[p]
+            panel.factors = panel.u_squares = NULL
             panel.first_unit = p * tiles.units
             panel.n_units = min(tiles.units, n_hidden - panel.first_unit)
             panel.width = (panel.n_units + tiles.lanes - 1) // tiles.lanes * tiles.lanes
@@ -117,14 +118,21 @@ cdef void add_panel(
 cdef class Gradient(Packed):
     """A sum of gradients with respect to ``weights``, starting at zero.
 
-    A ``plain`` one is that of the same network untied and without direct connections.
+    With ``diagonal``, backward walks sum squares instead, and the flat vector is not
+    [c, W, U, b, V] but [sum s (dz / dc)^2, sum s (dz / dW)^2, sum s h, sum s, sum s h^2].
     """
 
-    def __cinit__(self, Weights weights not None, bint plain=False):
+    def __cinit__(self, Weights weights not None, bint diagonal=False):
         self.lay_out(
             weights.tiles, weights.sites, weights.n_hidden,
-            weights.tied and not plain, weights.direct and not plain,
+            weights.tied and not diagonal, weights.direct and not diagonal,
         )
+        self.size = self.n_parameters + (self.b_at - self.u_at if diagonal else 0)
+        cdef int p
+        for p in range(self.n_panels if diagonal else 0):
+            self.panels[p].u_squares = <char*>self.arena.take(
+                self.sites.n_outputs * self.panels[p].row_bytes
+            )
         self.b = <char*>self.arena.take((self.n_parameters - self.b_at) * self.itemsize)
         self.v = self.b + self.sites.n_outputs * self.itemsize
         with nogil:
@@ -132,7 +140,7 @@ cdef class Gradient(Packed):
 
     def add_to(self, floating[::1] flat not None):
         """flat += this gradient. ``flat`` is at least as precise as the weights."""
-        if flat.shape[0] != self.n_parameters or <int>sizeof(floating) < self.itemsize:
+        if flat.shape[0] != self.size or <int>sizeof(floating) < self.itemsize:
             raise ValueError("flat does not match the weights")
         with nogil:
             self.add_flat(&flat[0], sizeof(floating))
@@ -142,6 +150,8 @@ cdef class Gradient(Packed):
         for p in range(self.n_panels):
             memset(self.panels[p].w, 0, self.sites.n_inputs * self.panels[p].row_bytes)
             memset(self.panels[p].u, 0, self.sites.n_outputs * self.panels[p].row_bytes)
+            if self.panels[p].u_squares:
+                memset(self.panels[p].u_squares, 0, self.sites.n_outputs * self.panels[p].row_bytes)
         memset(self.b, 0, (self.n_parameters - self.b_at) * self.itemsize)
 
     cdef void add_flat(self, void* flat, int itemsize) noexcept nogil:
@@ -154,6 +164,11 @@ cdef class Gradient(Packed):
             add_panel(
                 self, panel, panel.u, self.sites.n_outputs, start + self.u_at * itemsize, itemsize
             )
+            if panel.u_squares:
+                add_panel(
+                    self, panel, panel.u_squares, self.sites.n_outputs,
+                    start + self.n_parameters * itemsize, itemsize,
+                )
         add_run(
             self.b, self.itemsize, start + self.b_at * itemsize, itemsize,
             self.n_parameters - self.b_at,

@@ -172,10 +172,36 @@ static void spread(void *state, int width, int n_rows, const void *u, const void
     }
 }
 
-/* h is about to change, so pass its gradient on: da += h (1 - h) dh, dh = 0, dw += x da */
-INLINE void settle(Row *row, int k, vec x, real *dw)
+/* `spread` for the Fisher diagonal: first += sum_r s[r] h[r], second += sum_r s[r] h[r]^2,
+ * dh[r] += s[r] u^2 */
+static void spread_squares(void *state, int width, int n_rows, const void *u, const void *s,
+                           void *first, void *second)
 {
-    vec da = v_fma(slope(v_load(row->h + k)), v_load(row->dh + k), v_load(row->da + k));
+    Row *row = state;
+    EACH_VECTOR(k) {
+        vec weight = v_load((const real *)u + k), square = v_mul(weight, weight);
+        vec sum = v_load((real *)first + k), sum_of_squares = v_load((real *)second + k);
+        for (int r = 0; r < n_rows; r++) {
+            vec e = v_set(((const real *)s)[r]), h = v_load(row[r].h + k), eh = v_mul(e, h);
+            sum = v_add(sum, eh);
+            sum_of_squares = v_fma(eh, h, sum_of_squares);
+            v_store(row[r].dh + k, v_fma(e, square, v_load(row[r].dh + k)));
+        }
+        v_store((real *)first + k, sum);
+        v_store((real *)second + k, sum_of_squares);
+    }
+}
+
+/* h is about to change, so pass its gradient on: da += h (1 - h) dh, dh = 0, dw += x da.
+ * After `spread_squares`, the two factors are `squared` too. */
+INLINE void settle(Row *row, int k, vec x, real *dw, int squared)
+{
+    vec factor = slope(v_load(row->h + k));
+    if (squared) {
+        factor = v_mul(factor, factor);
+        x = v_mul(x, x);
+    }
+    vec da = v_fma(factor, v_load(row->dh + k), v_load(row->da + k));
     v_store(row->da + k, da);
     v_store(row->dh + k, v_set(0));
     v_store(dw + k, v_fma(x, da, v_load(dw + k)));
@@ -184,13 +210,13 @@ INLINE void settle(Row *row, int k, vec x, real *dw)
 /* The reverse of `multiply`. The clamp keeps rounding from pushing a value that only just
  * stayed in range on the way out over the edge on the way back. */
 static void unmultiply(void *state, int width, uint32_t rows, const void *factor, const double *x,
-                       void *dw)
+                       void *dw, int squared)
 {
     EACH_SELECTED(r) {
         Row *row = (Row *)state + r;
         vec value = v_set(x[r]);
         EACH_VECTOR(k) {
-            settle(row, k, value, dw);
+            settle(row, k, value, dw, squared);
             vec odds = v_div(v_load(row->a + k), v_load((const real *)factor + k));
             odds = v_clamp(odds, SMALLEST, LARGEST);
             v_store(row->a + k, odds);
@@ -200,13 +226,14 @@ static void unmultiply(void *state, int width, uint32_t rows, const void *factor
 }
 
 /* The reverse of `add` */
-static void unadd(void *state, int width, uint32_t rows, const void *w, const double *x, void *dw)
+static void unadd(void *state, int width, uint32_t rows, const void *w, const double *x, void *dw,
+                  int squared)
 {
     EACH_SELECTED(r) {
         Row *row = (Row *)state + r;
         vec value = v_set(x[r]);
         EACH_VECTOR(k) {
-            settle(row, k, value, dw);
+            settle(row, k, value, dw, squared);
             add_exactly(row, k, v_negate(v_mul(value, v_load((const real *)w + k))));
         }
     }
@@ -270,6 +297,6 @@ static void bernoulli_residual(const void *z, uint32_t ones, double *residual)
 const nade_tiles TABLE = {
     sizeof(real), LANES, UNITS, sizeof(Row), UNITS * sizeof(real), 2 * UNITS * sizeof(real),
     reset, project, multiply, add, escaped,
-    clear, perturb, spread, unmultiply, unadd,
+    clear, perturb, spread, spread_squares, unmultiply, unadd,
     exponentiate, bernoulli_log, bernoulli_residual,
 };

@@ -36,10 +36,12 @@ typedef struct {
     void (*perturb)(void *state, int width, uint32_t rows, const void *dw, const double *x);
     void (*spread)(void *state, int width, int n_rows, const void *u, const void *delta,
                    void *du);
+    void (*spread_squares)(void *state, int width, int n_rows, const void *u, const void *s,
+                           void *first, void *second);
     void (*unmultiply)(void *state, int width, uint32_t rows, const void *factor,
-                       const double *x, void *dw);
+                       const double *x, void *dw, int squared);
     void (*unadd)(void *state, int width, uint32_t rows, const void *w, const double *x,
-                  void *dw);
+                  void *dw, int squared);
 
     /* Elementwise */
     int (*exponentiate)(const void *w, int width, double scale, void *factor);
