@@ -25,23 +25,22 @@ def product(
     return out
 
 
-def symmetric_product(a: Reals, b: Reals, workers: Workers = SERIAL) -> Reals:
-    """The lower triangle of a @ b, mirrored."""
-    lower = product(a, b, workers, (FULL, FULL, LOWER))
+def symmetric_product(
+    a: Reals, b: Reals, workers: Workers = SERIAL, shapes: tuple[Shape, Shape] = (FULL, FULL)
+) -> Reals:
+    """The lower triangle of a @ b, mirrored"""
+    lower = product(a, b, workers, (*shapes, LOWER))
     return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
 
-def inverse_cholesky(matrix: Reals, shift: float, workers: Workers = SERIAL) -> Reals:
-    """L^-1 for L L^T = matrix + shift I, worked out in float64."""
-    shifted = matrix.astype(np.float64)
-    shifted.flat[:: len(shifted) + 1] += shift
-    return _inverse_cholesky(shifted, workers).astype(matrix.dtype, copy=False)
+def inverse_cholesky(matrix: Reals, workers: Workers = SERIAL) -> Reals:
+    """L^-1 for L L^T = matrix, worked out in float64. May raise LinAlgError."""
+    return _inverse_cholesky(matrix.astype(np.float64), workers).astype(matrix.dtype, copy=False)
 
 
-def inverse(matrix: Reals, shift: float, workers: Workers = SERIAL) -> Reals:
-    """(matrix + shift I)^-1 for a positive definite sum"""
-    root = inverse_cholesky(matrix, shift, workers)
-    return product(root.T, root, workers, (UPPER, LOWER, FULL))
+def inverse(matrix: Reals, workers: Workers = SERIAL) -> Reals:
+    root = inverse_cholesky(matrix, workers)
+    return symmetric_product(root.T, root, workers, (UPPER, LOWER))
 
 
 def dot(a: Reals, b: Reals) -> float:

@@ -9,7 +9,11 @@ import numpy as np
 
 
 def check_number(
-    name: str, value: Any, *, least: float | None = None, above: float = -math.inf,
+    name: str,
+    value: Any,
+    *,
+    least: float | None = None,
+    above: float = -math.inf,
     below: float = math.inf,
 ) -> None:
     if not (
@@ -29,6 +33,11 @@ def check_number(
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+
+
+def check_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[object]) -> None:

@@ -1,14 +1,18 @@
-"""What the training loop and a solver know of each other."""
+"""What a training loop and a solver know of each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nade._arrays import Array, Doubles, Reals
-from nade._core import updates
+from nade._arrays import Doubles, Reals, Rows
+from nade._core import curvature, updates
 from nade._network import Network
-from nade._threads import SERIAL, Workers
+from nade._solvers.kronecker import Shrinkage
+from nade._solvers.moments import Moments, measure
+from nade._threads import SERIAL, Workers, spans
+
+SKETCH_ROWS = 256
 
 
 class Penalty(NamedTuple):
@@ -18,40 +22,66 @@ class Penalty(NamedTuple):
     direct: float = 0.0
 
 
+NO_PENALTY, FOR_TABLES = Penalty(), Shrinkage()
+
+
 @dataclass(frozen=True)
 class Batch:
     """An objective to climb: sum(weights * log p(rows)), less a penalty.
 
-    A solver does not know where the weights came from, and they may be negative. ``mass`` is
-    each row's share of the distribution over which the Fisher matrix is averaged.
+    A solver sees rows only through these methods, and does not know where the weights came from.
     """
 
-    rows: Array
-    weights: Doubles
-    mass: Doubles
-    penalty: Penalty = Penalty()
+    rows: Rows
+    weights: Doubles  # may be negative
+    mass: Doubles  # each row's share, summing to 1, of the average that gives the Fisher matrix
+    n_data: float  # the size of the data that the batch was drawn from
+    penalty: Penalty = NO_PENALTY
     workers: Workers = SERIAL
+    shrinkage: Shrinkage = FOR_TABLES
 
     def gradient(self, network: Network) -> Reals:
-        theta, layout = network.theta, network.layout
-        gradient = network.gradient(self.rows, self.weights, self.workers, theta.dtype)
-        parts = layout.hidden_weights, layout.direct_weights
+        gradient = self.combine_gradients(network, self.weights)
+        parts = network.layout.hidden_weights, network.layout.direct_weights
         for part, strength in zip(parts, self.penalty, strict=True):
             if strength:
-                updates.penalise(gradient[part], theta[part], strength)
+                updates.penalise(gradient[part], network.theta[part], strength)
         return gradient
+
+    def combine_gradients(self, network: Network, coefficients: Doubles) -> Reals:
+        return network.gradient(self.rows, coefficients, self.workers, network.theta.dtype)
+
+    def row_gradients(self, network: Network, which: slice) -> Reals:
+        rows = self.rows[which]
+        out = np.empty((len(rows), len(network.theta)), network.theta.dtype)
+        self.workers.run(
+            lambda chunk: curvature.row_gradients(network.weights, rows[chunk], out[chunk]),
+            spans(len(rows), 64),
+        )
+        return out
 
     def fisher_product(self, network: Network, vector: Reals) -> Doubles:
         return network.fisher_product(vector, self.rows, self.mass, self.workers)
 
+    def moments(self, network: Network, rng: np.random.Generator) -> Moments:
+        return measure(network, self.rows[:], self.mass, rng, self.workers)
+
+    def sketch(self) -> "Batch":
+        """Few enough of the rows to measure curvature on, each picked in proportion to its mass"""
+        if len(self.mass) <= SKETCH_ROWS:
+            return self
+        points = (np.arange(SKETCH_ROWS) + 0.5) / SKETCH_ROWS
+        picked = np.searchsorted(np.cumsum(self.mass)[:-1], points)
+        mass = np.full(SKETCH_ROWS, 1 / SKETCH_ROWS)
+        return replace(self, rows=self.rows[picked], weights=mass, mass=mass)
+
 
 class Solver(Protocol):
-    """The changing state of one run."""
+    """The changing state of one run"""
 
     def step(self, network: Network, batch: Batch, pace: float = 1.0) -> Network:
         """A network that does better on the batch. ``pace`` scales the learning rate."""
 
 
 class SolverSettings(Protocol):
-    def start(self, network: Network, n_rows: float, rng: np.random.Generator) -> Solver:
-        """A solver for this network, on data of this size."""
+    def start(self, network: Network, rng: np.random.Generator) -> Solver: ...

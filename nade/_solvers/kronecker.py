@@ -1,99 +1,156 @@
-"""The inverse of the Kronecker-factored Fisher matrix."""
+"""An approximate inverse of the Fisher matrix, by Kronecker factors.
+
+Each weight matrix has a block of its own, of the form S (R x I) S. S^2 is the block's damped
+diagonal, weight by weight, and R the correlation of the features that the matrix multiplies:
+inputs for W and V, hidden units for U. The features of U and V are centred, which frees those
+blocks from b's.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from nade._arrays import Reals
-from nade._layout import Layout
+from nade._arrays import Array, Reals
+from nade._core.linalg import Shape
+from nade._layout import Layout, Parts
 from nade._linalg import FULL, LOWER, UPPER, inverse, inverse_cholesky, product
-from nade._solvers.moments import Moments, input_blocks
+from nade._solvers.moments import Moments, squares_of
 from nade._threads import Workers
 
-TINY = 1e-12
-K = dict(du=1., dw=1., dv=1., pu=1., pw=1., pv=1., ru=1., rw=1., rv=1.)
+TINY = 1e-20
 
 
-def _split_damping(damping: float, left_scale: float, right_scale: float, p=1) -> tuple[float, float]:
-    """(l, r) such that (L + l I) x (R + r I) is near L x R + damping I (Martens and Grosse,
-    2015), given the mean eigenvalues of L and R."""
-    balance = p*np.sqrt((left_scale + TINY) / (right_scale + TINY))
-    return float(np.sqrt(damping) * balance), float(np.sqrt(damping) / balance)
+class Shrinkage(NamedTuple):
+    """How far to distrust the factors. The defaults suit a finite table, where whitening in full
+    learns faster at first but fits noise."""
+
+    # Each R is replaced by (R + shrinkage I) / (1 + shrinkage).
+    inputs: float = 1.0
+    hidden: float = 0.4
+    direct: float = 0.4
+    # V's damping over the rest's. It has the most weights for what it explains, and overfits first.
+    direct_damping: float = 15.0
+
+
+class DirectBlock(NamedTuple):
+    inputs: slice
+    outputs: slice  # those that the first of the inputs feeds
+    packed: slice  # the block's place in V
+    mask: Array  # (inputs, outputs): the pairs that are connected
+    shape: Shape  # of the mask
+    scale: Reals  # 1 / S, and 0 outside the mask
+    root: Reals  # L^-1, with L L^T = R
 
 
 class KroneckerInverse:
-    """Applies (F + damping I)^-1, with F block-diagonal and each block a Kronecker product."""
+    """Applies an approximation of (F + damping I)^-1. Immutable."""
 
-    def __init__(self, layout: Layout, moments: Moments, damping: float, workers: Workers) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        moments: Moments,
+        damping: float,
+        shrinkage: Shrinkage,
+        workers: Workers,
+    ) -> None:
         self.layout = layout
-        self.blocks = input_blocks(layout)
         s = moments.curvature
-        mean_s, n_hidden = float(s.mean()), max(layout.n_hidden, 1)
         self.bias_scale = 1 / (s + damping)
-
-        # U[o]: s[o] times one covariance of h, centred on its mean at that output.
-        self.hidden_mean = (moments.hidden_sum + TINY / 2) / (s + TINY)[:, None]
-        covariance = moments.hidden / (float(s.sum()) + TINY)
-        left, right = _split_damping(damping*K['du'], mean_s, np.trace(covariance) / n_hidden, K['pu'])
-        self.output_scale = K['ru'] / (s + left)[:, None]
-        self.hidden_inverse = inverse(covariance, right, workers)
-
-        # W and c: the inputs' reach times the backward moment, normalised to trace 1.
-        backward = moments.backward / (float(np.trace(moments.backward)) + TINY)
-        mean_reach = np.einsum("bii", moments.reach).sum() / layout.sites.n_inputs
-        left, right = _split_damping(damping*K['dw'], mean_reach, 1 / n_hidden, K['pw'])
-        self.backward_inverse = K['rw']*inverse(backward, right, workers)
-        self.reach_inverses = [
-            inverse(square[: block.stop - block.start, : block.stop - block.start], left, workers)
-            for square, block in zip(moments.reach, self.blocks, strict=True)
+        self.hidden_mean = moments.hidden_sum / (s + TINY)[:, None]
+        u_diagonal = np.maximum(moments.hidden_squares - moments.hidden_sum * self.hidden_mean, 0)
+        w_diagonal = moments.w_diagonal + damping
+        if layout.tied:
+            # The block is the sum of W's and U's. Each weight's step is split between their
+            # two inverses by their shares of its diagonal.
+            w_diagonal[1:] += u_diagonal
+            self.u_scale = np.sqrt(u_diagonal) / w_diagonal[1:]
+            self.w_scale = np.sqrt(moments.w_diagonal + damping) / w_diagonal
+        else:
+            self.u_scale = 1 / np.sqrt(u_diagonal + damping)
+            self.w_scale = 1 / np.sqrt(w_diagonal)
+        self.hidden_inverses = [
+            (block, inverse(_correlation(square, shrinkage.hidden), workers))
+            for block, square in squares_of(moments.hidden, layout.n_hidden)
         ]
-
+        self.input_inverses = [
+            (block, inverse(_correlation(square, shrinkage.inputs), workers))
+            for block, square in squares_of(moments.reach, layout.sites.n_inputs)
+        ]
+        self.input_mean = moments.input_sum / moments.input_sum[0]
+        self.direct_blocks: list[DirectBlock] = []
         if layout.direct:
-            self._factor_direct(moments, damping, workers)
+            self._factor_direct(
+                moments, shrinkage.direct_damping * damping, shrinkage.direct, workers
+            )
 
-    def _factor_direct(self, moments: Moments, damping: float, workers: Workers) -> None:
-        """V[o]: s[o] times the covariance of the inputs before o. The leading blocks of one
-        inverse Cholesky factor serve every o."""
-        self.input_mean = mean = moments.input_sum / moments.input_sum[0]
-        inputs = moments.inputs / moments.input_sum[0]
-        variance = (np.einsum("bii", inputs).sum() - np.square(mean).sum()) / len(mean)
-        s = moments.curvature
-        left, right = _split_damping(damping*K['dv'], float(s.mean()), max(variance, 0), K['pv'])
-        self.direct_scale = K['rv'] / (s + left)
-        self.direct_blocks = []
-        for square, block in zip(inputs, self.blocks, strict=True):
-            varying = slice(max(block.start, 1), block.stop)
-            within = slice(varying.start - block.start, block.stop - block.start)
-            covariance = square[within, within] - np.outer(mean[varying], mean[varying])
-            mask = self.layout.direct_mask(varying)
-            fed = slice(np.count_nonzero(~mask[0]), None)
-            root = inverse_cholesky(covariance, right, workers)
-            self.direct_blocks.append((varying, fed, mask[:, fed], root))
+    def __deepcopy__(self, memo: object) -> "KroneckerInverse":
+        return self
 
     def __call__(self, gradient: Reals, workers: Workers) -> Reals:
         direction = np.empty_like(gradient)
         g, d = self.layout.split(gradient), self.layout.split(direction)
-        d.b[:] = g.b * self.bias_scale
-        for block, reach_inverse in zip(self.blocks, self.reach_inverses, strict=True):
-            d.w[block] = product(
-                product(reach_inverse, g.w[block], workers), self.backward_inverse, workers
-            )
-        du = product(g.u - g.b[:, None] * self.hidden_mean, self.hidden_inverse, workers)
-        np.multiply(du, self.output_scale, out=d.u)
-        d.b[:] -= np.einsum("ok,ok->o", d.u, self.hidden_mean)
-        if self.layout.direct:
-            self._apply_direct(g.v, g.b, d.v, d.b, workers)
+        centred = g.u - g.b[:, None] * self.hidden_mean
+        w = np.concatenate([g.w[:1], centred]) if self.layout.tied else g.w
+        for block, matrix in self.input_inverses:
+            scale = self.w_scale[block]
+            np.multiply(product(matrix, w[block] * scale, workers), scale, out=d.w[block])
+        centred *= self.u_scale
+        for block, matrix in self.hidden_inverses:
+            centred[:, block] = product(centred[:, block], matrix, workers)
+        if self.layout.tied:
+            d.u[:] += centred * self.u_scale
+        else:
+            np.multiply(centred, self.u_scale, out=d.u)
+        d.b[:] = g.b * self.bias_scale - np.einsum("ok,ok->o", d.u, self.hidden_mean)
+        for direct_block in self.direct_blocks:
+            self._apply_direct(direct_block, g, d, workers)
         return direction
 
-    def _apply_direct(self, gv: Reals, gb: Reals, dv: Reals, db: Reals, workers: Workers) -> None:
-        shape = UPPER
+    def _factor_direct(
+        self, moments: Moments, damping: float, shrinkage: float, workers: Workers
+    ) -> None:
         start = 0
-        for inputs, fed, mask, root in self.direct_blocks:
-            packed = slice(start, start := start + np.count_nonzero(mask))
+        for block, square in squares_of(moments.inputs, self.layout.sites.n_inputs):
+            skip = int(block.start == 0)  # the constant input is b's
+            inputs = slice(block.start + skip, block.stop)
             mean = self.input_mean[inputs]
-            dense = np.outer(-mean, gb[fed])
-            dense[mask] += gv[packed]
-            whitened = product(root, dense, workers, (LOWER, FULL, shape))
-            whitened *= mask
-            whitened *= self.direct_scale[fed]
-            dense = product(root.T, whitened, workers, (UPPER, shape, shape))
-            dv[packed] = dense[mask]
-            db[fed] -= np.einsum("j,jo->o", mean, dense)
+            covariance = square[skip:, skip:] / moments.input_sum[0] - np.outer(mean, mean)
+            mask = self.layout.direct_mask(inputs)
+            outputs = slice(np.count_nonzero(~mask[:1]), None)
+            mask = mask[:, outputs]
+            diagonal = np.outer(np.maximum(covariance.diagonal(), 0), moments.curvature[outputs])
+            self.direct_blocks.append(
+                DirectBlock(
+                    inputs,
+                    outputs,
+                    slice(start, start := start + int(np.count_nonzero(mask))),
+                    mask,
+                    FULL if np.tril(mask, -1).any() else UPPER,
+                    mask / np.sqrt(diagonal + damping),
+                    inverse_cholesky(_correlation(covariance, shrinkage), workers),
+                )
+            )
+
+    def _apply_direct(self, block: DirectBlock, g: Parts, d: Parts, workers: Workers) -> None:
+        """An output needs the inverse of R's leading block over the inputs before it. Those are
+        the leading blocks of one L^-1, so a mask between two products serves every output."""
+        mean = self.input_mean[block.inputs]
+        dense = np.outer(-mean, g.b[block.outputs])
+        dense[block.mask] += g.v[block.packed]
+        dense *= block.scale
+        dense = product(block.root, dense, workers, (LOWER, block.shape, block.shape))
+        dense *= block.mask
+        dense = product(block.root.T, dense, workers, (UPPER, block.shape, block.shape))
+        dense *= block.scale
+        d.v[block.packed] = dense[block.mask]
+        d.b[block.outputs] -= np.einsum("j,jo->o", mean, dense)
+
+
+def _correlation(covariance: Reals, shrinkage: float) -> Reals:
+    """Shrunk towards I. A feature that hardly varies counts as uncorrelated with the rest."""
+    variance = np.maximum(covariance.diagonal(), 0)
+    floor = 1e-3 * variance.sum() / max(len(variance), 1) + TINY
+    scale = 1 / np.sqrt((1 + shrinkage) * (variance + floor))
+    correlation: Reals = covariance * scale * scale[:, None]
+    np.fill_diagonal(correlation, 1)
+    return correlation

@@ -1,7 +1,7 @@
-"""The second moments behind the Kronecker factors of the Fisher matrix.
+"""The moments behind the Kronecker factors of the Fisher matrix.
 
 With s the curvature of an output's head, h the hidden state that it sees, x the inputs and
-g = U[o] h (1 - h), every moment is a mass-weighted sum over rows. Moments of parts add up.
+g = U[o] h (1 - h), every moment is a mass-weighted sum over rows, so moments of parts add up.
 """
 
 from typing import NamedTuple
@@ -16,26 +16,37 @@ from nade._linalg import symmetric_product
 from nade._network import Network
 from nade._threads import Workers, spans
 
-# Inputs are treated as correlated only within blocks of at most this many, which bounds the
-# memory and the time of a step on wide data.
-WIDEST_INPUT_BLOCK = 1024
-K = dict(pairs=1024)
+# Inputs count as correlated only within blocks of at most this many, which bounds the memory
+# and the time of a step on wide data. So do hidden units.
+WIDEST_BLOCK = 1024
+# All (row, output) pairs would cost H times as much as a gradient. This many are enough.
+N_PAIRS = 1024
 
 
 class Moments(NamedTuple):
+    """The last three are stacks of the diagonal blocks of a matrix: see ``squares_of``."""
+
     curvature: Reals  # (outputs,): s
     hidden_sum: Reals  # (outputs, hidden): s h
-    hidden: Reals  # (hidden, hidden): sum over outputs of s (h - its mean there)^2
-    backward: Reals  # (hidden, hidden): sum over outputs of s g^2
+    hidden_squares: Reals  # (outputs, hidden): s h^2
+    w_diagonal: Reals  # (inputs, hidden): x^2 times the sum of s g^2 over later outputs
     input_sum: Reals  # (inputs,): x
-    inputs: Reals  # (blocks, size, size): x^2, for direct connections
-    reach: Reals  # (blocks, size, size): x_j x_k times the sum of s |g|^2 after both
+    hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
+    reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
+    inputs: Reals  # blocks of inputs: x_j x_k, where there are direct connections
 
 
-def input_blocks(layout: Layout) -> list[slice]:
-    n_inputs = layout.sites.n_inputs
-    n_blocks = -(-n_inputs // WIDEST_INPUT_BLOCK)
-    return spans(n_inputs, -(-n_inputs // n_blocks))
+def blocks_of(size: int) -> list[slice]:
+    n_blocks = -(-size // WIDEST_BLOCK)
+    return spans(size, -(-size // n_blocks)) if size else []
+
+
+def squares_of(stack: Reals, size: int) -> list[tuple[slice, Reals]]:
+    """Each block with its matrix. The last may fill only part of its place in the stack."""
+    return [
+        (block, square[: block.stop - block.start, : block.stop - block.start])
+        for block, square in zip(blocks_of(size), stack, strict=True)
+    ]
 
 
 def measure(
@@ -44,63 +55,59 @@ def measure(
     layout, dtype = network.layout, network.theta.dtype
     x = np.empty((len(rows), layout.sites.n_inputs), dtype)
     s = np.empty((len(rows), layout.sites.n_outputs), dtype)
-    sums = layout.plain.split(
-        network.sum_over_chunks(
-            lambda chunk: curvature.layer_statistics(
-                network.weights, rows[chunk], mass[chunk], x[chunk], s[chunk]
-            ),
-            len(rows),
-            workers,
-            dtype,
-        )
+    flat = network.sum_over_chunks(
+        lambda chunk: curvature.layer_statistics(
+            network.weights, rows[chunk], mass[chunk], x[chunk], s[chunk]
+        ),
+        len(rows),
+        workers,
+        dtype,
     )
-    u = layout.split(network.theta).u
+    w_diagonal, hidden_sum, total, squares = layout.plain.split(flat)
+
     outputs, h = _sample_hidden(network, rows, s, rng)
-    pair_mass = float(sums.b.sum()) / len(h)
-    slope = h * (1 - h)
-    h -= sums.u[outputs] / np.maximum(sums.b[outputs, None], np.finfo(dtype).tiny)
-    g = u[outputs] * slope
-
-    # later[n, j] = sum of s |g|^2 over the outputs after input j, with |g|^2 averaged over rows
-    gain = np.einsum("ok,ok,k->o", u, u, np.mean(slope**2, axis=0))
-    tails = np.zeros((len(rows), s.shape[1] + 1), dtype)
-    np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
-    later = tails[:, np.searchsorted(layout.output_sites, layout.input_sites, side="right")]
-
+    later = _later_curvature(layout, layout.split(network.theta).u, s, h)
+    h -= hidden_sum[outputs] / np.maximum(total[outputs, None], np.finfo(dtype).tiny)
     weighted = x * mass.astype(dtype)[:, None]
     return Moments(
-        sums.b.copy(),
-        sums.u.copy(),
-        pair_mass * symmetric_product(h.T, h, workers),
-        pair_mass * symmetric_product(g.T, g, workers),
+        total,
+        hidden_sum,
+        squares.reshape(hidden_sum.shape),
+        w_diagonal,
         weighted.sum(axis=0),
-        _block_products(weighted, x, layout, workers) if layout.direct else np.zeros(0, dtype),
-        _block_products(x * later, x, layout, workers),
+        _block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
+        _block_products(x * later, x, workers),
+        _block_products(weighted, x, workers) if layout.direct else np.zeros(0, dtype),
     )
 
 
 def _sample_hidden(
     network: Network, rows: Array, s: Reals, rng: np.random.Generator
 ) -> tuple[Array, Reals]:
-    """The output and the h of (row, output) pairs drawn in proportion to s.
-
-    All pairs would cost H times as much as a gradient.
-    """
-    n_pairs, n_outputs = K["pairs"], s.shape[1]
+    """The output and the h of (row, output) pairs drawn in proportion to s"""
+    n_outputs = s.shape[1]
     cumulative = np.cumsum(s, dtype=np.float64)
-    points = (np.arange(n_pairs) + rng.random(n_pairs)) * (cumulative[-1] / n_pairs)
+    points = (np.arange(N_PAIRS) + rng.random(N_PAIRS)) * (cumulative[-1] / N_PAIRS)
     row, output = np.divmod(np.searchsorted(cumulative[:-1], points), n_outputs)
     keys = np.sort((row // BLOCK_ROWS * n_outputs + output) * BLOCK_ROWS + row % BLOCK_ROWS)
-    h = np.empty((n_pairs, network.layout.n_hidden), s.dtype)
+    h = np.empty((N_PAIRS, network.layout.n_hidden), s.dtype)
     curvature.hidden_states(network.weights, rows, keys.astype(np.int64), h)
     return keys // BLOCK_ROWS % n_outputs, h
 
 
-def _block_products(a: Reals, b: Reals, layout: Layout, workers: Workers) -> Reals:
+def _later_curvature(layout: Layout, u: Reals, s: Reals, h: Reals) -> Reals:
+    """(rows, inputs): the sum of s |g|^2 over later outputs, with h (1 - h) averaged over pairs"""
+    gain = np.einsum("ok,ok,k->o", u, u, np.mean(np.square(h * (1 - h)), axis=0))
+    tails = np.zeros((len(s), s.shape[1] + 1), s.dtype)
+    np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
+    return tails.take(np.searchsorted(layout.output_sites, layout.input_sites, "right"), axis=1)
+
+
+def _block_products(a: Reals, b: Reals, workers: Workers) -> Reals:
     """The diagonal blocks of a^T b, each mirrored from its lower triangle"""
-    blocks = input_blocks(layout)
-    out = np.zeros((len(blocks), blocks[0].stop, blocks[0].stop), a.dtype)
-    for square, block in zip(out, blocks, strict=True):
-        size = block.stop - block.start
-        square[:size, :size] = symmetric_product(a[:, block].T, b[:, block], workers)
-    return out
+    blocks = blocks_of(a.shape[1])
+    side = blocks[0].stop if blocks else 0
+    stack = np.zeros((len(blocks), side, side), a.dtype)
+    for block, square in squares_of(stack, a.shape[1]):
+        square[:] = symmetric_product(a[:, block].T, b[:, block], workers)
+    return stack

@@ -1,0 +1,1 @@
+"""The user's table to and from the arrays that the core reads."""

@@ -1,0 +1,153 @@
+"""Three ways from a batch to a natural direction, (F + damping I)^-1 gradient."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nade._arrays import Doubles, Reals
+from nade._core import updates
+from nade._linalg import dot, product, symmetric_product
+from nade._network import Network
+from nade._solvers.interface import Batch
+from nade._solvers.kronecker import KroneckerInverse
+from nade._solvers.linear import conjugate_gradients, solve_positive
+from nade._solvers.moments import Moments
+from nade._threads import spans
+
+# Factors are measured ever less often, up to this many steps apart, and each measurement
+# replaces this share of the running moments.
+LONGEST_INTERVAL, MOMENT_SHARE = 20, 0.3
+CG_TOLERANCE, CG_ITERATIONS = 0.03, 25
+# The sample-space solve holds per-row gradients in two bands of at most this many bytes.
+BAND_BYTES = 2**27
+
+
+class Direction(NamedTuple):
+    vector: Reals
+    square_length: float  # vector^T F vector, by the curvature's own F
+    exact: bool  # whether that F is the batch's true one
+
+
+class Curvature(Protocol):
+    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+        """May raise LinAlgError."""
+
+
+class Kronecker:
+    """Kronecker factors, applied to a running mean of the gradient"""
+
+    def __init__(self, momentum: float, rng: np.random.Generator) -> None:
+        self.momentum, self.rng = momentum, rng
+        self.n_steps = self.n_measurements = self.next_measurement = 0
+        self.mean: Reals
+        self.moments: Moments
+        self.inverse: KroneckerInverse
+
+    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+        self.update(network, batch, damping)
+        vector = self.inverse(self.mean, batch.workers)
+        return Direction(vector, dot(vector, self.mean), exact=False)
+
+    def update(self, network: Network, batch: Batch, damping: float) -> None:
+        gradient = batch.gradient(network)
+        self.n_steps += 1
+        if self.n_steps == 1:
+            self.mean = gradient
+        else:
+            share = (1 - self.momentum) / (1 - self.momentum**self.n_steps)
+            updates.blend(self.mean, gradient, share)
+        if self.n_steps > self.next_measurement:
+            self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps // 3)
+            self._measure(network, batch)
+            self.inverse = KroneckerInverse(
+                network.layout, self.moments, damping, batch.shrinkage, batch.workers
+            )
+
+    def _measure(self, network: Network, batch: Batch) -> None:
+        moments = batch.sketch().moments(network, self.rng)
+        self.n_measurements += 1
+        if self.n_measurements == 1:
+            self.moments = moments
+            return
+        share = max(MOMENT_SHARE, 1 / self.n_measurements)
+        for running, new in zip(self.moments, moments, strict=True):
+            updates.blend(running.reshape(-1), new.reshape(-1), share)
+
+
+class MatrixFree(Kronecker):
+    """The batch's exact F, by conjugate gradients with the Kronecker factors as preconditioner"""
+
+    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+        self.update(network, batch, damping)
+        vector, _ = solve_exactly(
+            network, batch, self.mean, damping, self.inverse, CG_TOLERANCE, CG_ITERATIONS
+        )
+        # The residual of conjugate gradients is orthogonal to its solution, converged or not.
+        square_length = dot(vector, self.mean) - damping * dot(vector, vector)
+        return Direction(vector.astype(network.theta.dtype), square_length, exact=True)
+
+
+def solve_exactly(
+    network: Network,
+    batch: Batch,
+    gradient: Reals,
+    damping: float,
+    inverse: KroneckerInverse,
+    tolerance: float,
+    max_iterations: int,
+) -> tuple[Doubles, float]:
+    """(F + damping I)^-1 gradient, and its relative residual"""
+    return conjugate_gradients(
+        lambda vector: batch.fisher_product(network, vector) + damping * vector,
+        lambda vector: inverse(vector.astype(network.theta.dtype), batch.workers),
+        gradient,
+        tolerance,
+        max_iterations,
+    )
+
+
+class SampleSpace:
+    """The solve in the space of the rows, with SPRING momentum (Goldshlager et al., 2024).
+
+    With O the rows' gradients, centred and scaled by sqrt(mass), F = O^T O and the gradient is
+    O^T e. The direction is m + O^T (O O^T + damping I)^-1 (e - O m), where m is the last
+    direction times the momentum. F is the Fisher matrix only if the rows are drawn from the model.
+    """
+
+    def __init__(self, momentum: float, rng: np.random.Generator) -> None:
+        self.momentum = momentum
+        self.previous: Reals | None = None
+
+    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+        root = np.sqrt(batch.mass)
+        carried = np.zeros_like(network.theta) if self.previous is None else self.previous
+        carried = self.momentum * carried
+        gram, image = self._gram(network, batch, carried)
+        # Centring and scaling are both linear in the rows: O = diag(root) (I - 1 mass^T) O_raw.
+        gram -= np.einsum("n,nm->m", batch.mass, gram)
+        gram -= np.einsum("nm,m->n", gram, batch.mass)[:, None]
+        gram *= root * root[:, None]
+        image = root * (image - dot(batch.mass, image))
+        error = np.divide(batch.weights, root, out=np.zeros_like(root), where=root > 0) - image
+        # Centring makes root a null vector. Lifting it changes no solution that matters.
+        lifted = gram + np.outer(root, root) + damping * np.eye(len(root))
+        solution = solve_positive(lifted, error - root * dot(root, error))
+        coefficients = root * solution - batch.mass * dot(root, solution)
+        self.previous = carried + batch.combine_gradients(network, coefficients)
+        image += np.einsum("nm,m->n", gram, solution)
+        return Direction(self.previous.copy(), dot(image, image), exact=True)
+
+    @staticmethod
+    def _gram(network: Network, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:
+        """O_raw O_raw^T and O_raw vector"""
+        n_rows = len(batch.mass)
+        gram, image = np.empty((n_rows, n_rows)), np.empty(n_rows)
+        bands = spans(n_rows, max(1, BAND_BYTES // network.theta.nbytes))
+        for index, band in enumerate(bands):
+            gradients = batch.row_gradients(network, band)
+            image[band] = np.einsum("np,p->n", gradients, vector)
+            gram[band, band] = symmetric_product(gradients, gradients.T, batch.workers)
+            for other in bands[:index]:
+                cross = product(gradients, batch.row_gradients(network, other).T, batch.workers)
+                gram[band, other], gram[other, band] = cross, cross.T
+        return gram, image

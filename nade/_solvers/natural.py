@@ -1,0 +1,119 @@
+"""Natural-gradient steps: how far to go along a curvature's direction, and how much to damp it."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from nade._linalg import dot
+from nade._network import Network
+from nade._options import check_choice, check_number, is_auto
+from nade._solvers.curvatures import Curvature, Direction, Kronecker, MatrixFree, SampleSpace
+from nade._solvers.interface import Batch
+from nade._storage import stored
+
+CURVATURES = {"kronecker": Kronecker, "cg": MatrixFree, "sample": SampleSpace}
+# Steps between two checks of an approximate length against the true Fisher matrix
+CHECK_INTERVAL = 20
+RETRIES, RETRY_FACTOR = 12, 10
+
+
+@stored("NaturalGradient")
+@dataclass(frozen=True)
+class NaturalGradient:
+    """Settings for natural-gradient training, to pass as ``solver=``.
+
+    Each step goes along (F + damping I)^-1 gradient, by ``learning_rate`` or as far as
+    ``radius`` allows, whichever is less.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        The largest symmetric KL divergence, in nats, between the model before and after a step.
+    learning_rate : float, default=0.1
+        The share of the full natural step to take.
+    momentum : float, default=0.85
+        The share of the past that each direction keeps.
+    damping : float or "auto", default="auto"
+        The least damping. "auto" is 0.1 / sqrt(rows). It rises while steps overshoot or fail.
+    curvature : {"kronecker", "cg", "sample"}, default="kronecker"
+        Kronecker factors; the exact Fisher matrix by conjugate gradients; or the solve in the
+        space of the rows, which is only for rows drawn from the model and so not for ``fit``.
+    """
+
+    _: KW_ONLY
+    radius: float = 1.0
+    learning_rate: float = 0.1
+    momentum: float = 0.85
+    damping: float | str = "auto"
+    curvature: str = "kronecker"
+
+    def __post_init__(self) -> None:
+        check_number("radius", self.radius, above=0)
+        check_number("learning_rate", self.learning_rate, above=0)
+        check_number("momentum", self.momentum, least=0, below=1)
+        if not is_auto(self.damping):
+            check_number("damping", self.damping, above=0)
+        check_choice("curvature", self.curvature, CURVATURES)
+
+    def start(self, network: Network, rng: np.random.Generator) -> "NaturalSolver":
+        return NaturalSolver(self, rng)
+
+
+class NaturalSolver:
+    def __init__(self, settings: NaturalGradient, rng: np.random.Generator) -> None:
+        self.settings, self.rng = settings, rng
+        self.curvature = self._new_curvature()
+        self.boost = 1.0  # damping over its least value
+        self.stretch = 1.0  # true d^T F d over the curvature's own
+        self.n_steps = self.next_check = 0
+
+    def step(self, network: Network, batch: Batch, pace: float = 1.0) -> Network:
+        """A failure forgets the curvature and its momentum, and tries again with more damping."""
+        self.n_steps += 1
+        for _ in range(RETRIES):
+            try:
+                with np.errstate(all="ignore"):
+                    return self._step(network, batch, pace * self.settings.learning_rate)
+            except (np.linalg.LinAlgError, FloatingPointError) as error:
+                failure = error
+                self.curvature = self._new_curvature()
+                self.boost *= RETRY_FACTOR
+                self.next_check = 0
+        raise FloatingPointError("No damping gave a finite natural-gradient step.") from failure
+
+    def _new_curvature(self) -> Curvature:
+        curvature: Curvature = CURVATURES[self.settings.curvature](self.settings.momentum, self.rng)
+        return curvature
+
+    def _step(self, network: Network, batch: Batch, rate: float) -> Network:
+        least = self.settings.damping
+        damping = self.boost * (0.1 / math.sqrt(batch.n_data) if isinstance(least, str) else least)
+        direction = self.curvature.direction(network, batch, float(damping))
+        if not math.isfinite(direction.square_length):
+            raise FloatingPointError("the direction is not finite")
+        if self.n_steps > self.next_check:
+            self.next_check = self.n_steps + min(CHECK_INTERVAL, self.n_steps // 3)
+            self._check(network, batch, direction, rate)
+        divergence = self.stretch * direction.square_length  # of the full step: d^T F d
+        if rate**2 * divergence > self.settings.radius:
+            rate = math.sqrt(self.settings.radius / divergence)
+        theta = direction.vector
+        theta *= rate
+        theta += network.theta
+        if not np.isfinite(theta).all():
+            raise FloatingPointError("the step is not finite")
+        return Network(network.layout, theta)
+
+    def _check(self, network: Network, batch: Batch, direction: Direction, rate: float) -> None:
+        """Along the direction, the quadratic model peaks at a rate of 1 / stretch. A rate past
+        that overshoots, so the curvature needs more damping; one well short of it, less."""
+        if not direction.exact and direction.square_length > 0:
+            true = dot(direction.vector, batch.sketch().fisher_product(network, direction.vector))
+            if not math.isfinite(true):
+                raise FloatingPointError("the direction is not finite")
+            self.stretch = true / direction.square_length
+        if rate * self.stretch > 1:
+            self.boost *= 1.5
+        elif rate * self.stretch < 0.5 or direction.exact:
+            self.boost = max(1.0, self.boost / 1.5)

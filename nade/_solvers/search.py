@@ -1,0 +1,85 @@
+"""Early stopping, and the search for the L1 strength that rides on it.
+
+Whenever the validation score stalls, training goes back to its best point and goes on from
+there with a stronger or a weaker penalty, for as long as that helps. Each trial starts nearly
+converged, so it costs a few epochs where a fresh fit would cost them all.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nade._network import Network
+from nade._solvers.training import Run
+
+L1_START, L1_FACTOR = 1.5, 2.0
+K = dict(pace=0.3)
+
+
+class Validation(NamedTuple):
+    score: float  # the mean of the rows' scores
+    deviation: float  # their standard deviation
+
+
+class Checkpoint(NamedTuple):
+    run: Run
+    l1: float
+    pace: float
+    score: float
+
+
+@dataclass
+class Search:
+    epoch: Callable[[Run, float, float], None]  # trains for one, given the L1 strength and pace
+    validate: Callable[[Network], Validation]
+    max_epochs: int
+    patience: int  # epochs
+    tolerance: float  # the least gain that counts, in standard deviations of a row's score
+    scores: list[float] = field(default_factory=list)
+    best: Checkpoint | None = None
+    converged: bool = True
+
+    def __call__(self, run: Run, l1: float | None) -> Checkpoint:
+        """The best point found. With ``l1`` None, its strength is searched for."""
+        self._until_stalled(run, L1_START if l1 is None else l1, 1.0)
+        for factor in (L1_FACTOR, 1 / L1_FACTOR) if l1 is None else ():
+            moved = False
+            while self._try(factor, 1.0):
+                moved = True
+            if moved:
+                break
+        if K["pace"]:
+            self._try(1.0, K["pace"])
+        assert self.best is not None
+        return self.best
+
+    def _try(self, l1_factor: float, pace_factor: float) -> bool:
+        assert self.best is not None
+        run, l1, pace, _ = self.best
+        return self._until_stalled(run.fork(), l1 * l1_factor, pace * pace_factor)
+
+    def _until_stalled(self, run: Run, l1: float, pace: float) -> bool:
+        """Returns whether the best score rose by more than the tolerance."""
+        mark = start = -math.inf if self.best is None else self.best.score
+        idle = 0
+        while idle < self.patience:
+            if len(self.scores) == self.max_epochs:
+                self.converged = False
+                return False
+            self.epoch(run, l1, pace)
+            score, deviation = self.validate(run.average())
+            if not math.isfinite(score):
+                raise FloatingPointError("Training diverged. Lower the solver's learning_rate.")
+            self.scores.append(score)
+            if K.get("v"):
+                print(
+                    f"  {len(self.scores)} l1={l1} pace={pace} {score:.3f} {__import__('time').process_time():.0f}s {run.solver.__dict__.get('boost')} {run.solver.__dict__.get('stretch')}",
+                    flush=True,
+                )
+            if self.best is None or score > self.best.score:
+                self.best = Checkpoint(run.fork(), l1, pace, score)
+            idle += 1
+            if score > mark + self.tolerance * max(deviation, 1.0):
+                mark, idle = score, 0
+        return mark > start
