@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import chi2
 
 
 def random_weights(D, H, seed=0, scale=1.0, tied=False, direct=True, offset="binary"):
@@ -92,3 +93,28 @@ def assert_close(actual, expected, tolerance):
     """Relative to the largest element: single entries of a gradient can cancel to nothing."""
     assert np.shape(actual) == np.shape(expected)
     assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+
+
+def assert_follows(observed, probabilities):
+    """A chi-square test of counts, with the rarest outcomes pooled"""
+    observed, expected = np.asarray(observed), np.asarray(probabilities) * np.sum(observed)
+    assert abs(np.sum(probabilities) - 1) < 1e-4
+    rare = expected < max(5, np.sort(expected)[np.searchsorted(np.sort(expected).cumsum(), 5)])
+    if rare.any():
+        observed, expected = (np.append(a[~rare], a[rare].sum()) for a in (observed, expected))
+    assert chi2.sf(np.sum((observed - expected) ** 2 / (expected + 1e-9)), len(expected) - 1) > 1e-4
+
+
+def count_rows(rows):
+    """How often each of all_rows occurs"""
+    D = rows.shape[1]
+    return np.bincount(rows.astype(int) @ 2 ** np.arange(D)[::-1], minlength=2**D)
+
+
+def finite_differences(function, theta, directions, step=1e-3):
+    """Fourth-order derivatives along each direction"""
+
+    def at(multiple):
+        return np.array([function(theta + multiple * step * d) for d in directions])
+
+    return (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / (12 * step)

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+import twin
+
+import nade
+from nade._core import dispatch
+
+
+@pytest.fixture(params=dispatch.AVAILABLE)
+def instruction_set(request, monkeypatch):
+    """Models made during the test use each set that this processor runs."""
+    monkeypatch.setattr(dispatch, "IN_USE", request.param)
+
+
+@pytest.fixture(scope="session")
+def teacher():
+    return nade.NADE.from_weights(**twin.random_weights(10, 8, scale=2))
+
+
+@pytest.fixture(scope="session")
+def bits(teacher):
+    rows = teacher.sample(2000, random_state=0)
+    rows.flags.writeable = False
+    return rows
+
+
+@pytest.fixture(scope="session")
+def people():
+    rng, n = np.random.default_rng(0), 1500
+    job = rng.choice(["médecin", "教師", "smith"], n, p=[0.2, 0.3, 0.5])
+    age = 20 + rng.poisson(np.where(job == "médecin", 30, 12))
+    return pd.DataFrame(
+        {
+            "job": job,
+            "age": age.astype("int16"),
+            "income": np.exp(rng.normal(age / 10, 0.3)),
+            "gain": np.where(rng.random(n) < 0.8, 0, rng.exponential(500, n)),
+            "owner": rng.random(n) < age / 70,
+            "city": pd.Categorical(rng.choice(["a", "b", None], n), ["b", "a", "z"], ordered=True),
+            "visits": pd.array(np.where(rng.random(n) < 0.2, None, rng.poisson(60, n)), "Int32"),
+            "planet": "earth",
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def people_model(people):
+    return nade.NADE(32, random_state=0).fit(people)

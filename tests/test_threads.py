@@ -1,0 +1,109 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import twin
+from threadpoolctl import threadpool_limits
+
+from nade import NADE
+from nade._core import dispatch
+
+X = twin.random_rows(3000, 150)
+WEIGHTS = twin.random_weights(150, 300)
+
+
+def answers(model):
+    return model.score_samples(X), model.sample(3000, 0), model.gradient(X)
+
+
+def assert_identical(left, right):
+    for one, other in zip(left, right, strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+def python(code, **environment):
+    return [sys.executable, *["-P"] * sys.flags.safe_path, "-c", code], os.environ | environment
+
+
+def test_answers_do_not_depend_on_n_jobs_or_the_calling_thread():
+    expected = answers(NADE.from_weights(**WEIGHTS))
+    assert len(NADE.from_weights(**WEIGHTS)._fitted.network.chunks(len(X))) > 1
+    shared = NADE.from_weights(**WEIGHTS, n_jobs=3)
+    with threadpool_limits(4), ThreadPoolExecutor(6) as pool:
+        for result in pool.map(answers, [shared] * 6):
+            assert_identical(result, expected)
+
+
+@pytest.mark.parametrize("solver", ["natural", "adam"])
+def test_a_fit_does_not_depend_on_any_number_of_threads(solver):
+    def fit(n_jobs):
+        options = {"max_iter": 1, "early_stopping": False, "batch_size": 1000, "random_state": 0}
+        return NADE(600, solver=solver, n_jobs=n_jobs, **options).fit(X).parameters_
+
+    with threadpool_limits(1):
+        expected = fit(1)
+    with threadpool_limits(4), ThreadPoolExecutor(3) as pool:
+        assert_identical(pool.map(fit, [1, 2, 5]), [expected] * 3)
+
+
+def test_a_score_does_not_depend_on_the_batch(people_model, people):
+    order = np.random.default_rng(0).permutation(1000)[:333]
+    for model, rows, some in [
+        (NADE.from_weights(**WEIGHTS), X, X[order]),
+        (people_model, people, people.iloc[order]),
+    ]:
+        scores = model.score_samples(rows)[order]
+        assert_identical([model.score_samples(some), model.score(some[:1])], [scores, scores[0]])
+
+
+def test_readers_see_one_whole_set_of_weights_during_partial_fit(bits):
+    model = NADE(16, random_state=0).partial_fit(bits)
+    versions = {model.score_samples(bits).tobytes()}
+    with ThreadPoolExecutor(4) as pool:
+        reads = []
+        for _ in range(10):
+            reads += [pool.submit(model.score_samples, bits) for _ in range(40)]
+            versions.add(model.partial_fit(bits[:100]).score_samples(bits).tobytes())
+    assert len(versions) == 11
+    assert {read.result().tobytes() for read in reads} <= versions
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_works_after_fork():
+    model = NADE.from_weights(**WEIGHTS, n_jobs=2)
+    expected = answers(model)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_identical(pool.apply_async(answers, [model]).get(60), expected)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("call", ["model.score(X)", "model.sample(10**7)", "model.fit(X[:10**5])"])
+def test_ctrl_c_ends_a_call_that_would_take_many_minutes(call):
+    command, environment = python(
+        "import numpy as np, nade, signal, threading\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "W = np.zeros((20_000, 100))\n"
+        "model = nade.NADE.from_weights(W, W.T, W[0], W[:, 0], n_jobs=2)\n"
+        "X = np.broadcast_to(np.ones(100, bool), (10**7, 100))\n"
+        "threading.Timer(0.3, print, ['running'], {'flush': True}).start()\n" + call
+    )
+    with subprocess.Popen(command, env=environment, stdout=-1, stderr=-1, text=True) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=20)[1]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("name", [dispatch.AVAILABLE[-1], "mmx"])
+def test_the_environment_forces_an_instruction_set(name):
+    command, environment = python("import nade; nade.show_config()", NADE_SIMD=name)
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert f"set: {name}" in result.stdout if name != "mmx" else "NADE_SIMD='mmx'" in result.stderr
