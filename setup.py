@@ -19,7 +19,7 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 FLAGS = (
     ["/O2", "/std:c11"]
     if sys.platform == "win32"
-    else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )
 
 # Cython looks for a cimported module under its dotted name.

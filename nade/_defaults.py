@@ -19,9 +19,21 @@ HIDDEN_BIAS = -2.5
 TRAINING_COPIES = 24
 
 
-def n_hidden(n_rows: float, n_columns: int) -> int:
-    width = min(2.5 * math.sqrt(n_rows), 8 * n_columns + 32, 2**21 / n_columns, 512)
-    return 32 * max(2, round(width / 32))
+def active_inputs(rows: Array, is_binary: list[bool]) -> float:
+    """The mean number of cells in a row that move the hidden state: how much a row has to say"""
+    share = rows.mean(axis=0)
+    return max(float(np.where(is_binary, np.minimum(share, 1 - share), 1).sum()), 4)
+
+
+def n_hidden(n_rows: float, n_columns: int, n_active: float) -> int:
+    width = max(128, math.sqrt(n_rows * n_active) / 3)
+    return 32 * max(2, round(min(width, 8 * n_columns + 32, 2**21 / n_columns, 768) / 32))
+
+
+def l1(n_rows: float) -> float:
+    """Where the search starts. On few rows a weak penalty is cheap to leave, as it overfits
+    within a few epochs where a strong one crawls."""
+    return min(max(n_rows / 8000, 0.4), 2.5)
 
 
 def batch_size(n_rows: float) -> int:
@@ -46,7 +58,7 @@ def check_memory(layout: Layout, dtype: DTypeLike) -> None:
 
 
 def initial_network(
-    layout: Layout, rows: Array, dtype: DTypeLike, rng: np.random.Generator
+    layout: Layout, rows: Array, n_active: float, dtype: DTypeLike, rng: np.random.Generator
 ) -> Network:
     """Small random weights around the independent model of these rows"""
     theta = np.zeros(layout.n_parameters, dtype)
@@ -57,12 +69,11 @@ def initial_network(
         for j in layout.order.tolist()
     ]
     # The inputs' part of a has a variance of about 1.5 at the end of a row.
-    binary = np.array([j not in layout.heads for j in range(rows.shape[1])])
-    n_active = max(np.where(binary, np.minimum(share, 1 - share), 1).sum(), 4)
     u[:] = rng.normal(0, 0.3 / math.sqrt(max(layout.n_hidden, 1)), u.shape)
     w[1:] = rng.normal(0, 1.2 / math.sqrt(n_active) / (4 if layout.tied else 1), w[1:].shape)
     w[0] = HIDDEN_BIAS
     # With these signs, swapping a column's 0s and 1s mirrors the whole fit.
+    binary = np.array([j not in layout.heads for j in range(rows.shape[1])])
     signs = np.where(binary & (layout.offsets == 1), -1, 1)[layout.order]
     w[1:] *= signs[layout.input_sites[1:], None]
     if not layout.tied:

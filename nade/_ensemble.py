@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 

@@ -45,7 +45,7 @@ class NADE(Autoregressive):
     Parameters
     ----------
     n_hidden : int or "auto", default="auto"
-        Hidden units. "auto" grows with the numbers of rows and columns, from 64 to 512.
+        Hidden units. "auto" grows with the numbers of rows and columns, from 64 to 768.
     solver : {"auto", "natural", "adam"}, NaturalGradient or Adam, default="auto"
     ordering : {"auto", "random"} or list of columns, default="auto"
         The order of the conditionals. "auto" is the table's own.
@@ -65,7 +65,7 @@ class NADE(Autoregressive):
         Of the weights. Scores are summed in float64 either way.
     l1 : float or "auto", default="auto"
         The L1 penalty on the weights, against the log-likelihood summed over rows. "auto"
-        searches for it on the validation rows, and is 1 without them.
+        searches for it on the validation rows, from a start that grows with the rows.
     batch_size : int or "auto", default="auto"
     max_iter : int, default=1000
         The most epochs, those of the search for ``l1`` included.
@@ -74,7 +74,7 @@ class NADE(Autoregressive):
         every row for exactly ``max_iter`` epochs.
     validation_fraction : float, default=0.1
         The share of rows held out for early stopping when ``fit`` gets no ``X_val``.
-    tol : float, default=5e-4
+    tol : float, default=1e-3
         The least gain in validation score that counts, in standard deviations of a row's score.
     warm_start : bool, default=False
         Whether ``fit`` goes on from the current weights and columns.
@@ -108,7 +108,7 @@ class NADE(Autoregressive):
         max_iter: int = 1000,
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
-        tol: float = 5e-4,
+        tol: float = 1e-3,
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -18,7 +18,7 @@ from nade._options import check_choice, check_count, check_number, is_auto
 from nade._solvers.adam import Adam
 from nade._solvers.interface import SolverSettings
 from nade._solvers.natural import NaturalGradient
-from nade._solvers.search import L1_START, Search, Validation
+from nade._solvers.search import Search, Validation
 from nade._solvers.training import Data, Run
 from nade._storage import stored
 from nade._threads import Workers
@@ -45,7 +45,7 @@ class History:
     n_iter: int = 0
     converged: bool = False
     validation_scores: tuple[float, ...] = ()
-    l1: float = L1_START
+    l1: float = 1.0
     n_steps: int = 0
     n_rows: float = 0.0
 
@@ -103,10 +103,15 @@ class Trainer:
         if self.tied and not columns.all_binary:
             other = next(column for column in columns if column.kind != "binary")
             raise ValueError(f"tied=True needs binary columns, but {other.name!r} is {other.kind}.")
+        preview = data.rows[
+            data.draw(min(data.epoch_length, max(PREVIEW_CELLS // n_columns, 256)), rng)
+        ]
+        n_active = _defaults.active_inputs(preview, [c.kind == "binary" for c in columns])
+        auto_width = _defaults.n_hidden(n_rows, n_columns, n_active)
         layout = Layout(
             resolve_ordering(self.ordering, columns, rng),
             np.array([0.0 if column.scale else column.typical for column in columns]),
-            _defaults.n_hidden(n_rows, n_columns) if is_auto(self.n_hidden) else int(self.n_hidden),
+            auto_width if is_auto(self.n_hidden) else int(self.n_hidden),
             bool(self.tied),
             bool(self.direct),
             {j: column.head for j, column in enumerate(columns) if column.head},
@@ -114,8 +119,7 @@ class Trainer:
         if is_auto(self.direct) and layout.sites.n_direct > _defaults.MOST_DIRECT_WEIGHTS:
             layout = replace(layout, direct=False)
         _defaults.check_memory(layout, self.dtype)
-        preview = data.draw(min(data.epoch_length, max(PREVIEW_CELLS // n_columns, 256)), rng)
-        return _defaults.initial_network(layout, data.rows[preview], real_dtype(self.dtype), rng)
+        return _defaults.initial_network(layout, preview, n_active, real_dtype(self.dtype), rng)
 
     def check_continues(self, network: Network, columns: Columns) -> None:
         """Options that were changed since the fit must not be ignored in silence."""
@@ -159,8 +163,8 @@ class Trainer:
             run.epoch(training, batch_size, l1, training.size, pace, workers)
             bar.update()
 
-        batch_size = self._batch_size(training)
-        l1 = L1_START if is_auto(self.l1) else float(self.l1)
+        batch_size = self._batch_size(training.epoch_length)
+        l1 = _defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
         run = Run(network, self.settings, rng)
         total = None if self.early_stopping else self.max_iter
         with tqdm(total=total, desc="NADE", unit=" epochs", disable=not self.verbose) as bar:
@@ -169,7 +173,7 @@ class Trainer:
                 search = Search(epoch, validate, self.max_iter, patience, self.tol)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and (held_out is not None or checking is not training)
-                run, l1, *_ = search(run, None if searched else l1)
+                run, l1, _ = search(run, l1, searched)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
             else:
                 scores = []
@@ -186,15 +190,17 @@ class Trainer:
     ) -> tuple[Network, History]:
         l1 = history.l1 if is_auto(self.l1) else float(self.l1)
         n_rows = history.n_rows + data.size
-        run.epoch(data, self._batch_size(data), l1, n_rows, 1.0, workers)
+        batch_size = self._batch_size(n_rows)
+        # A handful of rows gets a handful's share of a step.
+        run.epoch(data, batch_size, l1, n_rows, min(1, data.epoch_length / batch_size), workers)
         history = History(
             history.n_iter + 1, False, history.validation_scores, l1, run.n_steps, n_rows
         )
         return _finite(run.average()), history
 
-    def _batch_size(self, data: Data) -> int:
+    def _batch_size(self, n_rows: float) -> int:
         auto = is_auto(self.batch_size)
-        return _defaults.batch_size(data.epoch_length) if auto else int(self.batch_size)
+        return _defaults.batch_size(n_rows) if auto else int(self.batch_size)
 
     def _split(self, data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
         if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:

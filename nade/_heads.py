@@ -61,4 +61,5 @@ class Mixture:
 
 
 def _log_shares(counts: Array) -> Doubles:
-    return np.log((counts + 0.5) / (counts + 0.5).sum())
+    smoothed: Doubles = counts + 0.5
+    return np.log(smoothed / float(smoothed.sum()))

@@ -84,7 +84,8 @@ class Layout:
     def row_cost(self) -> int:
         """Roughly the multiply-adds that scoring one row takes."""
         direct = self.sites.n_direct // 4 if self.direct else 0
-        return self.sites.n_outputs * (self.n_hidden + 64) + direct
+        scalar_heads = 1000 * (self.sites.n_outputs - len(self.order) + len(self.heads))
+        return self.sites.n_outputs * (self.n_hidden + 64) + direct + scalar_heads
 
     def split(self, flat: Reals) -> Parts:
         w_end, u_end, b_end, _ = self._ends

@@ -60,8 +60,8 @@ class Model:
             rows[chosen] = network.sample(int(chosen.sum()), draw_seed(rng), workers)
         return rows
 
-    def chunks(self, n_rows: int) -> list[slice]:
-        return self.networks[0].chunks(n_rows)
+    def chunks(self, n_rows: int, passes: int = 1) -> list[slice]:
+        return self.networks[0].chunks(n_rows, passes)
 
     def _terms(self, network: Network, encoded: Encoded) -> Doubles:
         terms = network.score_columns(encoded.rows)

@@ -63,14 +63,16 @@ class Network:
         )
         return rows
 
-    def complete(self, rows: Array, roles: Array, seed: int) -> Doubles:
-        """Draw, in place, the cells whose Role is not KNOWN. Returns each row's log weight:
-        the log-probability of all that the roles impose on it."""
+    def complete(self, rows: Array, roles: Array, seed: int, workers: Workers) -> Doubles:
+        """Draw, in place, the cells whose column's Role is not KNOWN. Returns each row's log
+        weight: the log-probability of all that the roles impose on it."""
         log_weights = np.empty(len(rows))
-        for chunk in self.chunks(len(rows)):
-            sampling.sample(
-                self.weights, rows[chunk], seed, chunk.start, roles[chunk], log_weights[chunk]
-            )
+        workers.run(
+            lambda chunk: sampling.sample(
+                self.weights, rows[chunk], seed, chunk.start, roles, log_weights[chunk]
+            ),
+            self.chunks(len(rows)),
+        )
         return log_weights
 
     def gradient(
@@ -124,8 +126,8 @@ class Network:
         )
         return scores
 
-    def chunks(self, n_rows: int) -> list[slice]:
-        return _even_spans(n_rows, CHUNK_COST // self.layout.row_cost)
+    def chunks(self, n_rows: int, passes: int = 1) -> list[slice]:
+        return _even_spans(n_rows, CHUNK_COST // (passes * self.layout.row_cost))
 
 
 def _even_spans(n_rows: int, most: int) -> list[slice]:

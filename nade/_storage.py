@@ -45,7 +45,7 @@ def write(path: FilePath, model: object) -> None:
     """Replace the file at ``path`` in one step, or not at all."""
     arrays: list[Array] = []
     header = json.dumps(_encode(model, arrays)).encode()
-    pieces = [PREAMBLE.pack(MAGIC, VERSION, len(header)), header]
+    pieces: list[bytes | memoryview] = [PREAMBLE.pack(MAGIC, VERSION, len(header)), header]
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.nade-draft")
     digest = hashlib.sha256()
@@ -53,7 +53,7 @@ def write(path: FilePath, model: object) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
-            for piece in [*map(memoryview, pieces), *(array.data for array in arrays)]:
+            for piece in [*pieces, *(array.data for array in arrays)]:
                 digest.update(piece)
                 file.write(piece)
             file.write(digest.digest())

@@ -85,6 +85,6 @@ def to_weights(columns: Columns, network: Network) -> dict[str, Array | None]:
 
 
 def _offset_bias(layout: Layout, by_input: Array) -> Array:
-    """V offset. The core's direct connections read v - offset too, so its b holds this much more."""
+    """V offset. The core's direct connections read v - offset too, so its b is this much more."""
     bias: Array = np.einsum("j,ji->i", layout.offsets[layout.order], by_input)
     return bias

@@ -103,7 +103,7 @@ def layer_statistics(
         raise ValueError("inputs or curvatures does not match the rows")
     cdef Gradient total = Gradient(weights, diagonal=True)
     cdef double[BLOCK] weight
-    cdef Py_ssize_t r, i
+    cdef Py_ssize_t r, row, i
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
@@ -113,10 +113,11 @@ def layer_statistics(
             for i in range(trunk.sites.n_sites):
                 heads.fisher_diagonal(&trunk.sites.at[i], weight)
             for r in range(trunk.n_rows):
+                row = heads.first + r
                 for i in range(trunk.sites.n_inputs):
-                    inputs[heads.first + r, i] = (trunk.active[i] >> r & 1) * trunk.inputs[i * BLOCK + r]
+                    inputs[row, i] = (trunk.active[i] >> r & 1) * trunk.inputs[i * BLOCK + r]
                 for i in range(trunk.sites.n_outputs):
-                    curvatures[heads.first + r, i] = read(trunk.deltas, i * BLOCK + r, trunk.itemsize)
+                    curvatures[row, i] = read(trunk.deltas, i * BLOCK + r, trunk.itemsize)
             walk_back(trunk, total)
         restore_subnormals(mode)
     return total

@@ -27,7 +27,7 @@ cdef extern from "tiles.h" nogil:
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil
 
 
-cdef const Tiles* tiles_for(Py_ssize_t itemsize, str instruction_set) except NULL
+cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL
 cdef bint can_flush_subnormals() noexcept nogil
 cdef uint64_t flush_subnormals() noexcept nogil
 cdef void restore_subnormals(uint64_t mode) noexcept nogil

@@ -24,8 +24,8 @@ if IN_USE not in AVAILABLE:
     raise ImportError(f"NADE_SIMD={IN_USE!r}, but this processor runs only {AVAILABLE}.")
 
 
-cdef const Tiles* tiles_for(Py_ssize_t itemsize, str instruction_set) except NULL:
-    cdef int index = AVAILABLE.index(instruction_set or IN_USE)
+cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL:
+    cdef int index = AVAILABLE.index(IN_USE)
     return offered[index].float32 if itemsize == 4 else offered[index].float64
 
 

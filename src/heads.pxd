@@ -36,6 +36,5 @@ cdef class Heads:
     ) noexcept nogil
     cdef void fisher_diagonal(self, const Site* site, const double* weight) noexcept nogil
     cdef void draw(
-        self, const Site* site, uint64_t* streams, uint32_t known, uint32_t present,
-        double* log_weight,
+        self, const Site* site, uint64_t* streams, Role role, double* log_weight
     ) noexcept nogil

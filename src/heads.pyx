@@ -156,8 +156,10 @@ cdef class Heads:
             for k in range(site.end_output - site.first_output):
                 along += self.result[k] * delta_of(self, site, k, r)
             for k in range(site.end_output - site.first_output):
-                # For a softmax, diag(p) - p p^T
-                self.result[k] *= along if site.head == MIXTURE else delta_of(self, site, k, r) - along
+                if site.head == MIXTURE:
+                    self.result[k] *= along
+                else:  # diag(p) - p p^T
+                    self.result[k] *= delta_of(self, site, k, r) - along
             write_row(self, site, r, weight[r])
 
     cdef void fisher_diagonal(self, const Site* site, const double* weight) noexcept nogil:
@@ -179,35 +181,31 @@ cdef class Heads:
             write_row(self, site, r, weight[r])
 
     cdef void draw(
-        self, const Site* site, uint64_t* streams, uint32_t known, uint32_t present,
-        double* log_weight,
+        self, const Site* site, uint64_t* streams, Role role, double* log_weight
     ) noexcept nogil:
-        """Draw the site's cell, save in the ``known`` rows, and set its inputs. In the ``present``
-        rows it is never a gap. Adds the log-probability of either condition to log_weight."""
+        """Draw the site's cell as its role says, and set its inputs. Adds the log-probability of
+        the role's condition to log_weight."""
         cdef double[BLOCK] log_p
         cdef double log_total
         cdef int r, k, n
+        if role == Role.KNOWN:
+            self.score(site, log_p)
+            for r in range(BLOCK):
+                log_weight[r] += log_p[r]
+            return
         if site.head == BERNOULLI:
-            self.ones[site.column] = (
-                bernoulli.draw(self.trunk, site, streams) & ~known | self.ones[site.column] & known
-            )
+            self.ones[site.column] = bernoulli.draw(self.trunk, site, streams)
         for r in range(0 if site.head == BERNOULLI else self.trunk.n_rows):
-            if known >> r & 1:
-                continue
             read_row(self, site, r)
             n = site.n_logits
             log_total = softmax(self.z, n, self.result)
-            if site.missing and present >> r & 1 and n > 1:
+            if role == Role.PRESENT and site.missing and n > 1:
                 n -= 1
                 log_weight[r] += softmax(self.z, n, self.result) - log_total
             k = choose(self.result, n, &streams[r])
             self.cells[<Py_ssize_t>site.column * BLOCK + r] = (
                 k if site.head == SOFTMAX else mixture.draw_cell(site, self.z, k, &streams[r])
             )
-        if known:
-            self.score(site, log_p)
-            for r in range(BLOCK):
-                log_weight[r] += log_p[r] if known >> r & 1 else 0
         self.set_inputs(site)
 
 

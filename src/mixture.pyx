@@ -186,7 +186,9 @@ cdef double log_probability(
     return log_p
 
 
-cdef double draw_cell(const Site* site, const double* z, int chosen, uint64_t* stream) noexcept nogil:
+cdef double draw_cell(
+    const Site* site, const double* z, int chosen, uint64_t* stream
+) noexcept nogil:
     """A cell from the component, atom or gap that the logits have chosen"""
     cdef const Scale* scale = site.scale
     cdef int n = scale.n_components

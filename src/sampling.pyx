@@ -10,16 +10,6 @@ from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
 from nade._core.weights cimport Panel, Weights
 
 
-cdef uint32_t rows_in_role(
-    Trunk trunk, const unsigned char* roles, const Site* site, Role role
-) noexcept nogil:
-    cdef uint32_t rows = 0
-    cdef Py_ssize_t r
-    for r in range(trunk.n_rows if roles else 0):
-        rows |= <uint32_t>(roles[r * trunk.sites.n_sites + site.column] == role) << r
-    return rows
-
-
 cdef void draw_block(
     Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row, const unsigned char* roles,
     double* log_weight,
@@ -40,10 +30,7 @@ cdef void draw_block(
             project(
                 trunk, &panels[p], state_of(trunk, p) + trunk.tiles.hidden_at, site, trunk.outputs
             )
-        heads.draw(
-            site, streams, rows_in_role(trunk, roles, site, Role.KNOWN),
-            rows_in_role(trunk, roles, site, Role.PRESENT), log_weight,
-        )
+        heads.draw(site, streams, <Role>roles[site.column] if roles else Role.FREE, log_weight)
         trunk.feed_lateral(trunk.weights, site)
         # In reverse, to start on the panel that is still in L1 and end on the one needed next.
         for p in range(n_panels - 1, -1, -1):
@@ -52,21 +39,21 @@ cdef void draw_block(
 
 def sample(
     Weights weights not None, rows not None, uint64_t seed, uint64_t first_row,
-    const unsigned char[:, ::1] roles=None, double[::1] log_weights=None,
+    const unsigned char[::1] roles=None, double[::1] log_weights=None,
 ):
     """Fill ``rows`` with the draws numbered from ``first_row`` on.
 
-    ``roles`` gives each cell a Role. ``log_weights`` then receives the log-probability of the
+    ``roles`` gives each column a Role. ``log_weights`` then receives the log-probability of the
     conditions that they put on each row, each given the cells before it.
     """
     cdef Heads heads = Heads(weights, rows)
     cdef Trunk trunk = heads.trunk
     cdef bint conditional = roles is not None
     if not rows.flags.writeable or conditional and (
-        (roles.shape[0], roles.shape[1]) != rows.shape or len(log_weights) != heads.n_rows
+        len(roles) != rows.shape[1] or len(log_weights) != heads.n_rows
     ):
         raise ValueError("rows must be writeable, and match roles and log_weights")
-    cdef const unsigned char* block_roles
+    cdef const unsigned char* role_list = &roles[0] if conditional else NULL
     cdef double[BLOCK] log_weight
     cdef uint32_t unfinished
     cdef uint64_t mode
@@ -74,11 +61,10 @@ def sample(
     with nogil:
         mode = flush_subnormals()
         while heads.load_next() if conditional else heads.begin_next():
-            block_roles = &roles[heads.first, 0] if conditional else NULL
             unfinished = trunk.live
             # A row that escapes replays its stream. Fresh numbers would bias the sample against it.
             while unfinished:
-                draw_block(heads, trunk, seed, first_row, block_roles, log_weight)
+                draw_block(heads, trunk, seed, first_row, role_list, log_weight)
                 heads.store(unfinished)
                 for r in range(trunk.n_rows if conditional else 0):
                     if unfinished >> r & 1:

@@ -51,13 +51,10 @@ cdef void copy_panel(
 cdef class Weights(Packed):
     """One set of weights, read-only. ``theta`` must not change while this lives."""
 
-    def __cinit__(
-        self, Sites sites not None, int n_hidden, bint tied, bint direct, theta,
-        str instruction_set=None,
-    ):
+    def __cinit__(self, Sites sites not None, int n_hidden, bint tied, bint direct, theta):
         if theta.dtype != "float32" and theta.dtype != "float64":
             raise TypeError("theta must be float32 or float64")
-        self.lay_out(tiles_for(theta.itemsize, instruction_set), sites, n_hidden, tied, direct)
+        self.lay_out(tiles_for(theta.itemsize), sites, n_hidden, tied, direct)
         if theta.shape != (self.n_parameters,):
             raise ValueError(f"theta must have shape ({self.n_parameters},)")
         self.flat = theta.view("uint8")

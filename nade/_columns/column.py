@@ -13,6 +13,8 @@ from nade._heads import Mixture, Softmax
 from nade._storage import stored
 
 KINDS = ("binary", "categorical", "integer", "real")
+# Dtypes in which a gap must not turn the values beside it into floats
+KEEPS_OBJECTS = ("object", "boolean", "Boolean", "bool[pyarrow]")
 
 
 @stored("Column")
@@ -76,14 +78,17 @@ class Column:
 
     def decode(self, cells: Array) -> Array:
         """Numbers with NaN for a gap, or objects with None"""
-        if self.scale:
-            whole = self.kind == "integer" and not np.isnan(cells).any()
-            return cells.astype(np.int64) if whole else cells
-        return self._outcomes[cells.astype(np.intp)]
+        if not self.scale:
+            return self._outcomes[cells.astype(np.intp)]
+        gaps = np.isnan(cells)
+        if self.kind == "real" or (gaps.any() and self.dtype != "object"):
+            return cells
+        whole = np.nan_to_num(cells).astype(np.int64)
+        return np.where(gaps, np.array(None), whole) if gaps.any() else whole
 
     @cached_property
     def _outcomes(self) -> Array:
-        if self._has_text:
+        if self._has_text or (self.missing and self.dtype in KEEPS_OBJECTS):
             return np.array([*self.labels, None], object)
         return np.array([*self.labels, *[np.nan] * self.missing])
 
@@ -106,7 +111,7 @@ class Column:
     def _encode_numbers(self, values: Array) -> tuple[Doubles, Array]:
         assert self.scale is not None
         refuse_text(self.name, self.kind, values)
-        cells = np.round(values) if self.kind == "integer" else values
+        cells: Array = np.round(values) if self.kind == "integer" else values
         outside = (cells < self.scale.low) | (cells > self.scale.high)
         return cells, outside if self.missing else outside | np.isnan(cells)
 
@@ -126,7 +131,7 @@ def refuse_infinity(name: Any, values: Array) -> None:
 
 def refuse_text(name: Any, kind: str, values: Array) -> None:
     if values.dtype == object:
-        text = next(value for value in values if isinstance(value, str))
+        text = next(value for value in values if isinstance(value, str | bool | np.bool_))
         raise ValueError(
             f"Column {name!r} is {kind}, but holds the text {text!r}. Convert it to numbers, "
             "with NaN for a missing value."

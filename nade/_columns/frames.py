@@ -13,12 +13,13 @@ import numpy as np
 
 from nade._arrays import Array
 
+TRUTHS = {bool, np.bool_}
 NUMBERS = (Real, Decimal, np.bool_)
 TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def tidy(values: Array, name: Any) -> Array:
-    """Numbers with NaN for a gap or, if any value is text, objects with None."""
+    """Numbers with NaN for a gap or, for text and for booleans with gaps, objects with None."""
     if values.dtype.kind in "biuf":
         return values
     if values.dtype.kind in "mM":
@@ -36,7 +37,10 @@ def tidy(values: Array, name: Any) -> Array:
             )
     if kinds != {str}:
         values[[type(value) in gaps or value != value for value in values]] = None
-    return values if any(issubclass(kind, str) for kind in kinds) else values.astype(np.float64)
+    if kinds <= TRUTHS:
+        return values.astype(bool)
+    truths = kinds & TRUTHS and all(value is None or type(value) in TRUTHS for value in values)
+    return values if truths or any(issubclass(k, str) for k in kinds) else values.astype(np.float64)
 
 
 def _time_error(name: Any) -> ValueError:
@@ -110,6 +114,7 @@ def _pandas_series(values: Array, dtype: Any) -> Any:
 def _series(name: str, values: Array, dtype: Any, module: Any) -> nw.Series[Any]:
     target = nw.Enum(dtype[0]) if isinstance(dtype, tuple) else getattr(nw, dtype)()
     if values.dtype == object:
-        return nw.new_series(name, values.tolist(), nw.String(), backend=module).cast(target)
+        plain = target if target == nw.Boolean else nw.String()
+        return nw.new_series(name, values.tolist(), plain, backend=module).cast(target)
     series = nw.new_series(name, values, backend=module)
     return (series.fill_nan(None) if values.dtype.kind == "f" else series).cast(target)

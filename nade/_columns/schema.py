@@ -88,18 +88,28 @@ class Columns:
         items = (replace(c, name=table.name(j), dtype=table.dtype(j)) for j, c in enumerate(self))
         return replace(self, items=tuple(items), form=table.form)
 
-    def encode(self, table: Table, refusal: str | None = None) -> Encoded:
-        """With ``refusal``, an unseen value is an error whose message ends in that advice."""
+    def encode(
+        self,
+        table: Table,
+        refusal: str | None = None,
+        *,
+        allow_gaps: bool = False,
+        ignore: int | None = None,
+    ) -> Encoded:
+        """With ``refusal``, an unseen value is an error whose message ends in that advice.
+        Gaps may be exempt from that, and one column may be left unread."""
         matrix = None if self._low is None else table.matrix()
         if matrix is not None and (bits := to_bits(matrix, self._low, self.binarize)) is not None:
             return Encoded(bits, None)
-        rows = np.empty((table.n_rows, len(self)), np.uint8 if self.all_binary else np.float64)
-        unseen = np.empty(rows.shape, bool)
+        rows = np.zeros((table.n_rows, len(self)), np.uint8 if self.all_binary else np.float64)
+        unseen = np.zeros(rows.shape, bool)
         for j, column in enumerate(self):
-            values = threshold(column.name, table.column(j), self.binarize)
-            rows[:, j], unseen[:, j] = column.encode(values)
-            if unseen[:, j].any():
-                self._vet_unseen(column, values[unseen[:, j]], refusal)
+            if j != ignore:
+                values = threshold(column.name, table.column(j), self.binarize)
+                rows[:, j], unseen[:, j] = column.encode(values)
+                odd = values[unseen[:, j]]
+                if len(odd) and not (allow_gaps and gaps_in(odd).all()):
+                    self._vet_unseen(column, odd, refusal)
         return Encoded(rows, unseen if unseen.any() else None)
 
     def _vet_unseen(self, column: Column, values: Array, refusal: str | None) -> None:

@@ -51,7 +51,7 @@ class Table:
 
     @property
     def form(self) -> Form:
-        return Form("array", "O" if self.data.dtype.kind == "U" else self.data.dtype.name)
+        return Form("array", "object" if self.data.dtype.kind == "U" else self.data.dtype.name)
 
     def name(self, j: int) -> Any:
         return j if self.names is None else self.names[j]
@@ -147,7 +147,11 @@ def as_table(X: Any) -> Table:
     if nw.dependencies.is_into_dataframe(X):
         return _frame_table(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data) if np.ma.is_masked(X) else X.data
+        X = (
+            np.where(np.ma.getmaskarray(X), np.array(None), X.data)
+            if np.ma.is_masked(X)
+            else X.data
+        )
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # or the numbers beside a text would become text too
     data = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)

@@ -18,7 +18,7 @@ from nade._threads import Workers, spans
 
 # Inputs count as correlated only within blocks of at most this many, which bounds the memory
 # and the time of a step on wide data. So do hidden units.
-WIDEST_BLOCK = 1024
+WIDEST_BLOCK = 256
 # All (row, output) pairs would cost H times as much as a gradient. This many are enough.
 N_PAIRS = 1024
 

@@ -1,6 +1,7 @@
 """Natural-gradient steps: how far to go along a curvature's direction, and how much to damp it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -12,7 +13,11 @@ from nade._solvers.curvatures import Curvature, Direction, Kronecker, MatrixFree
 from nade._solvers.interface import Batch
 from nade._storage import stored
 
-CURVATURES = {"kronecker": Kronecker, "cg": MatrixFree, "sample": SampleSpace}
+CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
+    "kronecker": Kronecker,
+    "cg": MatrixFree,
+    "sample": SampleSpace,
+}
 # Steps between two checks of an approximate length against the true Fisher matrix
 CHECK_INTERVAL = 20
 RETRIES, RETRY_FACTOR = 12, 10
@@ -83,8 +88,7 @@ class NaturalSolver:
         raise FloatingPointError("No damping gave a finite natural-gradient step.") from failure
 
     def _new_curvature(self) -> Curvature:
-        curvature: Curvature = CURVATURES[self.settings.curvature](self.settings.momentum, self.rng)
-        return curvature
+        return CURVATURES[self.settings.curvature](self.settings.momentum, self.rng)
 
     def _step(self, network: Network, batch: Batch, rate: float) -> Network:
         least = self.settings.damping

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from nade._network import Network
 from nade._solvers.training import Run
 
-L1_START, L1_FACTOR = 1.5, 2.0
-K = dict(pace=0.3)
+L1_FACTOR = 2.5
+# The last trial keeps the penalty, and cuts the learning rate to this share.
+FINAL_PACE = 0.3
 
 
 class Validation(NamedTuple):
@@ -25,7 +26,6 @@ class Validation(NamedTuple):
 class Checkpoint(NamedTuple):
     run: Run
     l1: float
-    pace: float
     score: float
 
 
@@ -40,24 +40,24 @@ class Search:
     best: Checkpoint | None = None
     converged: bool = True
 
-    def __call__(self, run: Run, l1: float | None) -> Checkpoint:
-        """The best point found. With ``l1`` None, its strength is searched for."""
-        self._until_stalled(run, L1_START if l1 is None else l1, 1.0)
-        for factor in (L1_FACTOR, 1 / L1_FACTOR) if l1 is None else ():
-            moved = False
-            while self._try(factor, 1.0):
-                moved = True
-            if moved:
-                break
-        if K["pace"]:
-            self._try(1.0, K["pace"])
+    def __call__(self, run: Run, l1: float, vary_l1: bool) -> Checkpoint:
+        """The best point found"""
+        self._until_stalled(run, l1, 1.0)
+        if vary_l1:
+            # One step up may still overfit, so a double one gets its chance too.
+            raised = self._try(L1_FACTOR) or self._try(L1_FACTOR**2)
+            while raised:
+                raised = self._try(L1_FACTOR)
+            while self._try(1 / L1_FACTOR):
+                pass
+        self._try(1.0, FINAL_PACE)
         assert self.best is not None
         return self.best
 
-    def _try(self, l1_factor: float, pace_factor: float) -> bool:
+    def _try(self, l1_factor: float, pace: float = 1.0) -> bool:
         assert self.best is not None
-        run, l1, pace, _ = self.best
-        return self._until_stalled(run.fork(), l1 * l1_factor, pace * pace_factor)
+        run, l1, _ = self.best
+        return self._until_stalled(run.fork(), l1 * l1_factor, pace)
 
     def _until_stalled(self, run: Run, l1: float, pace: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
@@ -72,13 +72,8 @@ class Search:
             if not math.isfinite(score):
                 raise FloatingPointError("Training diverged. Lower the solver's learning_rate.")
             self.scores.append(score)
-            if K.get("v"):
-                print(
-                    f"  {len(self.scores)} l1={l1} pace={pace} {score:.3f} {__import__('time').process_time():.0f}s {run.solver.__dict__.get('boost')} {run.solver.__dict__.get('stretch')}",
-                    flush=True,
-                )
             if self.best is None or score > self.best.score:
-                self.best = Checkpoint(run.fork(), l1, pace, score)
+                self.best = Checkpoint(run.fork(), l1, score)
             idle += 1
             if score > mark + self.tolerance * max(deviation, 1.0):
                 mark, idle = score, 0

@@ -3,7 +3,7 @@
 #if BITS == 32
 #define EXP_LIMIT 87.0
 #define EXP_DEGREE 7 /* 0.347^8 / 8! = 5e-9 */
-#define LOG_TERMS 7  /* 9^-7 / 15 = 1e-8 */
+#define LOG_TERMS 8  /* 9^-8 / 17 = 1e-9 */
 #define ROUNDER (12582912.0 + 127) /* 1.5 * 2^23, plus the exponent bias */
 #define SMALLEST FLT_MIN
 #define LARGEST FLT_MAX
@@ -18,6 +18,16 @@
 
 INLINE vec v_clamp(vec x, real low, real high) { return v_min(v_max(x, v_set(low)), v_set(high)); }
 
+/* sum c[k] x^k over an even number of terms, by Horner's rule in x^2: half the latency */
+INLINE vec v_polynomial(vec x, const double *c, int n_terms)
+{
+    vec square = v_mul(x, x), sum = v_fma(v_set(c[n_terms - 1]), x, v_set(c[n_terms - 2]));
+    UNROLL
+    for (int k = n_terms - 4; k >= 0; k -= 2)
+        sum = v_fma(sum, square, v_fma(v_set(c[k + 1]), x, v_set(c[k])));
+    return sum;
+}
+
 /* exp(x) = 2^n exp(r) with |r| <= log(2) / 2. Saturates beyond |x| = EXP_LIMIT. */
 INLINE vec v_exp(vec x)
 {
@@ -30,23 +40,18 @@ INLINE vec v_exp(vec x)
     /* log(2) in two parts, the first short enough for its product with n to be exact */
     vec r = v_fnma(n, v_set(0.693359375), x);
     r = v_fnma(n, v_set(-2.1219444005469058e-4), r);
-    vec series = v_set(inverse_factorial[EXP_DEGREE]);
-    UNROLL
-    for (int k = EXP_DEGREE - 1; k >= 0; k--)
-        series = v_fma(series, r, v_set(inverse_factorial[k]));
+    vec series = v_polynomial(r, inverse_factorial, EXP_DEGREE + 1);
     return v_mul(series, v_low_bits_to_exponent(biased));
 }
 
 /* log(1 + y) = 2 atanh(s) with s = y / (2 + y), for 0 <= y <= 1. */
 INLINE vec v_log1p(vec y)
 {
+    static const double two_over_odd[] = {
+        2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
+        2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23, 2.0 / 25, 2.0 / 27, 2.0 / 29, 2.0 / 31};
     vec s = v_div(y, v_add(y, v_set(2)));
-    vec square = v_mul(s, s);
-    vec series = v_set(2.0 / (2 * LOG_TERMS - 1));
-    UNROLL
-    for (int k = LOG_TERMS - 2; k >= 0; k--)
-        series = v_fma(series, square, v_set(2.0 / (2 * k + 1)));
-    return v_mul(series, s);
+    return v_mul(s, v_polynomial(v_mul(s, s), two_over_odd, LOG_TERMS));
 }
 
 /* sigmoid(a), given exp(-a) */

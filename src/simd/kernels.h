@@ -7,6 +7,7 @@
  *   additive        a itself, as a sum and its rounding error. Exact for any a and any input.
  */
 #include <float.h>
+#include <stddef.h>
 
 #include "tiles.h"
 
@@ -14,6 +15,7 @@
 #include <intrin.h>
 #define INLINE static __forceinline
 #define UNROLL
+#define UNROLL_BY_FOUR
 INLINE int lowest_bit(uint32_t bits)
 {
     unsigned long index;
@@ -23,6 +25,7 @@ INLINE int lowest_bit(uint32_t bits)
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 #define lowest_bit __builtin_ctz
 #endif
 
@@ -37,7 +40,7 @@ typedef struct {
     char padding[64];  /* an odd number of cache lines spreads the rows over L1's sets */
 } Row;
 
-#define EACH_VECTOR(k) for (int k = 0; k < width; k += LANES)
+#define EACH_VECTOR(k) UNROLL_BY_FOUR for (ptrdiff_t k = 0; k < width; k += LANES)
 #define EACH_SELECTED(r) \
     for (int r; rows && (r = lowest_bit(rows), 1); rows &= rows - 1)
 #define EACH_IN_GROUP(r) UNROLL for (int r = 0; r < NADE_GROUP; r++)
@@ -59,37 +62,50 @@ static void reset(void *state, int width, int n_rows, int additive)
         }
 }
 
+/* Calls an inline tile with a constant width where the panel is full, so that it unrolls whole. */
+#define WITH_KNOWN_WIDTH(tile, ...) (width == UNITS ? tile(UNITS, __VA_ARGS__) : tile(width, __VA_ARGS__))
+
+INLINE void project_group(int width, const real *h, const real *u, real *out)
+{
+    const int stride = sizeof(Row) / sizeof(real);
+    vec sum[NADE_GROUP];
+    EACH_IN_GROUP(r) sum[r] = v_set(0);
+    EACH_VECTOR(k) {
+        vec weight = v_load(u + k);
+        EACH_IN_GROUP(r) sum[r] = v_fma(weight, v_load(h + r * stride + k), sum[r]);
+    }
+    v_add_totals(sum, out);
+}
+
 /* out[r] += u . plane[r]. Every row is summed in the same order, wherever it stands. */
 static void project(const void *plane, int width, int n_rows, const void *u, void *out)
 {
-    const int stride = sizeof(Row) / sizeof(real);
-    for (int first = 0; first < n_rows; first += NADE_GROUP) {
-        const real *h = (const real *)plane + first * stride;
-        vec sum[NADE_GROUP];
-        EACH_IN_GROUP(r) sum[r] = v_set(0);
-        EACH_VECTOR(k) {
-            vec weight = v_load((const real *)u + k);
-            EACH_IN_GROUP(r) sum[r] = v_fma(weight, v_load(h + r * stride + k), sum[r]);
-        }
-        v_add_totals(sum, (real *)out + first);
+    for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP) {
+        const real *h = (const real *)((const Row *)plane + first);
+        WITH_KNOWN_WIDTH(project_group, h, u, (real *)out + first);
     }
 }
 
-/* exp(-a) *= factor */
-static void multiply(void *state, int width, uint32_t rows, const void *factor)
+INLINE void multiply_rows(int width, Row *state, uint32_t rows, const real *factor)
 {
     EACH_SELECTED(r) {
-        Row *row = (Row *)state + r;
+        Row *row = state + r;
         EACH_VECTOR(k) {
-            vec odds = v_mul(v_load(row->a + k), v_load((const real *)factor + k));
+            vec odds = v_mul(v_load(row->a + k), v_load(factor + k));
             v_store(row->a + k, odds);
             v_store(row->h + k, v_sigmoid_of_odds(odds));
         }
     }
 }
 
+/* exp(-a) *= factor */
+static void multiply(void *state, int width, uint32_t rows, const void *factor)
+{
+    WITH_KNOWN_WIDTH(multiply_rows, state, rows, factor);
+}
+
 /* a += step by Knuth's two-sum, so that an a that goes far and comes back keeps its digits. */
-INLINE void add_exactly(Row *row, int k, vec step)
+INLINE void add_exactly(Row *row, ptrdiff_t k, vec step)
 {
     vec a = v_load(row->a + k);
     vec sum = v_add(a, step);
@@ -194,7 +210,7 @@ static void spread_squares(void *state, int width, int n_rows, const void *u, co
 
 /* h is about to change, so pass its gradient on: da += h (1 - h) dh, dh = 0, dw += x da.
  * After `spread_squares`, the two factors are `squared` too. */
-INLINE void settle(Row *row, int k, vec x, real *dw, int squared)
+INLINE void settle(Row *row, ptrdiff_t k, vec x, real *dw, int squared)
 {
     vec factor = slope(v_load(row->h + k));
     if (squared) {

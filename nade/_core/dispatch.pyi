@@ -1,0 +1,3 @@
+BLOCK_ROWS: int
+AVAILABLE: tuple[str, ...]
+IN_USE: str

@@ -1,0 +1,6 @@
+from enum import IntEnum
+
+class Role(IntEnum):
+    FREE = 0
+    KNOWN = 1
+    PRESENT = 2

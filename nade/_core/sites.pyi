@@ -1,0 +1,12 @@
+from collections.abc import Mapping, Sequence
+
+class Sites:
+    n_sites: int
+    n_inputs: int
+    n_outputs: int
+    n_direct: int
+    def __init__(
+        self, order: Sequence[int], offsets: Sequence[float], heads: Mapping[int, object]
+    ) -> None: ...
+    def input_counts(self) -> list[int]: ...
+    def output_counts(self) -> list[int]: ...

@@ -1,0 +1,13 @@
+from nade._arrays import Reals
+
+def penalise(gradient: Reals, theta: Reals, l1: float) -> None: ...
+def blend(average: Reals, new: Reals, share: float) -> None: ...
+def adam(
+    gradient: Reals,
+    mean: Reals,
+    square: Reals,
+    mean_share: float,
+    square_share: float,
+    rate: float,
+    epsilon: float,
+) -> None: ...

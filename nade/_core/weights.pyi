@@ -1,0 +1,17 @@
+from nade._arrays import Reals
+from nade._core.sites import Sites
+
+class Weights:
+    multiplicative: bool
+    def __init__(
+        self,
+        sites: Sites,
+        n_hidden: int,
+        tied: bool,
+        direct: bool,
+        theta: Reals,
+    ) -> None: ...
+
+class Gradient:
+    size: int
+    def add_to(self, flat: Reals) -> None: ...
