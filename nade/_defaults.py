@@ -26,14 +26,14 @@ def active_inputs(rows: Array, is_binary: list[bool]) -> float:
 
 
 def n_hidden(n_rows: float, n_columns: int, n_active: float) -> int:
-    width = max(128, math.sqrt(n_rows * n_active) / 3)
+    width = max(192, math.sqrt(n_rows * n_active) / 3)
     return 32 * max(2, round(min(width, 8 * n_columns + 32, 2**21 / n_columns, 768) / 32))
 
 
 def l1(n_rows: float) -> float:
     """Where the search starts. On few rows a weak penalty is cheap to leave, as it overfits
     within a few epochs where a strong one crawls."""
-    return min(max(n_rows / 8000, 0.4), 2.5)
+    return min(max(math.sqrt(n_rows) / 140, 0.4), 1.5)
 
 
 def batch_size(n_rows: float) -> int:

@@ -57,7 +57,10 @@ class Posterior:
         for candidates, weights, share in self._rounds(ENOUGH_FOR_GUESS):
             for j, column in wanted.items():
                 if column.scale:
-                    new = np.sum(weights * candidates[:, j].clip(*column.bounds), keepdims=True)
+                    new = np.sum(
+                        weights * candidates[:, j].clip(min(column.bounds), max(column.bounds)),
+                        keepdims=True,
+                    )
                 else:
                     new = np.bincount(candidates[:, j].astype(np.intp), weights, column.n_outcomes)
                 means[j] = means[j] + share * (new - means[j])

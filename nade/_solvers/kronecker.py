@@ -25,11 +25,11 @@ class Shrinkage(NamedTuple):
     learns faster at first but fits noise."""
 
     # Each R is replaced by (R + shrinkage I) / (1 + shrinkage).
-    inputs: float = 1.0
-    hidden: float = 0.4
+    inputs: float = 2.0
+    hidden: float = 0.7
     direct: float = 0.4
     # V's damping over the rest's. It has the most weights for what it explains, and overfits first.
-    direct_damping: float = 15.0
+    direct_damping: float = 25.0
 
 
 class DirectBlock(NamedTuple):

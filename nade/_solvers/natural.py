@@ -35,12 +35,13 @@ class NaturalGradient:
     ----------
     radius : float, default=1.0
         The largest symmetric KL divergence, in nats, between the model before and after a step.
-    learning_rate : float, default=0.1
+    learning_rate : float, default=0.08
         The share of the full natural step to take.
     momentum : float, default=0.85
         The share of the past that each direction keeps.
     damping : float or "auto", default="auto"
-        The least damping. "auto" is 0.1 / sqrt(rows). It rises while steps overshoot or fail.
+        The least damping. "auto" is 4 / rows + 1e-4, up to 0.03. It rises while steps overshoot
+        or fail.
     curvature : {"kronecker", "cg", "sample"}, default="kronecker"
         Kronecker factors; the exact Fisher matrix by conjugate gradients; or the solve in the
         space of the rows, which is only for rows drawn from the model and so not for ``fit``.
@@ -48,7 +49,7 @@ class NaturalGradient:
 
     _: KW_ONLY
     radius: float = 1.0
-    learning_rate: float = 0.1
+    learning_rate: float = 0.08
     momentum: float = 0.85
     damping: float | str = "auto"
     curvature: str = "kronecker"
@@ -63,6 +64,11 @@ class NaturalGradient:
 
     def start(self, network: Network, rng: np.random.Generator) -> "NaturalSolver":
         return NaturalSolver(self, rng)
+
+
+def _auto_damping(n_rows: float) -> float:
+    """A prior's share of the curvature per row, and a floor for the noise of the batches"""
+    return min(4 / n_rows + 1e-4, 0.03)
 
 
 class NaturalSolver:
@@ -92,7 +98,7 @@ class NaturalSolver:
 
     def _step(self, network: Network, batch: Batch, rate: float) -> Network:
         least = self.settings.damping
-        damping = self.boost * (0.1 / math.sqrt(batch.n_data) if isinstance(least, str) else least)
+        damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))
         if not math.isfinite(direction.square_length):
             raise FloatingPointError("the direction is not finite")

@@ -1,0 +1,125 @@
+"""Scoring, gradients and sampling through the public API, against peers in the same run.
+
+    python bench/speed.py [--parts peers scaling]
+
+"peers" pins itself to one core (on Linux). Set NADE_SIMD to time another instruction set.
+Candidates take turns, and each keeps its best time, so that a noisy moment favours none.
+"""
+
+import argparse
+import os
+import time
+import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from peers import PEERS
+from threadpoolctl import threadpool_limits
+
+import nade
+
+SHAPES = [(784, 500, 0.13), (256, 128, 0.5), (128, 500, 0.12)]
+rng = np.random.default_rng(0)
+
+
+def best_times(calls: dict[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
+    best = dict.fromkeys(calls, np.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def problem(D: int, H: int, share: float, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Weights whose samples have about this share of ones too, and rows"""
+    W, U, c = rng.normal(0, 0.1, (H, D)), rng.normal(0, 0.2 / H**0.5, (D, H)), rng.normal(size=H)
+    weights = [a.astype(np.float32) for a in (W, U, np.full(D, np.log(share / (1 - share))), c)]
+    return weights, (rng.random((n_rows, D)) < share).astype(np.uint8)
+
+
+def against_peers(D: int, H: int, share: float) -> None:
+    weights, X = problem(D, H, share, 4096)
+    model, floats = nade.NADE.from_weights(*weights), X.astype(np.float32)
+    few, product = floats[:256], np.empty((len(X), H), np.float32)
+    ours = {"score": model.score_samples, "gradient": model.gradient}
+    calls, sizes = {}, {}
+    for peer, build in PEERS.items():
+        for task, variants in build(*weights).items():
+            expected = ours[task](few)
+            for variant in variants.values():  # also compiles it
+                assert np.abs(variant(few) - expected).max() < 1e-3 * np.abs(expected).max()
+            times = best_times({key: partial(f, few) for key, f in variants.items()}, 2)
+            calls[task, peer] = partial(variants[min(times, key=times.get)], few)
+            sizes[task, peer] = len(few)
+    fitted = nade.NADE(H, max_iter=1, early_stopping=False, random_state=0).fit(X)
+    calls |= {
+        "score": partial(model.score_samples, X),
+        "gradient": partial(model.gradient, X),
+        "sample": partial(model.sample, len(X)),
+        "default score": partial(fitted.score_samples, X),
+        "default gradient": partial(fitted.gradient, X),
+        "sgemm": partial(np.matmul, floats, weights[0].T, out=product),
+    }
+    rate = {name: sizes.get(name, len(X)) / t for name, t in best_times(calls, 12).items()}
+    print(f"\n| {D} x {H}, {share} ones | nade | with defaults |", " | ".join(PEERS), "| gain |")
+    print("|---" * 7 + "|")
+    for task in ours:
+        peers = [rate[task, peer] for peer in PEERS]
+        cells = [f"{r:,.0f}" for r in (rate[task], rate[f"default {task}"], *peers)]
+        print(f"| {task}, rows/s |", " | ".join(cells), f"| {rate[task] / max(peers):.1f}x |")
+    print(
+        f"score / sgemm: {rate['score'] / rate['sgemm']:.2f} "
+        f"({rate['default score'] / rate['sgemm']:.2f} with defaults); "
+        f"time to sample / time to score: {rate['score'] / rate['sample']:.2f}"
+    )
+
+
+def scaling() -> None:
+    weights, X = problem(*SHAPES[0], 16384)
+    model, parallel = (nade.NADE.from_weights(*weights, n_jobs=n) for n in (1, 2))
+    with ThreadPoolExecutor(2) as pool:
+        calls = {
+            "one": partial(model.score_samples, X),
+            "two Python threads": lambda: list(pool.map(model.score_samples, np.split(X, 2))),
+            "n_jobs=2": partial(parallel.score_samples, X),
+        }
+        times = best_times(calls, 10)
+    print()
+    for name in list(calls)[1:]:
+        print(f"{name}: {times['one'] / times[name]:.2f}x")
+
+    weights, row = problem(256, 256, 0.5, 1)
+    score = nade.NADE.from_weights(*weights).score_samples
+    seconds = best_times({0: lambda: [score(row) for _ in range(100)]}, 50)[0] / 100
+    print(f"one row at 256 x 256: {seconds * 1e6:.0f} microseconds")
+
+    many = np.broadcast_to(row.astype(np.float64), (10**6, 256))
+    tracemalloc.start()
+    output = score(many).nbytes
+    extra = tracemalloc.get_traced_memory()[1] - output
+    tracemalloc.stop()
+    print(f"memory to score a million rows, beyond input and output: {extra / 1e6:.1f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=["peers", "scaling"])
+    parts = parser.parse_args().parts
+    nade.show_config()
+    if "scaling" in parts:
+        scaling()
+    if "peers" in parts:
+        if hasattr(os, "sched_setaffinity"):  # before JAX sizes its thread pool
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        with threadpool_limits(1):
+            for shape in SHAPES:
+                against_peers(*shape)
+
+
+if __name__ == "__main__":
+    main()
