@@ -1,5 +1,6 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
+from nade import meanfield
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -16,6 +17,7 @@ __all__ = [
     "NaturalGradient",
     "__version__",
     "load",
+    "meanfield",
     "show_config",
     "symmetric_kl",
 ]

@@ -1,0 +1,134 @@
+"""The variational posterior of a Bernoulli mixture, and its natural gradient.
+
+The mixing weights have a Dirichlet factor, and each component's mean in each column a Beta factor,
+which is a Dirichlet over the outcomes (0, 1). A Dirichlet's concentrations are its natural
+parameters plus 1, so differences of concentrations are differences of natural parameters.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from nade._arrays import Array, Doubles
+from nade._linalg import product
+from nade._solvers.training import Data
+from nade._storage import stored
+from nade._threads import Workers, spans
+
+# Multiply-adds, and cells, in the rows that are worked on together
+CHUNK_COST = 2**26
+CHUNK_CELLS = 2**17
+# exp is slow where it underflows. A share this far below the largest changes no sum.
+LEAST_LOG_SHARE = -500.0
+
+
+class Prior(NamedTuple):
+    """The concentrations of the symmetric Dirichlet and Beta priors"""
+
+    weights: float
+    means: float
+
+
+class Components(NamedTuple):
+    """log p(v, k) = biases[k] + v . slopes[:, k]"""
+
+    biases: Doubles
+    slopes: Doubles
+
+    @classmethod
+    def from_logs(cls, log_weights: Doubles, log_outcomes: Doubles) -> "Components":
+        log_zeros, log_ones = log_outcomes
+        return cls(log_weights + log_zeros.sum(axis=0), log_ones - log_zeros)
+
+    def assign(self, rows: Array) -> tuple[Doubles, Doubles]:
+        """(log sum_k p(v, k), each component's share of that sum)"""
+        shares = self.biases + product(rows.astype(np.float64, copy=False), self.slopes)
+        peak = shares.max(axis=1, keepdims=True)
+        shares -= peak
+        np.exp(np.maximum(shares, LEAST_LOG_SHARE, out=shares), out=shares)
+        total = shares.sum(axis=1, keepdims=True)
+        shares /= total
+        return (peak + np.log(total))[:, 0], shares
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        most = min(CHUNK_COST // self.slopes.size, CHUNK_CELLS // max(self.slopes.shape))
+        return spans(n_rows, max(64, most))
+
+
+@stored("meanfield.Posterior")
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Concentrations, with the outcomes of each Dirichlet along the first axis"""
+
+    weights: Doubles  # (components,)
+    means: Doubles  # (2, columns, components)
+
+    @cached_property
+    def predictive(self) -> Components:
+        """The factors are independent, so a new row sees the mixture at their means."""
+        return Components.from_logs(_log_mean(self.weights), _log_mean(self.means))
+
+    def mean_weights(self) -> Doubles:
+        return np.asarray(self.weights / self.weights.sum())
+
+    def mean_means(self) -> Doubles:
+        """As (components, columns)"""
+        return np.ascontiguousarray((self.means[1] / self.means.sum(axis=0)).T)
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
+        means = self.mean_means()
+        members = rng.choice(len(means), n_rows, p=self.mean_weights())
+        rows = np.empty((n_rows, means.shape[1]), np.uint8)
+        for chunk in self.predictive.chunks(n_rows):
+            rows[chunk] = rng.random(rows[chunk].shape) < means[members[chunk]]
+        return rows
+
+    def optimum(self, data: Data, prior: Prior, workers: Workers) -> tuple["Posterior", float]:
+        """(E_q[eta], the rows' part of the ELBO), with each row's own factor at its best.
+
+        E_q[eta] is the prior plus the expected counts. The natural gradient is it less ``self``.
+        """
+        expected = Components.from_logs(_mean_log(self.weights), _mean_log(self.means))
+
+        def count(chunk: slice) -> tuple[Doubles, Array, float]:
+            rows, counts = data[chunk].astype(np.float64), data.counts[chunk]
+            bounds, shares = expected.assign(rows)
+            shares *= counts[:, None]
+            return shares.sum(axis=0), product(rows.T, shares), float(np.sum(counts * bounds))
+
+        sizes, ones, bound = np.zeros_like(self.weights), np.zeros_like(self.means[1]), 0.0
+        for part in workers.map(count, expected.chunks(len(data))):
+            sizes, ones, bound = sizes + part[0], ones + part[1], bound + part[2]
+        zeros = np.maximum(sizes - ones, 0)
+        return Posterior(prior.weights + sizes, prior.means + np.stack([zeros, ones])), bound
+
+    def towards(self, optimum: "Posterior", step: float) -> "Posterior":
+        """lambda + step (E_q[eta] - lambda), in a form that rounding keeps positive"""
+        return Posterior(
+            (1 - step) * self.weights + step * optimum.weights,
+            (1 - step) * self.means + step * optimum.means,
+        )
+
+    def divergence(self, prior: Prior) -> float:
+        """KL(q | prior). The ELBO is the rows' part less this."""
+        return _divergence(self.weights, prior.weights) + _divergence(self.means, prior.means)
+
+
+def _log_mean(concentrations: Doubles) -> Doubles:
+    return np.asarray(np.log(concentrations) - np.log(concentrations.sum(axis=0)))
+
+
+def _mean_log(concentrations: Doubles) -> Doubles:
+    return np.asarray(digamma(concentrations) - digamma(concentrations.sum(axis=0)))
+
+
+def _log_beta(concentrations: Doubles) -> Doubles:
+    return np.asarray(gammaln(concentrations).sum(axis=0) - gammaln(concentrations.sum(axis=0)))
+
+
+def _divergence(concentrations: Doubles, prior: float) -> float:
+    normalisers = _log_beta(np.full(len(concentrations), prior)) - _log_beta(concentrations)
+    return float(normalisers.sum() + np.sum((concentrations - prior) * _mean_log(concentrations)))
