@@ -15,7 +15,7 @@ from nade.meanfield._posterior import CHUNK_CELLS, Posterior, Prior
 START_ROWS = 100
 # ...moved towards one row, by as much in all as this many whole columns. Much more, and rows stay
 # with the component that first took them. Much less, and the components are slow to part.
-SEED_COLUMNS = 6
+SEED_COLUMNS = 10
 # The start weighs on the first steps like this many rows for each component, so that a small
 # first batch does not empty the components that it misses.
 START_INERTIA = 10
@@ -77,11 +77,11 @@ class Ascent:
         order = np.argsort(hashes)
         seeds = Data(data.rows, data.index[order], data.counts[order]).draw(self.n_components, rng)
         # Unequal pulls tell apart the components that drew the same row.
-        pulls = min(0.5, SEED_COLUMNS / n_columns) * rng.uniform(0.8, 1.2, self.n_components)
-        means = (1 - pulls) * ((ones + 1) / (data.size + 2))[:, None] + pulls * data.rows[seeds].T
+        pulls = min(0.5, SEED_COLUMNS / n_columns) * rng.uniform(0.8, 1.2, (self.n_components, 1))
+        means = (1 - pulls) * (ones + 1) / (data.size + 2) + pulls * data.rows[seeds]
         posterior = Posterior(
             np.full(self.n_components, self.weight_prior + START_ROWS, np.float64),
-            self.mean_prior + START_ROWS * np.ascontiguousarray([1 - means, means]),
+            self.mean_prior + START_ROWS * np.stack([1 - means, means]),
         )
         return Progress(posterior, 0.0, START_INERTIA * float(self.n_components))
 

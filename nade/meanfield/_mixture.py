@@ -1,12 +1,12 @@
 """The Bayesian Bernoulli mixture estimator."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import ClassifierTags
 
 from nade._arrays import Doubles
 from nade._base import Estimator, without_weightless
@@ -40,7 +40,7 @@ class BernoulliMixture(Estimator):
 
     Parameters
     ----------
-    n_components : int, default=10
+    n_components : int, default=2
         Those that the data does not need are left with almost no weight.
     weight_prior : float, default=1
         The concentration of the symmetric Dirichlet prior on the mixing weights.
@@ -49,8 +49,8 @@ class BernoulliMixture(Estimator):
     step_size : "auto" or float in (0, 1], default="auto"
         The share of the natural gradient taken in each step. "auto" is 1, the coordinate update,
         when ``fit`` has a single batch. Otherwise it falls as the number of steps to the -0.6.
-    batch_size : int, default=8192
-        The most rows in one step.
+    batch_size : int, default=65536
+        The most rows in one step. The noise of small batches empties the rarer components.
     total_samples : float, optional
         The number of rows in the data that ``partial_fit`` gets pieces of. Without it every row
         counts as new, so give it if rows will come more than once.
@@ -73,12 +73,12 @@ class BernoulliMixture(Estimator):
 
     def __init__(
         self,
-        n_components: int = 10,
+        n_components: int = 2,
         *,
         weight_prior: float = 1.0,
         mean_prior: float = 0.05,
         step_size: float | str = "auto",
-        batch_size: int = 8192,
+        batch_size: int = 65536,
         total_samples: float | None = None,
         max_iter: int = 500,
         tol: float = 1e-3,
@@ -162,7 +162,9 @@ class BernoulliMixture(Estimator):
         -------
         float64 array of shape (n_rows,)
         """
-        return self._assign(X, lambda scores, shares: scores)
+        components, rows = self._predictive_for(X)
+        with Workers(self.n_jobs) as workers:
+            return components.score(rows, workers)
 
     def predict_proba(self, X: Any) -> Doubles:
         """The probability that each component drew each row.
@@ -175,7 +177,11 @@ class BernoulliMixture(Estimator):
         -------
         float64 array of shape (n_rows, n_components)
         """
-        return self._assign(X, lambda scores, shares: shares)
+        components, rows = self._predictive_for(X)
+        shares = np.empty((len(rows), len(components.biases)))
+        with Workers(self.n_jobs) as workers:
+            components.score(rows, workers, shares)
+        return shares
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
         """Draw independent rows from the predictive distribution.
@@ -226,6 +232,13 @@ class BernoulliMixture(Estimator):
         columns: Columns = self._state().columns
         return columns
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Not a classifier, but scikit-learn's sparse checks read this tag of any estimator that
+        # has predict_proba, to learn whether it gives more than two columns.
+        tags.classifier_tags = ClassifierTags(multi_class=bool(self.n_components != 2))
+        return tags
+
     def _progress(self) -> Progress:
         progress: Progress = self._state().progress
         return progress
@@ -245,12 +258,7 @@ class BernoulliMixture(Estimator):
             data = replace(data, counts=weights)
         return columns, data
 
-    def _assign(self, X: Any, pick: Callable[[Doubles, Doubles], Doubles]) -> Doubles:
+    def _predictive_for(self, X: Any) -> tuple[Components, EncodedRows]:
         fitted = self._state()
         rows = EncodedRows(fitted.columns, fitted.columns.check(X), REFUSAL)
-        components: Components = fitted.progress.posterior.predictive
-        with Workers(self.n_jobs) as workers:
-            parts = workers.map(
-                lambda chunk: pick(*components.assign(rows[chunk])), components.chunks(len(rows))
-            )
-            return np.concatenate(list(parts))
+        return fitted.progress.posterior.predictive, rows

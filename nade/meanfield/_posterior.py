@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from nade._arrays import Array, Doubles
-from nade._linalg import product
+from nade._arrays import Array, Doubles, Rows
+from nade._core import assignments
 from nade._solvers.training import Data
 from nade._storage import stored
 from nade._threads import Workers, spans
@@ -21,8 +21,6 @@ from nade._threads import Workers, spans
 # Multiply-adds, and cells, in the rows that are worked on together
 CHUNK_COST = 2**26
 CHUNK_CELLS = 2**17
-# exp is slow where it underflows. A share this far below the largest changes no sum.
-LEAST_LOG_SHARE = -500.0
 
 
 class Prior(NamedTuple):
@@ -41,20 +39,22 @@ class Components(NamedTuple):
     @classmethod
     def from_logs(cls, log_weights: Doubles, log_outcomes: Doubles) -> "Components":
         log_zeros, log_ones = log_outcomes
-        return cls(log_weights + log_zeros.sum(axis=0), log_ones - log_zeros)
+        slopes = np.ascontiguousarray((log_ones - log_zeros).T)
+        return cls(log_weights + log_zeros.sum(axis=1), slopes)
 
-    def assign(self, rows: Array) -> tuple[Doubles, Doubles]:
-        """(log sum_k p(v, k), each component's share of that sum)"""
-        shares = self.biases + product(rows.astype(np.float64, copy=False), self.slopes)
-        peak = shares.max(axis=1, keepdims=True)
-        shares -= peak
-        np.exp(np.maximum(shares, LEAST_LOG_SHARE, out=shares), out=shares)
-        total = shares.sum(axis=1, keepdims=True)
-        shares /= total
-        return (peak + np.log(total))[:, 0], shares
+    def score(self, rows: Rows, workers: Workers, shares: Doubles | None = None) -> Doubles:
+        """log sum_k p(v, k) for each row. ``shares`` receives p(k | v)."""
+        scores = np.empty(len(rows))
+
+        def fill(chunk: slice) -> None:
+            wanted = None if shares is None else shares[chunk]
+            assignments.assign(*self, rows[chunk], scores[chunk], wanted)
+
+        workers.run(fill, self.chunks(len(rows)))
+        return scores
 
     def chunks(self, n_rows: int) -> list[slice]:
-        most = min(CHUNK_COST // self.slopes.size, CHUNK_CELLS // max(self.slopes.shape))
+        most = min(CHUNK_COST // self.slopes.size, CHUNK_CELLS // len(self.slopes))
         return spans(n_rows, max(64, most))
 
 
@@ -64,7 +64,7 @@ class Posterior:
     """Concentrations, with the outcomes of each Dirichlet along the first axis"""
 
     weights: Doubles  # (components,)
-    means: Doubles  # (2, columns, components)
+    means: Doubles  # (2, components, columns)
 
     @cached_property
     def predictive(self) -> Components:
@@ -75,8 +75,7 @@ class Posterior:
         return np.asarray(self.weights / self.weights.sum())
 
     def mean_means(self) -> Doubles:
-        """As (components, columns)"""
-        return np.ascontiguousarray((self.means[1] / self.means.sum(axis=0)).T)
+        return np.asarray(self.means[1] / self.means.sum(axis=0))
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         means = self.mean_means()
@@ -93,16 +92,15 @@ class Posterior:
         """
         expected = Components.from_logs(_mean_log(self.weights), _mean_log(self.means))
 
-        def count(chunk: slice) -> tuple[Doubles, Array, float]:
-            rows, counts = data[chunk].astype(np.float64), data.counts[chunk]
-            bounds, shares = expected.assign(rows)
-            shares *= counts[:, None]
-            return shares.sum(axis=0), product(rows.T, shares), float(np.sum(counts * bounds))
+        def count(chunk: slice) -> tuple[Doubles, Doubles, float]:
+            sizes, ones = np.zeros_like(self.weights), np.zeros_like(self.means[1])
+            bound = assignments.count(*expected, data[chunk], data.counts[chunk], sizes, ones)
+            return sizes, ones, bound
 
         sizes, ones, bound = np.zeros_like(self.weights), np.zeros_like(self.means[1]), 0.0
         for part in workers.map(count, expected.chunks(len(data))):
             sizes, ones, bound = sizes + part[0], ones + part[1], bound + part[2]
-        zeros = np.maximum(sizes - ones, 0)
+        zeros = np.maximum(sizes[:, None] - ones, 0)
         return Posterior(prior.weights + sizes, prior.means + np.stack([zeros, ones])), bound
 
     def towards(self, optimum: "Posterior", step: float) -> "Posterior":
