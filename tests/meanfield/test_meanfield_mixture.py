@@ -95,7 +95,9 @@ def test_a_step_moves_towards_the_coordinate_update(step_size, total):
     shares = softmax(expected_log_joint(before, rows), axis=1) * total / 200
     weights = PRIOR.weights + shares.sum(axis=0)
     means = PRIOR.means + np.stack([shares.T @ (1 - rows), shares.T @ rows])
-    np.testing.assert_allclose(after.weights - before.weights, step_size * (weights - before.weights))
+    np.testing.assert_allclose(
+        after.weights - before.weights, step_size * (weights - before.weights)
+    )
     np.testing.assert_allclose(after.means - before.means, step_size * (means - before.means))
 
 
@@ -240,7 +242,10 @@ def test_a_failed_call_leaves_the_model_as_it_was():
     model = with_prior().fit(STATES)
     means = model.means_
     for train in model.fit, model.partial_fit:
-        for X, message in (STATES + STATES[::-1, ::-1], "binar"), (np.where(STATES, 1, np.nan), "NaN"):
+        for X, message in (
+            (STATES + STATES[::-1, ::-1], "binar"),
+            (np.where(STATES, 1, np.nan), "NaN"),
+        ):
             with pytest.raises(ValueError, match=message):
                 train(X)
         with pytest.raises(ValueError, match="negative"):

@@ -215,7 +215,11 @@ def test_bad_arguments(change, message):
 
 def test_bad_calls():
     net = AutoregressiveRBM(*weights())
-    for X, message in (STATES[:, 1:], "5 features"), (2 * STATES, "holds 2"), ([[np.nan] * 6], "NaN"):
+    for X, message in (
+        (STATES[:, 1:], "5 features"),
+        (2 * STATES, "holds 2"),
+        ([[np.nan] * 6], "NaN"),
+    ):
         with pytest.raises(ValueError, match=message):
             net.score_samples(X)
     with pytest.raises(ValueError, match="n_samples"):
