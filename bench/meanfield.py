@@ -21,7 +21,7 @@ from nade.meanfield import AutoregressiveRBM, BernoulliMixture
 
 SETS = ("adult", "dna", "mushrooms", "ocr_letters")
 N_HIDDEN = 20  # 2^20 hidden states can be summed
-RBM_RATES, RBM_BATCH, RBM_STEPS = (0.01, 0.03, 0.1), 32, 25_000
+RBM_RATES, RBM_BATCH, RBM_STEPS = (0.003, 0.01, 0.03), 32, 25_000
 COMPONENTS = (8, 16, 32, 64, 128, 256, 512)
 N_CHAINS, N_SWEEPS = 256, 2000
 
