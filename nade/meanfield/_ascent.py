@@ -36,7 +36,8 @@ class Progress:
     posterior: Posterior
     n_rows: float  # in the data that it is the posterior of
     n_visits: float  # the rows in all steps so far
-    lower_bounds: tuple[float, ...] = ()
+    n_iter: int = 0
+    lower_bounds: tuple[float, ...] = ()  # of fit alone, so that a stream's state does not grow
     converged: bool = False
 
 
@@ -89,24 +90,28 @@ class Ascent:
         progress = replace(self.start(data, rng), n_rows=data.size)
         exact = len(data) <= self.batch_size and is_auto(self.step_size)
         ascent = replace(self, step_size=1.0) if exact else self
-        for _ in range(self.max_iter):
-            progress = ascent.epoch(progress, data, rng, workers)
-            bounds = progress.lower_bounds
-            if len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < self.tol:
-                return replace(progress, converged=True)
-        return progress
+        bounds: list[float] = []
+        converged = False
+        while len(bounds) < self.max_iter and not converged:
+            progress, bound = ascent.epoch(progress, data, rng, workers)
+            converged = bool(bounds) and abs(bound - bounds[-1]) < self.tol
+            bounds.append(bound)
+        return replace(progress, lower_bounds=tuple(bounds), converged=bool(converged))
 
     def extend(
         self, progress: Progress, data: Data, rng: np.random.Generator, workers: Workers
     ) -> Progress:
         """One epoch on the next rows of a stream"""
         n_rows = float(self.total_samples or progress.n_rows + data.size)
-        return self.epoch(replace(progress, n_rows=n_rows), data, rng, workers)
+        return self.epoch(replace(progress, n_rows=n_rows), data, rng, workers)[0]
 
     def epoch(
         self, progress: Progress, data: Data, rng: np.random.Generator, workers: Workers
-    ) -> Progress:
-        """Each batch stands in for all ``progress.n_rows`` rows, so its E_q[eta] is unbiased."""
+    ) -> tuple[Progress, float]:
+        """(where it ends, the mean ELBO per row before its steps).
+
+        Each batch stands in for all ``progress.n_rows`` rows, so its E_q[eta] is unbiased.
+        """
         prior = Prior(float(self.weight_prior), float(self.mean_prior))
         posterior, n_rows, n_visits = progress.posterior, progress.n_rows, progress.n_visits
         n_batches = -(-len(data) // self.batch_size)
@@ -119,4 +124,6 @@ class Ascent:
             n_visits += batch_rows
             step = (batch_rows / n_visits) ** DECAY if is_auto(self.step_size) else self.step_size
             posterior = posterior.towards(optimum, float(step))
-        return Progress(posterior, n_rows, n_visits, (*progress.lower_bounds, bound))
+        return Progress(
+            posterior, n_rows, n_visits, progress.n_iter + 1, progress.lower_bounds
+        ), bound

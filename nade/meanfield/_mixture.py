@@ -213,13 +213,13 @@ class BernoulliMixture(Estimator):
 
     @property
     def lower_bounds_(self) -> Doubles:
-        """The ELBO per row in each epoch: exact before a full-batch step, or the batches' mean."""
+        """The ELBO per row before each epoch of ``fit``. With batches, their mean estimate."""
         return np.array(self._progress().lower_bounds)
 
     @property
     def n_iter_(self) -> int:
         """The number of epochs that were run."""
-        return len(self._progress().lower_bounds)
+        return self._progress().n_iter
 
     @property
     def converged_(self) -> bool:
