@@ -1,6 +1,6 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
-from nade import meanfield
+from nade import meanfield, plot
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -18,6 +18,7 @@ __all__ = [
     "__version__",
     "load",
     "meanfield",
+    "plot",
     "show_config",
     "symmetric_kl",
 ]

@@ -30,7 +30,7 @@ cdef class Layer:
 
     def __cinit__(self, Arena arena not None, Py_ssize_t n_units):
         cdef Py_ssize_t n_bytes = SIDE * n_units * sizeof(double)
-        self.tiles, self.n_units = tiles_for(sizeof(double), None), n_units
+        self.tiles, self.n_units = tiles_for(sizeof(double)), n_units
         # The sigmoid works on whole vectors, so it reads a little past the rows in use.
         self.logits = <double*>memset(arena.take(n_bytes), 0, n_bytes)
         self.targets = <double*>memset(arena.take(n_bytes), 0, n_bytes)
