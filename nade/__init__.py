@@ -1,6 +1,6 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
-from nade import plot
+from nade import meanfield, plot
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -17,6 +17,7 @@ __all__ = [
     "NaturalGradient",
     "__version__",
     "load",
+    "meanfield",
     "plot",
     "show_config",
     "symmetric_kl",
