@@ -1,6 +1,6 @@
 """Test likelihoods of the defaults on the binary benchmark sets, beside the published figures.
 
-    python bench/likelihood.py --data DIR [--sets NAME ...] [--models NADE NADEEnsemble] [--n-jobs N]
+    python bench/likelihood.py --data DIR [--sets NAME ...] [--models NAME ...] [--n-jobs N]
 
 Prints negative log-likelihoods in nats per row, with standard errors over the test rows.
 """

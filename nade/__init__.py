@@ -1,5 +1,8 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
+from importlib import import_module
+from types import ModuleType
+
 from nade import meanfield, plot
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
@@ -22,3 +25,10 @@ __all__ = [
     "show_config",
     "symmetric_kl",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``nade.dask`` is imported on first use, because Dask is optional."""
+    if name == "dask":
+        return import_module("nade.dask")
+    raise AttributeError(f"module 'nade' has no attribute {name!r}")

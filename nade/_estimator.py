@@ -15,10 +15,11 @@ from nade._base import Autoregressive, check_weights, without_weightless
 from nade._columns.inference import infer_columns
 from nade._columns.schema import Columns, EncodedRows
 from nade._columns.tables import Table, as_table
-from nade._fitting import History, Trainer, real_dtype, training_data
+from nade._fitting import History, Trainer, Validator, real_dtype, training_data, validator
 from nade._model import Model
 from nade._network import Network
 from nade._options import check_choice, check_jobs, check_number, generator
+from nade._solvers.data import Source
 from nade._solvers.training import Run
 from nade._storage import stored
 from nade._threads import Workers
@@ -150,26 +151,11 @@ class NADE(Autoregressive):
         -------
         self
         """
-        trainer, rng = self._trainer(), generator(self.random_state)
-        previous = getattr(self, "_fitted", None) if self.warm_start else None
+        trainer = self._trainer()
         table, weights = without_weightless(as_table(X), sample_weight)
-        columns = self._columns_for(table, trainer, previous)
-        data = training_data(columns, table, weights)
-        held_out = None if X_val is None else columns.check(X_val)
-        if held_out is not None:
-            EncodedRows(columns, held_out, self._refusal()).checked()
-        with Workers(self.n_jobs) as workers:
-            start = previous and previous.network
-            network, history = trainer.fit(columns, data, held_out, start, rng, workers)
-        if self.early_stopping and not history.converged:
-            warnings.warn(
-                f"Training reached max_iter={self.max_iter} epochs before the validation score "
-                "had settled. Raise max_iter for a better fit.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        self._publish(columns, network, history)
-        return self
+        columns = self._columns_for(table, trainer, self._warm())
+        held_out = None if X_val is None else validator(columns, X_val, self._refusal())
+        return self._train(trainer, columns, training_data(columns, table, weights), held_out)
 
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on X. The first call fixes the columns, unless ``columns`` does.
@@ -379,6 +365,26 @@ class NADE(Autoregressive):
             check_number("binarize", self.binarize)
         self._refusal()
         return Trainer(**{field.name: getattr(self, field.name) for field in fields(Trainer)})
+
+    def _warm(self) -> Fitted | None:
+        return getattr(self, "_fitted", None) if self.warm_start else None
+
+    def _train(
+        self, trainer: Trainer, columns: Columns, data: Source, held_out: Validator | None
+    ) -> Self:
+        previous, rng = self._warm(), generator(self.random_state)
+        with Workers(self.n_jobs) as workers:
+            start = previous.network if previous else None
+            network, history = trainer.fit(columns, data, held_out, start, rng, workers)
+        if self.early_stopping and not history.converged:
+            warnings.warn(
+                f"Training reached max_iter={self.max_iter} epochs before the validation score "
+                "had settled. Raise max_iter for a better fit.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._publish(columns, network, history)
+        return self
 
     def _columns_for(self, table: Table, trainer: Trainer, previous: Fitted | None) -> Columns:
         if previous is None:

@@ -1,8 +1,9 @@
 """From a NADE's options and the user's table to a trained network."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -16,12 +17,15 @@ from nade._model import Model
 from nade._network import Network
 from nade._options import check_choice, check_count, check_number, is_auto
 from nade._solvers.adam import Adam
+from nade._solvers.data import Data, Source, Validation
 from nade._solvers.interface import SolverSettings
 from nade._solvers.natural import NaturalGradient
-from nade._solvers.search import Search, Validation
-from nade._solvers.training import Data, Run
+from nade._solvers.search import Search
+from nade._solvers.training import Run
 from nade._storage import stored
 from nade._threads import Workers
+
+Validator: TypeAlias = Callable[[Network, Workers], Validation]
 
 SOLVERS: dict[str, SolverSettings] = {
     "auto": NaturalGradient(),
@@ -96,16 +100,14 @@ class Trainer:
         return settings
 
     def first_network(
-        self, columns: Columns, data: Data, n_rows: float, rng: np.random.Generator
+        self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
     ) -> Network:
         """For a model that is to see about ``n_rows``"""
         n_columns = len(columns)
         if self.tied and not columns.all_binary:
             other = next(column for column in columns if column.kind != "binary")
             raise ValueError(f"tied=True needs binary columns, but {other.name!r} is {other.kind}.")
-        preview = data.rows[
-            data.draw(min(data.epoch_length, max(PREVIEW_CELLS // n_columns, 256)), rng)
-        ]
+        preview = data.preview(min(data.epoch_length, max(PREVIEW_CELLS // n_columns, 256)), rng)
         n_active = _defaults.active_inputs(preview, [c.kind == "binary" for c in columns])
         auto_width = _defaults.n_hidden(n_rows, n_columns, n_active)
         layout = Layout(
@@ -141,8 +143,8 @@ class Trainer:
     def fit(
         self,
         columns: Columns,
-        data: Data,
-        held_out: Table | None,
+        data: Source,
+        held_out: Validator | None,
         start: Network | None,
         rng: np.random.Generator,
         workers: Workers,
@@ -151,13 +153,9 @@ class Trainer:
         training, checking = self._split(data, rng) if held_out is None else (data, data)
 
         def validate(network: Network) -> Validation:
-            if held_out is None:
-                scores, counts = network.score(checking, workers), checking.counts
-            else:
-                scores, counts = Model(columns, (network,)).score(held_out, workers), None
-            mean = float(np.average(scores, weights=counts))
-            bar.set_postfix_str(f"validation score {mean:.4f}")
-            return Validation(mean, np.sqrt(np.average((scores - mean) ** 2, weights=counts)))
+            result = (held_out or checking.validate)(network, workers)
+            bar.set_postfix_str(f"validation score {result.score:.4f}")
+            return result
 
         def epoch(run: Run, l1: float, pace: float) -> None:
             run.epoch(training, batch_size, l1, training.size, pace, workers)
@@ -186,7 +184,7 @@ class Trainer:
         return _finite(run.average()), history
 
     def one_epoch(
-        self, run: Run, data: Data, history: History, workers: Workers
+        self, run: Run, data: Source, history: History, workers: Workers
     ) -> tuple[Network, History]:
         l1 = history.l1 if is_auto(self.l1) else float(self.l1)
         n_rows = history.n_rows + data.size
@@ -202,7 +200,7 @@ class Trainer:
         auto = is_auto(self.batch_size)
         return _defaults.batch_size(n_rows) if auto else int(self.batch_size)
 
-    def _split(self, data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
+    def _split(self, data: Source, rng: np.random.Generator) -> tuple[Source, Source]:
         if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:
             training, held_out = data.split(self.validation_fraction, rng)
             if training.size and held_out.size:
@@ -212,6 +210,13 @@ class Trainer:
 
 def training_data(columns: Columns, table: Table, weights: Doubles | None) -> Data:
     return Data.weighted(EncodedRows(columns, table, UNSEEN_IN_TRAINING).checked(), weights)
+
+
+def validator(columns: Columns, X_val: Any, refusal: str | None) -> Validator:
+    """Scores X_val as the fitted model will. A bad value in it fails now, not after an epoch."""
+    table = columns.check(X_val)
+    EncodedRows(columns, table, refusal).checked()
+    return lambda network, workers: Validation.of(Model(columns, (network,)).score(table, workers))
 
 
 def resolve_ordering(

@@ -78,8 +78,8 @@ class Columns:
             raise ValueError(_name_mismatch(self.names, table.names))
         if table.n_columns != len(self.items):
             raise ValueError(
-                f"X has {table.n_columns} features, but NADE is expecting {len(self)} features "
-                "as input: one for each column that it was fitted on."
+                f"X has {table.n_columns} features, but estimator is expecting {len(self)} "
+                "features as input: one for each column that it was fitted on."
             )
         return table
 

@@ -41,12 +41,15 @@ class Batch:
     shrinkage: Shrinkage = FOR_TABLES
 
     def gradient(self, network: Network) -> Reals:
-        gradient = self.combine_gradients(network, self.weights)
+        gradient = self.likelihood_gradient(network)
         parts = network.layout.hidden_weights, network.layout.direct_weights
         for part, strength in zip(parts, self.penalty, strict=True):
             if strength:
                 updates.penalise(gradient[part], network.theta[part], strength)
         return gradient
+
+    def likelihood_gradient(self, network: Network) -> Reals:
+        return self.combine_gradients(network, self.weights)
 
     def combine_gradients(self, network: Network, coefficients: Doubles) -> Reals:
         return network.gradient(self.rows, coefficients, self.workers, network.theta.dtype)

@@ -11,16 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nade._network import Network
+from nade._solvers.data import Validation
 from nade._solvers.training import Run
 
 L1_FACTOR = 2.5
 # The last trial keeps the penalty, and cuts the learning rate to this share.
 FINAL_PACE = 0.3
-
-
-class Validation(NamedTuple):
-    score: float  # the mean of the rows' scores
-    deviation: float  # their standard deviation
 
 
 class Checkpoint(NamedTuple):

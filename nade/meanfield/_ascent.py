@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nade._options import check_count, check_number, is_auto
-from nade._solvers.training import Data
+from nade._solvers.data import Data
 from nade._storage import stored
 from nade._threads import Workers, spans
 from nade.meanfield._posterior import CHUNK_CELLS, Posterior, Prior

@@ -14,7 +14,7 @@ from nade._columns.inference import infer_columns
 from nade._columns.schema import Columns, EncodedRows
 from nade._columns.tables import as_table
 from nade._options import check_count, check_jobs, check_number, generator
-from nade._solvers.training import Data
+from nade._solvers.data import Data
 from nade._storage import stored
 from nade._threads import Workers
 from nade.meanfield._ascent import Ascent, Progress

@@ -14,7 +14,7 @@ from scipy.special import digamma, gammaln
 
 from nade._arrays import Array, Doubles, Rows
 from nade._core import assignments
-from nade._solvers.training import Data
+from nade._solvers.data import Data
 from nade._storage import stored
 from nade._threads import Workers, spans
 

@@ -1,0 +1,147 @@
+"""Training rows that stay on their workers, behind the training loop's own interfaces.
+
+Every round is one ``dask.compute`` over persisted partitions. Those keep their lineage, so the
+scheduler rebuilds whatever a dead worker held, and the result is the same.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import dask
+import numpy as np
+
+from nade._arrays import Array, Doubles, Reals
+from nade._network import Network
+from nade._options import draw_seed
+from nade._solvers.data import Validation
+from nade._solvers.interface import SKETCH_ROWS, Batch, Penalty
+from nade._solvers.moments import Moments
+from nade._threads import Workers
+
+# A step draws on at most this many partitions, which bounds its tasks and its traffic.
+MOST_PARTITIONS = 32
+
+
+def shared(value: Any) -> Any:
+    """Sent to the cluster once, however many tasks use it"""
+    return dask.delayed(value, traverse=False)
+
+
+def pooled(results: Sequence[tuple[int, Validation]]) -> Validation:
+    """The Validation of parts together, from each one's size and its own"""
+    sizes, (means, deviations) = [n for n, _ in results], np.transpose([v for _, v in results])
+    whole = Validation.of(means, np.array(sizes, float))
+    within = np.average(deviations**2, weights=sizes)
+    return Validation(whole.score, float(np.sqrt(whole.deviation**2 + within)))
+
+
+def _window(rows: Array, start: int, length: int) -> Array:
+    return rows.take(np.arange(start, start + length), axis=0, mode="wrap")
+
+
+def _on_window(
+    method: Callable[..., Any], rows: Array, start: int, length: int, total: int, *arguments: Any
+) -> Any:
+    mass = np.full(length, 1 / total)
+    return method(Batch(_window(rows, start, length), mass, mass, total), *arguments)
+
+
+def _validate(rows: Array, network: Network) -> tuple[int, Validation]:
+    return len(rows), Validation.of(network.score(rows))
+
+
+def _moments(batch: Batch, network: Network, seed: int) -> Moments:
+    return batch.moments(network, np.random.default_rng(seed))
+
+
+def _add_moments(one: Moments, other: Moments) -> Moments:
+    return Moments(*map(operator.add, one, other))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteBatch(Batch):
+    """Each sum over rows is the sum of that of a window in each of several partitions."""
+
+    windows: Sequence[tuple[Any, int, int]]  # partition, first row, length
+
+    def likelihood_gradient(self, network: Network) -> Reals:
+        gradient: Reals = self._sum(Batch.likelihood_gradient, operator.add, shared(network))
+        return np.array(gradient)  # what comes off the wire may be read-only
+
+    def fisher_product(self, network: Network, vector: Reals) -> Doubles:
+        product: Doubles = self._sum(
+            Batch.fisher_product, operator.add, shared(network), shared(vector)
+        )
+        return product
+
+    def moments(self, network: Network, rng: np.random.Generator) -> Moments:
+        seed = draw_seed(rng)
+        return Moments(*map(np.array, self._sum(_moments, _add_moments, shared(network), seed)))
+
+    def sketch(self) -> Self:
+        share = min(1, SKETCH_ROWS / sum(length for _, _, length in self.windows))
+        windows = [(rows, start, max(1, round(share * n))) for rows, start, n in self.windows]
+        return replace(self, windows=windows)
+
+    def _sum(self, method: Callable[..., Any], add: Callable[..., Any], *arguments: Any) -> Any:
+        """By a tree on the workers, so that one result comes back"""
+        total = sum(length for _, _, length in self.windows)
+        terms = [dask.delayed(_on_window)(method, *w, total, *arguments) for w in self.windows]
+        while len(terms) > 1:
+            terms = [*terms[2:], dask.delayed(add)(*terms[:2])]
+        return terms[0].compute()
+
+
+@dataclass(frozen=True)
+class RemoteData:
+    """A Source. Each partition is shuffled, so any window of it is a fair sample of it."""
+
+    partitions: Sequence[Any]  # Delayed arrays of encoded rows
+    lengths: Sequence[int]
+
+    @classmethod
+    def persisted(cls, partitions: Sequence[Any]) -> Self:
+        kept = dask.persist(*partitions)
+        lengths = dask.compute(*map(dask.delayed(len), kept))
+        return cls([p for p, n in zip(kept, lengths, strict=True) if n], [n for n in lengths if n])
+
+    @property
+    def size(self) -> float:
+        return sum(self.lengths)
+
+    @property
+    def epoch_length(self) -> int:
+        return sum(self.lengths)
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
+        cuts = [(p, round(share * n)) for p, n in zip(self.partitions, self.lengths, strict=True)]
+        return self.persisted([p[n:] for p, n in cuts]), self.persisted([p[:n] for p, n in cuts])
+
+    def preview(self, n_rows: int, rng: np.random.Generator) -> Array:
+        windows = [dask.delayed(_window)(*window) for window in self._windows(n_rows, rng)]
+        return np.concatenate(dask.compute(*windows))
+
+    def validate(self, network: Network, workers: Workers) -> Validation:
+        weights = shared(network)
+        return pooled(dask.compute(*(dask.delayed(_validate)(p, weights) for p in self.partitions)))
+
+    def objectives(
+        self, size: int, n_data: float, penalty: Penalty, rng: np.random.Generator, workers: Workers
+    ) -> Iterator[Batch]:
+        none = np.empty(0)
+        for _ in range(-(-self.epoch_length // size)):
+            windows = self._windows(min(size, self.epoch_length), rng)
+            yield RemoteBatch(none, none, none, n_data, penalty, workers, windows=windows)
+
+    def _windows(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
+        """Equal slots, dealt to the partitions in proportion to their lengths"""
+        order, n_slots = rng.permutation(len(self.lengths)), min(MOST_PARTITIONS, n_rows)
+        ends = np.cumsum(np.take(self.lengths, order))
+        points = (np.arange(n_slots) + rng.random()) * (ends[-1] / n_slots)
+        chosen, slots = np.unique(order[np.searchsorted(ends[:-1], points)], return_counts=True)
+        return [
+            (self.partitions[i], int(rng.integers(self.lengths[i])), n * (n_rows // n_slots))
+            for i, n in zip(chosen.tolist(), slots.tolist(), strict=True)
+        ]

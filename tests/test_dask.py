@@ -1,0 +1,107 @@
+"""On a real cluster of two processes."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import nade
+from nade import NADE
+from nade._solvers.training import Run
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+SHORT = {"n_hidden": 16, "early_stopping": False, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.mark.usefixtures("client")
+def test_scores_are_lazy_and_exact(teacher, bits, people_model, people):
+    scores = nade.dask.score_samples(teacher, da.from_array(bits, ((700, 0, 1300), 4)))
+    np.testing.assert_array_equal(scores.compute(), teacher.score_samples(bits))
+    scores = nade.dask.score_samples(people_model, dd.from_pandas(people[::2], 3)).compute()
+    np.testing.assert_array_equal(scores, people_model.score_samples(people[::2]))
+    assert scores.index.equals(people[::2].index)
+    failing = nade.dask.score_samples(teacher, da.full((4, 10), 7))
+    with pytest.raises(ValueError, match="Column 0"):
+        failing.compute()
+
+
+@pytest.mark.usefixtures("client")
+def test_samples_are_repeatable_and_differ_between_partitions(teacher, bits, people_model, people):
+    lazy = nade.dask.sample(teacher, 2500, partition_size=1000)
+    rows = lazy.compute()
+    np.testing.assert_array_equal(lazy.compute(), rows)
+    assert lazy.shape == rows.shape == (2500, 10)
+    assert (rows[:1000] != rows[1000:2000]).any()
+    np.testing.assert_allclose(rows.mean(axis=0), bits.mean(axis=0), atol=0.07)
+    frame = nade.dask.sample(people_model, 50, 0, given={"age": 40}, partition_size=20).compute()
+    assert frame.index.tolist() == list(range(50))
+    assert frame.columns.equals(people.columns)
+    assert (frame["age"] == 40).all()
+
+
+@pytest.mark.usefixtures("client")
+def test_a_fit_on_sorted_partitions_matches_one_machine(teacher, bits):
+    X = teacher.sample(8000, 1)
+    X = X[np.lexsort(X.T)]
+    local = NADE(16, random_state=0).fit(X)
+    options = {"n_hidden": 16, "l1": 0.5, "tol": 0.01, "random_state": 0}
+    spread = nade.dask.fit(NADE(**options), da.from_array(X, ((5000, 3000), -1)))
+    assert spread.converged_
+    assert spread.score(bits) == pytest.approx(local.score(bits), rel=0.01)
+
+
+@pytest.mark.usefixtures("client")
+def test_a_frame_with_values_that_only_one_partition_has(people, monkeypatch):
+    monkeypatch.setattr(nade.dask._training, "SURVEY_CELLS", 1000)
+    X = people.copy()
+    X.loc[1400, "job"], X.loc[7, "income"], X.loc[900, "gain"] = "rare", np.nan, -3
+    lazy = dd.from_pandas(X, 3)
+    model = nade.dask.fit(NADE(**SHORT, max_iter=2, handle_unknown="error"), lazy, X_val=lazy)
+    assert model.validation_scores_[-1] == pytest.approx(model.score(X))
+    assert isinstance(model.sample(), pd.DataFrame)
+
+
+def test_a_worker_killed_mid_fit_changes_nothing(client, bits, monkeypatch):
+    X, step = da.from_array(bits, (500, -1)), Run.step
+    expected = nade.dask.fit(NADE(**SHORT, max_iter=3), X).parameters_
+    before = set(client.run(os.getpid).values())
+
+    def kill_and_step(run, *arguments):
+        if run.n_steps == 3:
+            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            os.kill(client.run(os.getpid)[holder], getattr(signal, "SIGKILL", signal.SIGTERM))
+        step(run, *arguments)
+
+    monkeypatch.setattr(Run, "step", kill_and_step)
+    np.testing.assert_array_equal(nade.dask.fit(NADE(**SHORT, max_iter=3), X).parameters_, expected)
+    client.wait_for_workers(2, timeout=60)
+    assert set(client.run(os.getpid).values()) != before
+
+
+@pytest.mark.usefixtures("client")
+def test_an_ensemble_on_joblibs_dask_backend(bits):
+    ensemble = nade.NADEEnsemble(NADE(**SHORT, max_iter=2), 2, n_jobs=2)
+    with joblib.parallel_config(backend="dask"):
+        spread = ensemble.fit(bits).score(bits)
+    assert spread == ensemble.set_params(n_jobs=1).fit(bits).score(bits)
+
+
+def test_bad_arguments_are_refused(teacher, bits):
+    with pytest.raises(ValueError, match="Dask array"):
+        nade.dask.score_samples(teacher, bits)
+    with pytest.raises(ValueError, match="backend='dask'"):
+        nade.dask.fit(nade.NADEEnsemble(), da.from_array(bits))
