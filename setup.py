@@ -8,6 +8,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src")
 CHECKED = os.environ.get("NADE_CHECKED") == "1"
@@ -30,6 +31,15 @@ shutil.copytree(
     ignore=shutil.ignore_patterns("simd", "*.pyx"),
     dirs_exist_ok=True,
 )
+
+
+class BuildWithoutRunpath(build_ext):
+    """Some Pythons link with their own library folder as a RUNPATH. No module here needs one."""
+
+    def build_extensions(self) -> None:
+        if linker := getattr(self.compiler, "linker_so", None):
+            self.compiler.linker_so = [word for word in linker if not word.startswith("-Wl,-rpath")]
+        super().build_extensions()
 
 
 def extension(pyx: Path) -> Extension:
@@ -60,6 +70,7 @@ setup(
             "freethreading_compatible": True,
         },
     ),
+    cmdclass={"build_ext": BuildWithoutRunpath},
     options={
         "build_ext": {"parallel": os.cpu_count()},
         "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},

@@ -180,4 +180,23 @@ def numba_(W: np.ndarray, U: np.ndarray, b: np.ndarray, c: np.ndarray) -> Varian
     }
 
 
+def made(D: int, H: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Scoring by another model: a one-layer ReLU MADE (Germain et al., 2015) of the same width, in
+    PyTorch, with its masks applied beforehand."""
+    import torch
+    from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+    mask = torch.arange(D)[:, None] <= torch.randint(D - 1, (H,))
+    W, U = mask * torch.randn(D, H) / D**0.5, (~mask * torch.randn(D, H) / H**0.5).T.contiguous()
+    b, c = torch.zeros(D), torch.zeros(H)
+
+    @torch.inference_mode()
+    def score(X: np.ndarray) -> Any:
+        v = torch.from_numpy(X)
+        z = torch.addmm(b, torch.addmm(c, v, W).relu_(), U)
+        return -cross_entropy(z, v, reduction="none").sum(1)
+
+    return in_batches(score, 1024)
+
+
 PEERS = {"PyTorch": pytorch, "JAX": jax_, "Numba": numba_}

@@ -8,38 +8,18 @@ Candidates take turns, and each keeps its best time, so that a noisy moment favo
 
 import argparse
 import os
-import time
 import tracemalloc
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
-from peers import PEERS
+from peers import PEERS, made
 from threadpoolctl import threadpool_limits
+from timing import best_times, problem
 
 import nade
 
 SHAPES = [(784, 500, 0.13), (256, 128, 0.5), (128, 500, 0.12)]
-rng = np.random.default_rng(0)
-
-
-def best_times(calls: dict[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
-    best = dict.fromkeys(calls, np.inf)
-    for _ in range(rounds):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
-
-
-def problem(D: int, H: int, share: float, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
-    """Weights whose samples have about this share of ones too, and rows"""
-    W, U, c = rng.normal(0, 0.1, (H, D)), rng.normal(0, 0.2 / H**0.5, (D, H)), rng.normal(size=H)
-    weights = [a.astype(np.float32) for a in (W, U, np.full(D, np.log(share / (1 - share))), c)]
-    return weights, (rng.random((n_rows, D)) < share).astype(np.uint8)
 
 
 def against_peers(D: int, H: int, share: float) -> None:
@@ -63,6 +43,7 @@ def against_peers(D: int, H: int, share: float) -> None:
         "sample": partial(model.sample, len(X)),
         "default score": partial(fitted.score_samples, X),
         "default gradient": partial(fitted.gradient, X),
+        "MADE": partial(made(D, H), floats),
         "sgemm": partial(np.matmul, floats, weights[0].T, out=product),
     }
     rate = {name: sizes.get(name, len(X)) / t for name, t in best_times(calls, 12).items()}
@@ -75,6 +56,7 @@ def against_peers(D: int, H: int, share: float) -> None:
     print(
         f"score / sgemm: {rate['score'] / rate['sgemm']:.2f} "
         f"({rate['default score'] / rate['sgemm']:.2f} with defaults); "
+        f"score / a one-layer MADE's: {rate['score'] / rate['MADE']:.2f}; "
         f"time to sample / time to score: {rate['score'] / rate['sample']:.2f}"
     )
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.mixture import GaussianMixture
@@ -103,6 +103,27 @@ def synthesis(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> None
         print(f"Nearest, {name}: mean {distance.mean():.3f}, copies {np.mean(distance < 1e-4):.1%}")
 
 
+def through_forests(train: pd.DataFrame) -> Any:
+    labelled = {name: train[name].cat.categories for name in train.select_dtypes("category")}
+
+    def codes(frame: pd.DataFrame) -> np.ndarray:
+        coded = frame.copy()
+        for name in labelled:
+            coded[name] = frame[name].cat.codes.where(frame[name].notna())
+        return np.array(coded, float)
+
+    forest = ExtraTreesRegressor(15, min_samples_leaf=5, max_features=0.5, random_state=0)
+    imputer = IterativeImputer(forest, max_iter=3, random_state=0).fit(codes(train))
+
+    def fill(gappy: pd.DataFrame) -> pd.DataFrame:
+        filled = pd.DataFrame(imputer.transform(codes(gappy)), gappy.index, gappy.columns)
+        for name, labels in labelled.items():
+            filled[name] = labels[filled[name].round().astype(int)]
+        return embed(filled, train)
+
+    return fill
+
+
 def imputation(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> None:
     """A tenth of the cells of 1,000 rows are hidden. KNNImputer is tuned on training rows."""
     rng = np.random.default_rng(0)
@@ -131,10 +152,9 @@ def imputation(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> Non
             errors(through(KNNImputer(n_neighbors=k), train[500:]), train[:500], hidden[:500])
         ),
     )
-    # Trained with such gaps, or it would learn to read a label off its own other indicators.
-    gappy = train[:8000].mask(rng.random(train[:8000].shape) < 0.1)
     fills = {
-        "IterativeImputer": through(IterativeImputer(max_iter=1, random_state=0), gappy),
+        "IterativeImputer, linear on one-hot labels": through(IterativeImputer(max_iter=2), train),
+        "IterativeImputer, forests on label codes": through_forests(train),
         f"KNNImputer({k})": through(KNNImputer(n_neighbors=k), train),
         "NADE": lambda rows: embed(model.impute(rows, random_state=0), train),
     }

@@ -280,7 +280,7 @@ class NADE(Autoregressive):
         network, rows, weights = self._weighted_rows(X, sample_weight, signed=True)
         return _metric.gradient(network, rows, weights, self.n_jobs)
 
-    def fisher(self, X: Any, sample_weight: Any = None) -> LinearOperator[np.float64]:
+    def fisher(self, X: Any, sample_weight: Any = None) -> "LinearOperator[np.float64]":
         """The Fisher matrix averaged over the rows of X, as exact products with vectors.
 
         Parameters

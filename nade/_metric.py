@@ -31,7 +31,7 @@ def gradient(network: Network, rows: Rows, weights: Doubles, n_jobs: int | None)
 
 def fisher(
     network: Network, rows: Rows, mass: Doubles, n_jobs: int | None
-) -> LinearOperator[np.float64]:
+) -> "LinearOperator[np.float64]":
     def multiply(vector: Array) -> Doubles:
         with Workers(n_jobs) as workers:
             return network.fisher_product(np.asarray(vector).reshape(-1), rows, mass, workers)

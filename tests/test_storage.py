@@ -1,6 +1,8 @@
 import errno
 import hashlib
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -105,3 +107,14 @@ def test_a_full_disk_leaves_the_old_file_whole(saved, teacher, monkeypatch):
         teacher.save(saved)
     assert saved.read_bytes() == before
     assert os.listdir(saved.parent) == ["model"]
+
+
+def test_a_kill_during_save_leaves_the_old_file_whole(saved):
+    before = saved.read_bytes()
+    code = (
+        "import os, sys, nade\n"
+        "os.fsync = lambda descriptor: os._exit(9)\n"
+        "nade.NADE().fit([[0, 1]]).save(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
+    assert saved.read_bytes() == before

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,7 +28,7 @@ def assert_identical(left, right):
 
 
 def python(code, **environment):
-    return [sys.executable, *["-P"] * sys.flags.safe_path, "-c", code], os.environ | environment
+    return [sys.executable, "-c", code], os.environ | environment
 
 
 def test_answers_do_not_depend_on_n_jobs_or_the_calling_thread():
@@ -59,6 +60,12 @@ def test_a_score_does_not_depend_on_the_batch(people_model, people):
     ]:
         scores = model.score_samples(rows)[order]
         assert_identical([model.score_samples(some), model.score(some[:1])], [scores, scores[0]])
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_importing_leaves_the_gil_off():
+    command, environment = python("import nade, sys; sys.exit(sys._is_gil_enabled())")
+    assert subprocess.run(command, env=environment).returncode == 0
 
 
 def test_readers_see_one_whole_set_of_weights_during_partial_fit(bits):
