@@ -4,9 +4,10 @@ Bernoulli sites work on a whole block in vectors, and the others row by row in f
 """
 
 cimport cython
+cimport nade._core.bernoulli as bernoulli
+cimport nade._core.mixture as mixture
 from libc.string cimport memset
 
-from nade._core cimport bernoulli, mixture
 from nade._core.dispatch cimport BLOCK
 from nade._core.reals cimport read, write
 from nade._core.sites cimport BERNOULLI, MIXTURE, SOFTMAX
