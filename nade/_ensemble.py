@@ -68,8 +68,8 @@ class NADEEnsemble(Autoregressive):
         template = self._template()
         template._trainer()
         rng = generator(template.random_state if self.random_state is None else self.random_state)
-        table, _ = without_weightless(as_table(X), sample_weight)
-        columns = infer_columns(table, template.columns, template.binarize)
+        table, weights = without_weightless(as_table(X), sample_weight)
+        columns = infer_columns(table, template.columns, template.binarize, weights)
         orders = [resolve_ordering(template.ordering, columns, rng)]
         while len(orders) < self.n_orderings:
             orders.append(orders[-1][::-1] if len(orders) % 2 else rng.permutation(len(columns)))

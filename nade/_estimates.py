@@ -68,10 +68,10 @@ def symmetric_kl(
         log_p, log_q = (model.score_encoded(Encoded(rows, None)) for model in models)
         return log_p, log_q
 
-    sizes = [math.inf if column.scale else column.n_outcomes for column in columns]
-    if sum(map(math.log2, sizes)) <= math.log2(MOST_STATES):
+    if columns.n_states <= MOST_STATES:
+        sizes = [column.n_outcomes for column in columns]
         total, dtype = 0.0, models[0].networks[0].layout.cell_dtype
-        for span in spans(int(math.prod(sizes)), STATES_AT_ONCE):
+        for span in spans(math.prod(sizes), STATES_AT_ONCE):
             index = np.arange(span.start, span.stop)[:, None]
             places = np.cumprod([1, *sizes[:-1]])
             log_p, log_q = scores((index // places % sizes).astype(dtype))

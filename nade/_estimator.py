@@ -153,7 +153,7 @@ class NADE(Autoregressive):
         """
         trainer = self._trainer()
         table, weights = without_weightless(as_table(X), sample_weight)
-        columns = self._columns_for(table, trainer, self._warm())
+        columns = self._columns_for(table, trainer, self._warm(), weights)
         held_out = None if X_val is None else validator(columns, X_val, self._refusal())
         return self._train(trainer, columns, training_data(columns, table, weights), held_out)
 
@@ -171,7 +171,7 @@ class NADE(Autoregressive):
         """
         trainer, previous = self._trainer(), getattr(self, "_fitted", None)
         table, weights = without_weightless(as_table(X), sample_weight)
-        columns = self._columns_for(table, trainer, previous)
+        columns = self._columns_for(table, trainer, previous, weights)
         data = training_data(columns, table, weights)
         history = previous.history if previous else History()
         run: Run | None = getattr(self, "_run", None)
@@ -323,8 +323,12 @@ class NADE(Autoregressive):
 
     @property
     def ordering_(self) -> Array:
-        """The columns' positions, in the order of the conditionals."""
-        return np.array(self._state().network.layout.order)
+        """The columns' names, or an array's positions, in the order of the conditionals."""
+        fitted = self._state()
+        columns, order = fitted.model.columns, fitted.network.layout.order
+        if not columns.form.is_frame:
+            return np.array(order)
+        return np.fromiter((columns.names[j] for j in order), object)
 
     @property
     def validation_scores_(self) -> Doubles:
@@ -386,9 +390,15 @@ class NADE(Autoregressive):
         self._publish(columns, network, history)
         return self
 
-    def _columns_for(self, table: Table, trainer: Trainer, previous: Fitted | None) -> Columns:
+    def _columns_for(
+        self,
+        table: Table,
+        trainer: Trainer,
+        previous: Fitted | None,
+        weights: Doubles | None = None,
+    ) -> Columns:
         if previous is None:
-            return infer_columns(table, self.columns, self.binarize)
+            return infer_columns(table, self.columns, self.binarize, weights)
         columns = previous.model.columns
         trainer.check_continues(previous.network, columns)
         columns.check(table)

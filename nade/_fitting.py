@@ -33,7 +33,7 @@ SOLVERS: dict[str, SolverSettings] = {
     "adam": Adam(),
 }
 # With fewer rows none is held out, and training stops when its own score stalls.
-FEWEST_ROWS_TO_SPLIT = 30
+FEWEST_ROWS_TO_SPLIT = 4
 # The starting weights look at no more cells than this.
 PREVIEW_CELLS = 2**23
 UNSEEN_IN_TRAINING = (
@@ -202,21 +202,25 @@ class Trainer:
 
     def _split(self, data: Source, rng: np.random.Generator) -> tuple[Source, Source]:
         if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:
-            training, held_out = data.split(self.validation_fraction, rng)
+            share = max(self.validation_fraction, min(0.25, 5 / data.size))
+            training, held_out = data.split(share, rng)
             if training.size and held_out.size:
                 return training, held_out
         return data, data
 
 
 def training_data(columns: Columns, table: Table, weights: Doubles | None) -> Data:
-    return Data.weighted(EncodedRows(columns, table, UNSEEN_IN_TRAINING).checked(), weights)
+    data = Data.weighted(EncodedRows(columns, table, UNSEEN_IN_TRAINING).checked(), weights)
+    return replace(data, n_states=columns.n_states)
 
 
 def validator(columns: Columns, X_val: Any, refusal: str | None) -> Validator:
     """Scores X_val as the fitted model will. A bad value in it fails now, not after an epoch."""
     table = columns.check(X_val)
     EncodedRows(columns, table, refusal).checked()
-    return lambda network, workers: Validation.of(Model(columns, (network,)).score(table, workers))
+    return lambda network, workers: Validation.of(
+        network, Model(columns, (network,)).score(table, workers)
+    )
 
 
 def resolve_ordering(

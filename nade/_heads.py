@@ -25,9 +25,10 @@ class Softmax:
 class Mixture:
     """A cell is a number in the user's units, or NaN for a gap.
 
-    Gaussians model t(y) = (asinh((y - origin) / spread) - mean) / deviation. A cell is y rounded,
-    if ``integer``, or else y plus uniform noise one ``resolution`` wide. Integers beyond
-    [low, high] fall on the bound; a real below a ``low`` of 0 is reflected.
+    Gaussians model t(y) = (f((y - origin) / spread) - mean) / deviation, where f is asinh up to
+    +-knot and goes straight on from there. A cell is y rounded, if ``integer``, or else y plus
+    uniform noise one ``resolution`` wide. Integers beyond [low, high] fall on the bound; a real
+    below a ``low`` of 0 is reflected.
 
     Outputs: the logits of the components, of the atoms and of a gap; the means; the log
     deviations. Inputs: t(cell), then one for each atom and for a gap.
@@ -40,13 +41,17 @@ class Mixture:
     high: float
     origin: float
     spread: float
+    knot: float
     mean: float
     deviation: float
     atoms: tuple[float, ...]  # ascending: the values that have a probability of their own
     missing: bool
 
     def warp(self, values: Doubles) -> Doubles:
-        return (np.arcsinh((values - self.origin) / self.spread) - self.mean) / self.deviation
+        ratio = (values - self.origin) / self.spread
+        within = np.clip(ratio, -self.knot, self.knot)
+        bent: Doubles = np.arcsinh(within) + (ratio - within) / np.hypot(1, within)
+        return (bent - self.mean) / self.deviation
 
     def marginal_outputs(self, cells: Doubles) -> Doubles:
         """Components that each cover an equal share of the cells"""

@@ -18,8 +18,9 @@ from nade._threads import SERIAL, Workers, spans
 
 # A chunk takes a few milliseconds: long beside a call's overhead, short beside Ctrl-C's patience.
 CHUNK_COST = 2**27
-# Clearing and adding up a chunk's gradient costs as much as about ten of its rows.
-FEWEST_GRADIENT_ROWS = 128
+# Clearing and adding up a chunk's gradient costs as much as about ten of its rows. Within a chunk
+# it is summed in the weights' precision.
+FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
 
 
 @stored("Network")
@@ -110,7 +111,10 @@ class Network:
         self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
     ) -> Array:
         """The chunks and their order do not depend on the workers, so neither does the sum."""
-        most = max(FEWEST_GRADIENT_ROWS, min(1024, CHUNK_COST // 8 // self.layout.row_cost))
+        affordable = CHUNK_COST // self.layout.row_cost
+        # Small enough to share one batch among threads, and larger where there are rows to spare
+        size = max(affordable // 8, min(n_rows // 8, 2 * affordable))
+        most = max(FEWEST_GRADIENT_ROWS, min(MOST_GRADIENT_ROWS, size))
         total = None
         for part in workers.map(work, _even_spans(n_rows, most)):
             total = np.zeros(part.size, dtype) if total is None else total

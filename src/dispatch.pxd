@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "tiles.h" nogil:
@@ -23,7 +23,7 @@ cdef extern from "tiles.h" nogil:
         ) noexcept nogil
         void (*unadd)(void*, int, uint32_t, const void*, const double*, void*, int) noexcept nogil
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
-        void (*bernoulli_log)(const void*, uint32_t, double*) noexcept nogil
+        void (*bernoulli_log)(const void*, const uint16_t*, const int*, int, double*) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil
 
 

@@ -34,22 +34,18 @@ cdef void walk_in_range(Trunk trunk) noexcept nogil:
 
 
 cdef void write_scores(Heads heads, uint32_t rows, double* out, bint by_column) noexcept nogil:
-    cdef double[BLOCK] term, total
-    cdef Py_ssize_t r, s, n_sites = heads.trunk.sites.n_sites
+    cdef double[BLOCK] log_p
+    cdef Py_ssize_t r, s, width = heads.trunk.sites.n_sites if by_column else 1
     cdef const Site* site
-    for r in range(BLOCK):
-        total[r] = 0
-    for s in range(n_sites):
+    for s in range(width):
         site = &heads.trunk.sites.at[s]
-        heads.score(site, term)
+        if by_column:
+            heads.score(site, log_p)
+        else:
+            heads.score_rows(log_p)
         for r in range(BLOCK):
-            total[r] += term[r]
-        for r in range(BLOCK if by_column else 0):
             if rows >> r & 1:
-                out[r * n_sites + site.column] = term[r]
-    for r in range(0 if by_column else BLOCK):
-        if rows >> r & 1:
-            out[r] = total[r]
+                out[r * width + (site.column if by_column else 0)] = log_p[r]
 
 
 def score(Weights weights not None, rows, double[:, ::1] out not None):

@@ -30,6 +30,7 @@ cdef class Heads:
     cdef void store(self, uint32_t rows) noexcept nogil
     cdef void set_inputs(self, const Site* site) noexcept nogil
     cdef void score(self, const Site* site, double* log_p) noexcept nogil
+    cdef void score_rows(self, double* total) noexcept nogil
     cdef void differentiate(self, const Site* site, const double* weight) noexcept nogil
     cdef void apply_fisher(
         self, const Site* site, const double* weight, uint64_t* streams

@@ -44,6 +44,7 @@ cdef class Heads:
         cdef Py_ssize_t r, c, n_sites = self.trunk.sites.n_sites
         cdef const unsigned char* row
         cdef uint16_t* ones = self.ones
+        cdef const Site* sites = self.trunk.sites.at
         cdef uint16_t bit
         if not self.begin_next():
             return False
@@ -59,7 +60,10 @@ cdef class Heads:
                 for c in range(n_sites):
                     ones[c] |= row[c] * bit
         for c in range(n_sites):
-            self.set_inputs(&self.trunk.sites.at[c])
+            if sites[c].head == BERNOULLI:
+                bernoulli.set_input(self.trunk, &sites[c], ones[sites[c].column])
+            else:
+                self.set_inputs(&sites[c])
         return True
 
     cdef void store(self, uint32_t rows) noexcept nogil:
@@ -104,13 +108,31 @@ cdef class Heads:
     cdef void score(self, const Site* site, double* log_p) noexcept nogil:
         """log_p[row] = the log-probability of the site's cell"""
         cdef int r
+        for r in range(BLOCK):
+            log_p[r] = 0
         if site.head == BERNOULLI:
             self.trunk.tiles.bernoulli_log(
-                bernoulli.logits(self.trunk, site), self.ones[site.column], log_p
+                bernoulli.logits(self.trunk, site), self.ones, &site.column, 1, log_p
             )
         else:
+            for r in range(self.trunk.n_rows):
+                log_p[r] = score_row(self, site, r, NULL)
+
+    cdef void score_rows(self, double* total) noexcept nogil:
+        """total[row] = the sum of `score` over the sites"""
+        cdef double[BLOCK] log_p
+        cdef int r, s, n_sites = self.trunk.sites.n_sites
+        for r in range(BLOCK):
+            total[r] = 0
+        if self.trunk.sites.all_bernoulli:
+            self.trunk.tiles.bernoulli_log(
+                self.trunk.outputs, self.ones, self.trunk.sites.columns, n_sites, total
+            )
+            return
+        for s in range(n_sites):
+            self.score(&self.trunk.sites.at[s], log_p)
             for r in range(BLOCK):
-                log_p[r] = score_row(self, site, r, NULL) if r < self.trunk.n_rows else 0
+                total[r] += log_p[r]
 
     cdef void differentiate(self, const Site* site, const double* weight) noexcept nogil:
         """deltas = weight[row] * d log p / d outputs"""

@@ -4,7 +4,7 @@ z is the row's outputs: the logits, then the components' means, then their log d
 """
 
 from libc.math cimport (
-    NAN, asinh, cosh, erfc, exp, fabs, floor, hypot, isnan, log, log1p, sinh,
+    NAN, asinh, erfc, exp, fabs, floor, hypot, isnan, log, log1p, sinh,
 )
 
 from nade._core.sites cimport Scale
@@ -32,9 +32,22 @@ cdef inline double clamp(double x, double low, double high) noexcept nogil:
 
 
 cdef inline double warp(const Scale* scale, double y) noexcept nogil:
-    return clamp(
-        (asinh((y - scale.origin) / scale.spread) - scale.mean) / scale.deviation, -FAR, FAR
-    )
+    cdef double ratio = (y - scale.origin) / scale.spread
+    cdef double within = clamp(ratio, -scale.knot, scale.knot), bent = asinh(within)
+    if ratio != within:
+        bent += (ratio - within) / hypot(1, within)
+    return clamp((bent - scale.mean) / scale.deviation, -FAR, FAR)
+
+
+cdef inline double unwarp(const Scale* scale, double t) noexcept nogil:
+    cdef double bent = scale.mean + scale.deviation * t, limit = asinh(scale.knot)
+    cdef double within = clamp(bent, -limit, limit)
+    return scale.origin + scale.spread * (sinh(within) + (bent - within) * hypot(1, scale.knot))
+
+
+cdef inline double reach_at(const Scale* scale, double y) noexcept nogil:
+    """1 / (deviation times the slope of the warp)"""
+    return hypot(min(fabs(y - scale.origin), scale.knot * scale.spread), scale.spread)
 
 
 cdef double first_input(const Site* site, double cell) noexcept nogil:
@@ -53,10 +66,11 @@ cdef int special_of(const Site* site, double cell) noexcept nogil:
 cdef Interval interval_of(const Scale* scale, double cell) noexcept nogil:
     """The values of y that are observed as this cell"""
     cdef Interval span
-    cdef double reach = hypot(cell - scale.origin, scale.spread)  # 1 / the slope of the asinh
+    cdef double reach = reach_at(scale, cell)
     cdef bint bottom = scale.integer and cell <= scale.low
     cdef bint top = scale.integer and cell >= scale.high
-    if scale.resolution < 1e-5 * reach and not (bottom or top):
+    cdef bint narrow = scale.resolution < 1e-5 * max(reach, fabs(cell - scale.origin))
+    if narrow and not (bottom or top):
         span.middle = warp(scale, cell)
         span.width = scale.resolution / reach / scale.deviation
         span.low, span.high = span.middle - span.width / 2, span.middle + span.width / 2
@@ -196,7 +210,7 @@ cdef double draw_cell(
         return scale.atoms[chosen - n] if chosen - n < scale.n_atoms else NAN
     cdef double deviation = exp(clamp(z[site.n_logits + n + chosen], NARROWEST, WIDEST))
     cdef double t = z[site.n_logits + chosen] + deviation * normal(stream)
-    cdef double y = scale.origin + scale.spread * sinh(scale.mean + scale.deviation * t)
+    cdef double y = unwarp(scale, t)
     if scale.integer:
         y = floor(y + 0.5)
     else:
@@ -215,8 +229,8 @@ cdef void complete_data_fisher(const Site* site, const double* z, double* out) n
     for k in range(n):
         variance = exp(2 * clamp(z[site.n_logits + n + k], NARROWEST, WIDEST))
         # Nothing can be learnt about a mean beyond the width of the bin around it.
-        width = scale.resolution / scale.deviation / scale.spread / cosh(
-            clamp(scale.mean + scale.deviation * z[site.n_logits + k], -300, 300)
+        width = scale.resolution / scale.deviation / reach_at(
+            scale, unwarp(scale, z[site.n_logits + k])
         )
         out[site.n_logits + k] = out[k] / (variance + width * width / 12)
         out[site.n_logits + n + k] = 2 * out[k]

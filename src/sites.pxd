@@ -13,7 +13,7 @@ cdef enum Head:
 cdef struct Scale:
     int n_components, n_atoms
     bint integer
-    double resolution, low, high, origin, spread, mean, deviation
+    double resolution, low, high, origin, spread, knot, mean, deviation
     const double* atoms
 
 
@@ -33,6 +33,7 @@ cdef struct Site:
 cdef class Sites:
     cdef Arena arena
     cdef Site* at
+    cdef int* columns  # at[s].column again, for the tiles
     cdef readonly int n_sites, n_inputs, n_outputs
     cdef int most_outputs  # at one site
     cdef readonly Py_ssize_t n_direct

@@ -17,12 +17,14 @@ cdef class Sites:
             raise ValueError("order must be a permutation of the columns")
         self.arena = Arena()
         self.at = <Site*>self.arena.take(self.n_sites * sizeof(Site))
+        self.columns = <int*>self.arena.take(self.n_sites * sizeof(int))
         self.n_inputs, self.all_bernoulli = 1, not heads
         cdef Site* site
         cdef int s, j
         for s in range(self.n_sites):
             site = &self.at[s]
             site.column, site.offset = order[s], offsets[order[s]]
+            self.columns[s] = site.column
             self.describe(site, heads.get(order[s]))
 
         self.steps = <double*>self.arena.take(self.n_inputs * sizeof(double))
@@ -79,6 +81,6 @@ cdef Scale* copy_scale(head, Arena arena) except NULL:
         atoms[i] = atom
     scale[0] = Scale(
         head.n_components, len(head.atoms), head.integer, head.resolution, head.low, head.high,
-        head.origin, head.spread, head.mean, head.deviation, atoms,
+        head.origin, head.spread, head.knot, head.mean, head.deviation, atoms,
     )
     return scale

@@ -56,6 +56,12 @@ def test_sample_weights(teacher, bits, scale):
     assert divergence(teacher, weighted) < divergence(teacher, NADE(**options).fit(rows)) / 2
 
 
+def test_whole_weights_that_are_no_tally_do_not_leak_into_validation():
+    X, weights = twin.random_rows(2500, 20), np.random.default_rng(0).integers(1, 6, 500)
+    model = NADE(16, random_state=0).fit(X[:500], sample_weight=weights)
+    assert model.score(X[500:]) > 20 * (0.4 * np.log(0.4) + 0.6 * np.log(0.6)) - 0.5
+
+
 def test_a_row_of_weight_zero_is_as_good_as_absent(bits):
     padded = np.vstack([bits, np.full((500, 10), 7)])
     weights = np.arange(len(padded)) < len(bits)

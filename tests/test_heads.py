@@ -58,8 +58,9 @@ def test_a_real_column_is_normalised_and_sampled_as_scored(values):
     assert column.kind == "real"
     assert (np.nanmin(samples) >= 0) == (np.nanmin(values) >= 0)
 
-    warped = np.linspace(-12, 12, 80_001) * scale.deviation + scale.mean
-    grid = np.unique(np.maximum(scale.origin + scale.spread * np.sinh(warped), scale.low))
+    reach = np.arcsinh(100 * scale.knot)
+    grid = scale.origin + scale.spread * np.sinh(np.linspace(-reach, reach, 160_001))
+    grid = np.unique(np.maximum(grid, scale.low))
     grid[np.isin(grid, scale.atoms)] += 1e-12
     cumulative = cumulative_simpson(probability(model, grid), x=grid, initial=0)
     cuts = np.unique(np.searchsorted(cumulative, np.linspace(0, cumulative[-1], 40)[1:-1]))

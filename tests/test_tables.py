@@ -225,3 +225,55 @@ def test_a_table_that_differs_from_the_fitted_one_is_refused(people_model, peopl
 def test_an_impossible_request_names_its_column(people, options, message):
     with pytest.raises(ValueError, match=message):
         NADE(**options).fit(people)
+
+
+@pytest.mark.parametrize("share", [0.005, 0.08])
+def test_a_sentinel_value_does_not_make_samples_explode(share):
+    X = np.random.default_rng(4).normal(size=(2000, 1))
+    X[: int(2000 * share)] = 999.5
+    samples = NADE(16, random_state=0).fit(X).sample(5000, 0)
+    assert np.abs(samples).max() < 1e5
+    assert (samples == 999.5).mean() == pytest.approx(share, abs=0.02)
+
+
+def test_one_outlier_among_the_validation_rows_does_not_end_training():
+    X = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.995], [0.995, 1]], 3000)
+    spoilt = np.vstack([X[1000:1200], [0, 100]])
+    fits = [NADE(16, l1=1, random_state=0).fit(X[:1000], X_val=V) for V in (spoilt[:-1], spoilt)]
+    assert fits[1].score(X[1200:]) == pytest.approx(fits[0].score(X[1200:]), abs=0.1)
+
+
+def test_a_handful_of_real_rows_is_not_memorised():
+    X = np.random.default_rng(0).normal(size=(1012, 5))
+    assert np.median(NADE(random_state=0).fit(X[:12]).score_samples(X[12:])) > -13
+
+
+def test_weights_reach_the_choice_of_point_masses():
+    values, counts = np.unique(
+        np.r_[np.zeros(3000), rng.normal(9, 2, 900).round(1)], return_counts=True
+    )
+    assert NADE(**QUICK).fit(values[:, None], sample_weight=counts).columns_[0].scale.atoms == (0,)
+
+
+def test_values_are_never_forced_into_a_dtype_that_cannot_hold_them(people_model, people):
+    assert (NADE(**QUICK, columns="real").fit(rng.poisson(3, (99, 1))).sample(9, 0) % 1 != 0).all()
+    whole = people[:2].assign(income=pd.array([20, None], "Int64"))
+    for X in (whole, to_polars(whole)):
+        assert people_model.impute(X, 0)["income"][1] % 1 != 0
+    blank = to_polars(people[:2]).with_columns(job=None)
+    assert set(people_model.impute(blank, 0)["job"]) <= set(people["job"])
+
+
+def test_labels_and_point_masses_survive_float32():
+    X = np.c_[np.full(300, 0.1), np.where(rng.random(300) < 0.5, 0.1, rng.normal(size=300))]
+    for fitted, scored in [(X, X.astype("f")), (X.astype("f"), X)]:
+        model = NADE(**QUICK).fit(fitted)
+        assert model.score(scored) == pytest.approx(model.score(fitted), abs=1e-4)
+
+
+def test_categorical_booleans_and_a_name_that_is_nan(tmp_path):
+    X = pd.DataFrame({"flag": pd.Categorical([True, False] * 20), np.nan: np.arange(40) / 3})
+    NADE(**QUICK).fit(X).save(tmp_path / "model")
+    model = nade.load(tmp_path / "model")
+    assert model.sample(30, 0)["flag"].dtype == X["flag"].dtype
+    assert np.isfinite(model.score(X))

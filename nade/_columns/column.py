@@ -70,8 +70,8 @@ class Column:
     def encode(self, values: Array) -> tuple[Doubles, Array]:
         """The cells, and which values were never seen. Those get the typical cell."""
         if values.dtype != object:
-            values = values.astype(np.float64) if self.scale else values
             refuse_infinity(self.name, values)
+            values = self._snapped(values) if self.scale or values.dtype.kind == "f" else values
         cells, unseen = self._encode_numbers(values) if self.scale else self._encode_labels(values)
         cells[unseen] = self.typical
         return cells, unseen
@@ -95,6 +95,18 @@ class Column:
     @cached_property
     def _has_text(self) -> bool:
         return any(isinstance(label, str) for label in self.labels)
+
+    def _snapped(self, values: Array) -> Doubles:
+        """A float64 copy, in which a label or point mass is found even if it, or the values, have
+        been through float32."""
+        wide = values.astype(np.float64)
+        for point in self.scale.atoms if self.scale else self.labels:
+            if isinstance(point, float) and not point.is_integer():
+                with np.errstate(over="ignore"):
+                    narrow = np.float32(point)
+                    if values.dtype == np.float32 or float(narrow) == point:
+                        wide[values.astype(np.float32) == narrow] = point
+        return wide
 
     def _encode_labels(self, values: Array) -> tuple[Doubles, Array]:
         gap = len(self.labels) if self.missing else -1

@@ -1,6 +1,8 @@
 """Single columns: their values out of arrays and data frames, and back into frames."""
 
+import contextlib
 import datetime
+import re
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
@@ -33,7 +35,7 @@ def tidy(values: Array, name: Any) -> Array:
         if not issubclass(kind, (str, *NUMBERS)):
             raise TypeError(
                 f"Column {name!r} holds a {kind.__name__}, but every cell of the argument must be "
-                "a string or a number."
+                "a string or a number. Convert it, for example with astype(str)."
             )
     if kinds != {str}:
         values[[type(value) in gaps or value != value for value in values]] = None
@@ -101,20 +103,52 @@ def replace_columns(frame: nw.DataFrame[Any], columns: dict[Any, tuple[Array, An
     return copy
 
 
+def holds(dtype: np.dtype[Any], values: Array) -> bool:
+    """Whether a cast keeps the values, but for a float's rounding"""
+    if dtype.kind == "O" or values.dtype == object:
+        return dtype.kind == "O"
+    with np.errstate(invalid="ignore"):
+        return dtype.kind == "f" or np.array_equal(values.astype(dtype), values)
+
+
+def numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    """The NumPy dtype behind a name such as "int8", "UInt16" or "bool[pyarrow]", or else float64"""
+    name = str(dtype).lower().removesuffix("[pyarrow]").removesuffix("ean")
+    return np.dtype(name if re.fullmatch(r"(u?int|float)(8|16|32|64)|bool", name) else "float64")
+
+
+def _keeps(dtype: Any, values: Array) -> bool:
+    """False where a library would cast numbers with loss, and without a word"""
+    if values.dtype == object:
+        return not str(dtype).lower().startswith(("int", "uint", "float", "double"))
+    return holds(numpy_dtype(dtype), values[~np.isnan(values)])
+
+
 def _pandas_series(values: Array, dtype: Any) -> Any:
+    """In the given dtype if that can hold the values, and otherwise in their own"""
     pandas = import_module("pandas")
-    if isinstance(dtype, tuple):
-        labels, ordered, label_dtype = dtype
-        known = pandas.Index(labels, dtype=label_dtype)
-        others = pandas.Index(values).dropna().unique().difference(known)
-        dtype = pandas.CategoricalDtype(known.append(others) if len(others) else known, ordered)
-    return pandas.Series(values, dtype=dtype)
+    with contextlib.suppress(TypeError, ValueError, NotImplementedError):
+        if isinstance(dtype, tuple):
+            labels, ordered, label_dtype = dtype
+            codes = {label: code for code, label in enumerate(labels)}
+            categories = pandas.Index(labels, dtype=label_dtype)
+            found = [-1 if v is None or v != v else codes.get(v, -2) for v in values.tolist()]
+            return pandas.Series(pandas.Categorical.from_codes(found, categories, ordered))
+        if _keeps(dtype, values):
+            return pandas.Series(values, dtype=dtype)
+    return pandas.Series(values)
 
 
 def _series(name: str, values: Array, dtype: Any, module: Any) -> nw.Series[Any]:
-    target = nw.Enum(dtype[0]) if isinstance(dtype, tuple) else getattr(nw, dtype)()
-    if values.dtype == object:
-        plain = target if target == nw.Boolean else nw.String()
-        return nw.new_series(name, values.tolist(), plain, backend=module).cast(target)
-    series = nw.new_series(name, values, backend=module)
-    return (series.fill_nan(None) if values.dtype.kind == "f" else series).cast(target)
+    """As ``_pandas_series``, for the other libraries"""
+    series = nw.new_series(
+        name, values.tolist() if values.dtype == object else values, backend=module
+    )
+    if values.dtype.kind == "f":
+        series = series.fill_nan(None)
+    with contextlib.suppress(nw.exceptions.NarwhalsError, NotImplementedError):
+        if _keeps(dtype, values):
+            return series.cast(
+                nw.Enum(dtype[0]) if isinstance(dtype, tuple) else getattr(nw, dtype)()
+            )
+    return series

@@ -1,14 +1,13 @@
 """Decides each column's kind from its training values, by the rule in docs/tables.md."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from nade._arrays import Array
+from nade._arrays import Array, Doubles
 from nade._columns.column import KINDS, Column, gaps_in, refuse_infinity, refuse_text, unseen_score
+from nade._columns.frames import numpy_dtype
 from nade._columns.scales import LARGEST_INTEGER, fit_scale
 from nade._columns.schema import Columns, position_of, threshold, to_bits
 from nade._columns.tables import Table
@@ -19,7 +18,12 @@ MOST_INTEGER_LABELS = 20
 IDENTIFIER_SHARE = 0.8
 
 
-def infer_columns(table: Table, wanted: Any = "auto", binarize: float | None = None) -> Columns:
+def infer_columns(
+    table: Table,
+    wanted: Any = "auto",
+    binarize: float | None = None,
+    weights: Doubles | None = None,
+) -> Columns:
     """``wanted`` is the ``columns`` option."""
     if isinstance(wanted, Columns):
         if binarize is not None and binarize != wanted.binarize:
@@ -32,8 +36,10 @@ def infer_columns(table: Table, wanted: Any = "auto", binarize: float | None = N
         kinds = ["binary"] * table.n_columns
     items = _columns_of_bits(table, binarize) if set(kinds) <= {"auto", "binary"} else None
     if items is None:
+        # A typical row counts once, whatever the scale of the weights.
+        counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
         items = [
-            _infer(table.name(j), table.dtype(j), table.column(j), kind, binarize)
+            _infer(table.name(j), table.dtype(j), table.column(j), counts, kind, binarize)
             for j, kind in enumerate(kinds)
         ]
     return Columns(tuple(items), table.form, binarize)
@@ -80,13 +86,15 @@ def _columns_of_bits(table: Table, binarize: float | None) -> list[Column] | Non
     return None
 
 
-def _infer(name: Any, dtype: Any, values: Array, kind: str, binarize: float | None) -> Column:
+def _infer(
+    name: Any, dtype: Any, values: Array, weights: Doubles, kind: str, binarize: float | None
+) -> Column:
     values = threshold(name, values, binarize)
     gaps = gaps_in(values)
     present, missing = values[~gaps], bool(gaps.any())
     if values.dtype != object:
         refuse_infinity(name, present)
-    distinct, counts = _count(present)
+    distinct, counts = _count(present, weights[~gaps])
     if kind == "auto":
         kind = _choose_kind(name, dtype, distinct, counts, missing)
     if kind in ("integer", "real"):
@@ -104,13 +112,14 @@ def _infer(name: Any, dtype: Any, values: Array, kind: str, binarize: float | No
     return Column(name, kind, dtype, labels, missing, float(typical), score)
 
 
-def _count(present: Array) -> tuple[Array, Array]:
+def _count(present: Array, weights: Doubles) -> tuple[Array, Array]:
     if present.dtype != object:
-        return np.unique(present, return_counts=True)
-    tally = Counter(present.tolist())
-    ordered = sorted(tally, key=lambda value: (isinstance(value, str), value))
+        distinct, codes = np.unique(present, return_inverse=True)
+        return distinct, np.bincount(codes, weights)
+    ordered = sorted(set(present.tolist()), key=lambda value: (isinstance(value, str), value))
+    index = {value: code for code, value in enumerate(ordered)}
     plain = [value.item() if isinstance(value, np.generic) else value for value in ordered]
-    return np.array(plain, object), np.array([tally[value] for value in ordered])
+    return np.array(plain, object), np.bincount([index[v] for v in present.tolist()], weights)
 
 
 def _are_whole(distinct: Array) -> bool:
@@ -122,7 +131,7 @@ def _choose_kind(name: Any, dtype: Any, distinct: Array, counts: Array, missing:
     is_text = distinct.dtype == object
     if is_text and len(distinct) > max(20, IDENTIFIER_SHARE * counts.sum()):
         raise ValueError(
-            f"Column {name!r} has {len(distinct)} different texts in {counts.sum()} cells, like an "
+            f"Column {name!r} has {len(distinct)} different texts in {counts.sum():.0f} cells, like an "
             "identifier, a date or free text. Drop it, convert it to numbers, or pass "
             f"columns={{{name!r}: 'categorical'}}."
         )
@@ -171,17 +180,8 @@ def _numeric_column(
     numbers = distinct.astype(np.float64)
     if np.abs(numbers).max() > 1e150:
         raise ValueError(f"Column {name!r} holds values beyond 1e150 in size. Rescale it.")
-    stored_as = _numpy_dtype(dtype)
-    scale = fit_scale(numbers, counts, kind == "integer", stored_as, missing)
-    if kind == "real" and (stored_as.kind != "f" or isinstance(dtype, tuple)):
-        dtype = "Float64" if str(dtype)[0].isupper() else "float64"
+    scale = fit_scale(numbers, counts, kind == "integer", numpy_dtype(dtype), missing)
     median = numbers[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     bounds = float(numbers[0]), float(numbers[-1])
     score = unseen_score(int(counts.sum()), bounds[1] - bounds[0] + scale.resolution)
     return Column(name, kind, dtype, (), missing, float(median), score, bounds, scale)
-
-
-def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
-    """The NumPy dtype behind a name such as "int8", "UInt16" or "float[pyarrow]"."""
-    name = str(dtype).lower().removesuffix("[pyarrow]")
-    return np.dtype(name if re.fullmatch(r"(u?int|float)(8|16|32|64)|bool", name) else "float64")

@@ -11,6 +11,9 @@ LARGEST_INTEGER = 2.0**53
 MOST_ATOMS = 48
 # A warp must gain this many nats a row over a straight line, which keeps linear relations linear.
 WARP_GAIN = 0.02
+# The warp straightens at this many times the farthest value's distance from its origin. A logarithm
+# without end would turn a wide component's samples into astronomical numbers.
+KNOT_REACH = 4
 
 
 def fit_scale(
@@ -51,9 +54,13 @@ def _resolution(values: Doubles) -> float:
 
 
 def _real_spikes(values: Doubles, counts: Array) -> Array:
-    """Far commoner than both neighbours, and in a tenth of the cells (for zero, a hundredth)"""
+    """Far commoner than both neighbours, and in a hundredth of the cells. A tenth, unless it is
+    zero or an end, where values repeat anyway: uneven rounding makes small spikes too."""
     padded = np.pad(counts, 1)
-    share = np.where(values == 0, 0.01, 0.1)
+    repeating = len(values) < counts.sum() / 2
+    share = np.where(
+        (values != 0) & (values > values[0]) & (values < values[-1]) & repeating, 0.1, 0.01
+    )
     spikes: Array = (counts >= 8 * np.maximum(padded[:-2], padded[2:])) & (
         counts >= np.maximum(8, share * counts.sum())
     )
@@ -69,15 +76,19 @@ def _integer_spikes(values: Doubles, counts: Array) -> Array:
     return spikes
 
 
-def _warp(values: Doubles, counts: Array, resolution: float) -> tuple[float, float, float, float]:
-    """(origin, spread, mean, deviation) of the asinh warp that makes the column most Gaussian.
+def _warp(
+    values: Doubles, counts: Array, resolution: float
+) -> tuple[float, float, float, float, float]:
+    """(origin, spread, knot, mean, deviation) of the asinh warp that makes the column most Gaussian.
 
     It is a straight line within ``spread`` of the origin and a logarithm beyond, so an origin in
     the middle tames two heavy tails and one at an end undoes a skew.
     """
     cumulative = np.cumsum(counts)
-    size = min(int(cumulative[-1]), 4096)
-    sample = values[np.searchsorted(cumulative, np.linspace(1, cumulative[-1], size))]
+    size = int(np.clip(cumulative[-1], len(values), 4096))
+    sample = values[
+        np.searchsorted(cumulative, np.linspace(cumulative[-1] / size / 2, cumulative[-1], size))
+    ]
     lower, middle, upper = np.quantile(sample, [0.25, 0.5, 0.75])
     width = max(upper - lower, resolution)
     spreads = np.maximum(width * 2.0 ** np.arange(-3, 4), resolution)
@@ -95,4 +106,5 @@ def _warp(values: Doubles, counts: Array, resolution: float) -> tuple[float, flo
     best = max(candidates, key=lambda candidate: moments(*candidate)[0])
     origin, spread = best if moments(*best)[0] > moments(*straight)[0] + WARP_GAIN else straight
     _, mean, deviation = moments(origin, spread)
-    return float(origin), float(spread), float(mean), float(deviation)
+    knot = KNOT_REACH * (np.abs(values - origin).max() + resolution) / spread
+    return float(origin), float(spread), float(knot), float(mean), float(deviation)

@@ -1,6 +1,7 @@
 """All the columns of a model: whole tables to and from rows of cells."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -61,6 +62,11 @@ class Columns:
         return all(column.kind == "binary" for column in self)
 
     @cached_property
+    def n_states(self) -> float:
+        """How many different rows there can be"""
+        return math.prod(math.inf if c.scale else float(c.n_outcomes) for c in self)
+
+    @cached_property
     def unseen_scores(self) -> Doubles:
         return np.array([column.unseen_score for column in self])
 
@@ -74,8 +80,10 @@ class Columns:
     def check(self, X: Any) -> Table:
         """X as a table, if it has these columns. An array is matched by position."""
         table = as_table(X)
-        if table.names is not None and self.form.is_frame and table.names != self.names:
-            raise ValueError(_name_mismatch(self.names, table.names))
+        names = table.names if table.names is not None and self.form.is_frame else self.names
+        # By their text too, because a name can be NaN.
+        if names != self.names and repr(names) != repr(self.names):
+            raise ValueError(_name_mismatch(self.names, names))
         if table.n_columns != len(self.items):
             raise ValueError(
                 f"X has {table.n_columns} features, but estimator is expecting {len(self)} "
@@ -135,10 +143,11 @@ class Columns:
             )
         if self._low is not None:
             return self.form.from_matrix(2 * rows.view(np.int8) - 1 if self._low else rows)
-        matrix = np.empty(rows.shape, self.form.dtype)
-        for j, column in enumerate(self):
-            matrix[:, j] = column.decode(rows[:, j])
-        return self.form.from_matrix(matrix)
+        columns = [column.decode(rows[:, j]) for j, column in enumerate(self)]
+        matrix = np.empty(rows.shape, _wide_enough(self.form.dtype, columns))
+        for j, values in enumerate(columns):
+            matrix[:, j] = values
+        return replace(self.form, dtype=matrix.dtype.name).from_matrix(matrix)
 
     def fill(self, table: Table, rows: Array, gaps: Array) -> Any:
         """A copy of the table with its gaps taken from these rows of cells"""
@@ -151,9 +160,8 @@ class Columns:
             return frames.replace_columns(
                 table.data, {table.name(j): self._retype(table, j, v) for j, v in filled.items()}
             )
-        matrix = np.array(table.take(slice(None)).data, table.form.dtype)
-        if any(values.dtype == object for values in filled.values()):
-            matrix = matrix.astype(object)
+        dtype = _wide_enough(table.form.dtype, filled.values())
+        matrix = np.array(table.take(slice(None)).data, dtype)
         for j, values in filled.items():
             matrix[gaps[:, j], j] = values[gaps[:, j]]
         return replace(table.form, dtype=matrix.dtype.name).from_matrix(matrix)
@@ -185,6 +193,11 @@ class EncodedRows:
         for _ in slabs:
             pass
         return self
+
+
+def _wide_enough(dtype: Any, columns: Iterable[Array]) -> Any:
+    misfits = [values for values in columns if not frames.holds(np.dtype(dtype), values)]
+    return np.result_type(dtype, *misfits)
 
 
 def to_bits(matrix: Array, low: int | None, binarize: float | None) -> Array | None:

@@ -51,7 +51,7 @@ class Table:
 
     @property
     def form(self) -> Form:
-        return Form("array", "object" if self.data.dtype.kind == "U" else self.data.dtype.name)
+        return Form("array", "object" if self.data.dtype.kind in "UT" else self.data.dtype.name)
 
     def name(self, j: int) -> Any:
         return j if self.names is None else self.names[j]

@@ -1,5 +1,6 @@
 """Training rows with their weights, and what the training loop asks of them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
@@ -7,22 +8,31 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from nade._arrays import Array, Doubles, Indices, Rows
+from nade._heads import Mixture
 from nade._network import Network
 from nade._solvers.interface import Batch, Penalty
 from nade._threads import Workers
 
 # Repetitions stretch an epoch to at most this many rows, or the table's length if that is more.
 LONGEST_STRETCH = 16384
+OUTLIER_NATS = 20
 
 
 class Validation(NamedTuple):
     score: float  # the mean of the rows' scores
-    deviation: float  # their standard deviation
+    merit: float  # the same, but for any floor on outliers: what training is judged by
+    deviation: float  # the standard deviation of those floored scores
 
     @classmethod
-    def of(cls, scores: Doubles, weights: Doubles | None = None) -> Self:
-        mean = float(np.average(scores, weights=weights))
-        return cls(mean, float(np.sqrt(np.average((scores - mean) ** 2, weights=weights))))
+    def of(cls, network: Network, scores: Doubles, weights: Doubles | None = None) -> Self:
+        """A Gaussian's score has no lower bound, so one outlier could outweigh all other rows."""
+        floored = scores
+        if any(isinstance(head, Mixture) for head in network.layout.heads.values()):
+            lower, middle, upper = np.quantile(scores, [0.25, 0.5, 0.75])
+            floored = np.maximum(scores, middle - 5 * (upper - lower) - OUTLIER_NATS)
+        score, merit = (float(np.average(values, weights=weights)) for values in (scores, floored))
+        variance = np.average((floored - merit) ** 2, weights=weights)
+        return cls(score, merit, float(np.sqrt(variance)))
 
 
 class Source(Protocol):
@@ -52,6 +62,7 @@ class Data:
     rows: Rows
     index: Indices
     counts: Doubles
+    n_states: float = math.inf  # how many different rows there can be
 
     @classmethod
     def weighted(cls, rows: Rows, weights: Doubles | None) -> Self:
@@ -80,8 +91,8 @@ class Data:
         return max(1, min(round(self.size), max(len(self.index), LONGEST_STRETCH)))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Data", "Data"]:
-        """(the rest, a share of the rows). Repetitions of a row are dealt out one by one."""
-        if np.array_equal(self.counts, np.round(self.counts)) and self.counts.max() > 1:
+        """(the rest, a share of the rows)"""
+        if self._is_tally():
             held = rng.binomial(self.counts.astype(np.int64), share).astype(np.float64)
         else:
             held = self.counts * (rng.permutation(len(self.index)) < share * len(self.index))
@@ -90,6 +101,14 @@ class Data:
             for counts in (self.counts - held, held)
         )
         return rest, held_out
+
+    def _is_tally(self) -> bool:
+        """Whether the counts look like the frequencies of distinct rows. Then holding a row out
+        whole would hide a mode. With any other weights, dealing out its repetitions one by one
+        would validate on training rows."""
+        whole = np.array_equal(self.counts, np.round(self.counts)) and self.counts.max() > 1
+        mostly_single = np.mean(self.counts == 1) >= 0.6
+        return bool(whole and (mostly_single or len(self) < 100 or self.n_states <= self.size))
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Indices:
         """Shuffled rows, each as often as its share of n_rows to within one. With equal counts
@@ -106,7 +125,7 @@ class Data:
         return self.rows[self.draw(n_rows, rng)]
 
     def validate(self, network: Network, workers: Workers) -> Validation:
-        return Validation.of(network.score(self, workers), self.counts)
+        return Validation.of(network, network.score(self, workers), self.counts)
 
     def objectives(
         self, size: int, n_data: float, penalty: Penalty, rng: np.random.Generator, workers: Workers

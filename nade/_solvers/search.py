@@ -22,7 +22,7 @@ FINAL_PACE = 0.3
 class Checkpoint(NamedTuple):
     run: Run
     l1: float
-    score: float
+    merit: float
 
 
 @dataclass
@@ -57,20 +57,20 @@ class Search:
 
     def _until_stalled(self, run: Run, l1: float, pace: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
-        mark = start = -math.inf if self.best is None else self.best.score
+        mark = start = -math.inf if self.best is None else self.best.merit
         idle = 0
         while idle < self.patience:
             if len(self.scores) == self.max_epochs:
                 self.converged = False
                 return False
             self.epoch(run, l1, pace)
-            score, deviation = self.validate(run.average())
+            score, merit, deviation = self.validate(run.average())
             if not math.isfinite(score):
                 raise FloatingPointError("Training diverged. Lower the solver's learning_rate.")
             self.scores.append(score)
-            if self.best is None or score > self.best.score:
-                self.best = Checkpoint(run.fork(), l1, score)
+            if self.best is None or merit > self.best.merit:
+                self.best = Checkpoint(run.fork(), l1, merit)
             idle += 1
-            if score > mark + self.tolerance * max(deviation, 1.0):
-                mark, idle = score, 0
+            if merit > mark + self.tolerance * max(deviation, 1.0):
+                mark, idle = merit, 0
         return mark > start

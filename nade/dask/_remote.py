@@ -31,10 +31,13 @@ def shared(value: Any) -> Any:
 
 def pooled(results: Sequence[tuple[int, Validation]]) -> Validation:
     """The Validation of parts together, from each one's size and its own"""
-    sizes, (means, deviations) = [n for n, _ in results], np.transpose([v for _, v in results])
-    whole = Validation.of(means, np.array(sizes, float))
-    within = np.average(deviations**2, weights=sizes)
-    return Validation(whole.score, float(np.sqrt(whole.deviation**2 + within)))
+    sizes, (scores, merits, deviations) = (
+        [n for n, _ in results],
+        np.transpose([v for _, v in results]),
+    )
+    score, merit = np.average([scores, merits], axis=1, weights=sizes)
+    variance = np.average(deviations**2 + (merits - merit) ** 2, weights=sizes)
+    return Validation(float(score), float(merit), float(np.sqrt(variance)))
 
 
 def _window(rows: Array, start: int, length: int) -> Array:
@@ -49,7 +52,7 @@ def _on_window(
 
 
 def _validate(rows: Array, network: Network) -> tuple[int, Validation]:
-    return len(rows), Validation.of(network.score(rows))
+    return len(rows), Validation.of(network, network.score(rows))
 
 
 def _moments(batch: Batch, network: Network, seed: int) -> Moments:

@@ -120,8 +120,9 @@ def _encode(part: Any, columns: Columns, seed: list[int]) -> Array:
 
 def _validate_table(part: Any, model: Model, refusal: str | None) -> tuple[int, Validation]:
     if not len(part):
-        return 0, Validation(0, 0)
-    return len(part), Validation.of(model.score(model.columns.check(part), SERIAL, refusal))
+        return 0, Validation(0, 0, 0)
+    scores = model.score(model.columns.check(part), SERIAL, refusal)
+    return len(part), Validation.of(model.networks[0], scores)
 
 
 def _remote_validator(columns: Columns, X_val: Any, refusal: str | None) -> Validator:

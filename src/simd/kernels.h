@@ -8,6 +8,7 @@
  */
 #include <float.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "tiles.h"
 
@@ -63,7 +64,8 @@ static void reset(void *state, int width, int n_rows, int additive)
 }
 
 /* Calls an inline tile with a constant width where the panel is full, so that it unrolls whole. */
-#define WITH_KNOWN_WIDTH(tile, ...) (width == UNITS ? tile(UNITS, __VA_ARGS__) : tile(width, __VA_ARGS__))
+#define WITH_KNOWN_WIDTH(tile, ...) \
+    (width == UNITS ? tile(UNITS, __VA_ARGS__) : tile(width, __VA_ARGS__))
 
 INLINE void project_group(int width, const real *h, const real *u, real *out)
 {
@@ -278,23 +280,34 @@ INLINE vec signs(uint32_t ones, int first)
     return v_fma(v_from_bits(ones >> first), v_set(2), v_set(-1));
 }
 
-INLINE void widen(const real *narrow, double *wide)
+/* total[r] += v z - softplus(z) = min(t, 0) - log(1 + exp(-|t|)) with t = (2 v - 1) z, over a run
+ * of sites and for a whole block. The two halves of that long chain are separate loops, each short
+ * enough for the processor to overlap several sites. */
+static void bernoulli_log(const void *z, const uint16_t *ones, const int *columns, int n_sites,
+                          double *total)
 {
-    for (int r = 0; r < NADE_BLOCK; r++)
-        wide[r] = narrow[r];
-}
-
-/* v z - softplus(z) = min(t, 0) - log(1 + exp(-|t|)) with t = (2 v - 1) z, for a whole block */
-static void bernoulli_log(const void *z, uint32_t ones, double *log_p)
-{
-    real result[NADE_BLOCK];
-    UNROLL
-    for (int r = 0; r < NADE_BLOCK; r += LANES) {
-        vec t = v_mul(signs(ones, r), v_load((const real *)z + r));
-        vec tail = v_log1p(v_exp(v_min(t, v_negate(t))));
-        v_store(result + r, v_sub(v_min(v_set(0), t), tail));
+    enum { RUN = 16 };
+    real terms[RUN * NADE_BLOCK], odds[RUN * NADE_BLOCK];
+    double sum[NADE_BLOCK];
+    memcpy(sum, total, sizeof sum);
+    for (ptrdiff_t first = 0; first < n_sites; first += RUN) {
+        const ptrdiff_t n = n_sites - first < RUN ? n_sites - first : RUN;
+        for (ptrdiff_t s = 0; s < n; s++) {
+            UNROLL
+            for (int r = 0; r < NADE_BLOCK; r += LANES) {
+                vec logit = v_load((const real *)z + (first + s) * NADE_BLOCK + r);
+                vec t = v_mul(signs(ones[columns[first + s]], r), logit);
+                v_store(terms + s * NADE_BLOCK + r, v_min(v_set(0), t));
+                v_store(odds + s * NADE_BLOCK + r, v_exp(v_min(logit, v_negate(logit))));
+            }
+        }
+        for (ptrdiff_t i = 0; i < n * NADE_BLOCK; i += LANES)
+            v_store(terms + i, v_sub(v_load(terms + i), v_log1p(v_load(odds + i))));
+        for (ptrdiff_t s = 0; s < n; s++)
+            for (int r = 0; r < NADE_BLOCK; r++)
+                sum[r] += terms[s * NADE_BLOCK + r];
     }
-    widen(result, log_p);
+    memcpy(total, sum, sizeof sum);
 }
 
 /* v - sigmoid(z) = (2 v - 1) sigmoid(-t), which does not cancel, for a whole block */
@@ -307,7 +320,8 @@ static void bernoulli_residual(const void *z, uint32_t ones, double *residual)
         vec t = v_mul(sign, v_load((const real *)z + r));
         v_store(result + r, v_div(sign, v_add(v_exp(t), v_set(1))));
     }
-    widen(result, residual);
+    for (int r = 0; r < NADE_BLOCK; r++)
+        residual[r] = result[r];
 }
 
 const nade_tiles TABLE = {

@@ -45,7 +45,8 @@ typedef struct {
 
     /* Elementwise */
     int (*exponentiate)(const void *w, int width, double scale, void *factor);
-    void (*bernoulli_log)(const void *z, uint32_t ones, double *log_p);
+    void (*bernoulli_log)(const void *z, const uint16_t *ones, const int *columns, int n_sites,
+                          double *total);
     void (*bernoulli_residual)(const void *z, uint32_t ones, double *residual);
 } nade_tiles;
 

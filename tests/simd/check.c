@@ -67,8 +67,8 @@ static void check_walk(char *state, int width, int additive, int squared)
             tiles->multiply(state, width, rows[s], factor_s);
         tiles->perturb(state, width, rows[s], w_s, x); /* along W itself, so da = a */
 
-        double log_p[NADE_BLOCK], residual[NADE_BLOCK];
-        tiles->bernoulli_log(at(&z, s * NADE_BLOCK), rows[s], log_p);
+        double log_p[NADE_BLOCK] = {0}, residual[NADE_BLOCK];
+        tiles->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){rows[s]}, &(int){0}, 1, log_p);
         tiles->bernoulli_residual(at(&z, s * NADE_BLOCK), rows[s], residual);
         for (int r = 0; r < ROWS; r++) {
             double sum = 0, tangent = 0, logit = get(&z, s * NADE_BLOCK + r), bit = rows[s] >> r & 1;
