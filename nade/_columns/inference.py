@@ -131,8 +131,8 @@ def _choose_kind(name: Any, dtype: Any, distinct: Array, counts: Array, missing:
     is_text = distinct.dtype == object
     if is_text and len(distinct) > max(20, IDENTIFIER_SHARE * counts.sum()):
         raise ValueError(
-            f"Column {name!r} has {len(distinct)} different texts in {counts.sum():.0f} cells, like an "
-            "identifier, a date or free text. Drop it, convert it to numbers, or pass "
+            f"Column {name!r} has {len(distinct)} different texts in {counts.sum():.0f} cells, "
+            "like an identifier, a date or free text. Drop it, convert it to numbers, or pass "
             f"columns={{{name!r}: 'categorical'}}."
         )
     labelled = is_text or isinstance(dtype, tuple)

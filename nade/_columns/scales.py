@@ -79,7 +79,7 @@ def _integer_spikes(values: Doubles, counts: Array) -> Array:
 def _warp(
     values: Doubles, counts: Array, resolution: float
 ) -> tuple[float, float, float, float, float]:
-    """(origin, spread, knot, mean, deviation) of the asinh warp that makes the column most Gaussian.
+    """(origin, spread, knot, mean, deviation) of the warp that makes the column most Gaussian.
 
     It is a straight line within ``spread`` of the origin and a logarithm beyond, so an origin in
     the middle tames two heavy tails and one at an end undoes a skew.

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nade
-from nade._solvers.training import Data
+from nade._solvers.data import Data
 from nade._threads import SERIAL
 from nade.meanfield import BernoulliMixture, _posterior
 from nade.meanfield._posterior import Posterior, Prior
