@@ -17,7 +17,7 @@ from nade._storage import stored
 from nade._threads import SERIAL, Workers, spans
 
 # A chunk takes a few milliseconds: long beside a call's overhead, short beside Ctrl-C's patience.
-CHUNK_COST = 2**27
+CHUNK_COST, MOST_CHUNK_ROWS = 2**27, 2**14
 # Clearing and adding up a chunk's gradient costs as much as about ten of its rows. Within a chunk
 # it is summed in the weights' precision.
 FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
@@ -131,7 +131,8 @@ class Network:
         return scores
 
     def chunks(self, n_rows: int, passes: int = 1) -> list[slice]:
-        return _even_spans(n_rows, CHUNK_COST // (passes * self.layout.row_cost))
+        affordable = CHUNK_COST // (passes * self.layout.row_cost)
+        return _even_spans(n_rows, min(affordable, MOST_CHUNK_ROWS))
 
 
 def _even_spans(n_rows: int, most: int) -> list[slice]:
