@@ -1,0 +1,122 @@
+"""Ground states of transverse-field Ising models, by minimising the energy of psi = sqrt(q)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nade._arrays import Doubles
+from nade._options import generator
+from nade._solvers.adam import Adam
+from nade._solvers.natural import NaturalGradient
+from nade._threads import Workers
+from nade.physics import _defaults
+from nade.physics._distribution import Distribution
+from nade.physics._hamiltonians import TransverseIsing
+from nade.physics._quantum import QuantumState
+from nade.physics._spins import Bits
+from nade.physics._state import History
+from nade.physics._training import Options, warn
+from nade.physics._variational import Minimiser, annealed
+from nade.physics._wavefunction import Phase
+
+N_CHECK_DRAWS = 1024
+# n_sites var(H) / <H>^2 has no unit and no size, and is about 10 times the relative energy error.
+LARGEST_VARIANCE = 0.01
+# A collapse that costs less than this share of the energy is not worth a warning.
+NEGLIGIBLE_ENERGY = 1e-4
+
+
+def ground_state(
+    H: TransverseIsing,
+    *,
+    init: QuantumState | None = None,
+    solver: str | NaturalGradient | Adam = "auto",
+    n_hidden: int | str = "auto",
+    n_steps: int | str = "auto",
+    batch_size: int | str = "auto",
+    callback: Callable[[QuantumState], object] | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = True,
+    random_state: Any = None,
+) -> QuantumState:
+    """Learn the ground state of a transverse-field Ising model on any graph.
+
+    The method covers only states without a sign structure, which these are: with positive fields
+    every amplitude is positive. A negative field adds the known factor sigma^z on its site.
+    Ctrl-C returns the state so far, with a warning.
+
+    Parameters
+    ----------
+    H : TransverseIsing
+    init : QuantumState, optional
+        Start from this state's moduli, without annealing the field down from a larger one. If it
+        was stopped early, its schedule goes on from there.
+    solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose, random_state
+        As for ``thermal_state``.
+
+    Returns
+    -------
+    QuantumState
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the energy's variance is large, or the state has collapsed onto classical ones.
+    """
+    if not isinstance(H, TransverseIsing):
+        raise TypeError(f"H must be a TransverseIsing model; got {type(H).__name__}.")
+    if not (init is None or isinstance(init, QuantumState)):
+        raise TypeError(f"init must be a QuantumState; got {type(init).__name__}.")
+    options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
+    options.check_init(init, H.n_sites)
+    rng, budget = generator(random_state), _defaults.ground_budget(H.n_sites)
+    field = np.abs(H.field)
+    # The root mean square over sites of the longitudinal field from random neighbours
+    coupling = float(np.sqrt((np.sum(H.H.J.data**2) + np.sum(H.H.h**2)) / H.n_sites))
+    # Annealing starts from a field that is strong enough to disorder the spins.
+    extra = max(0.0, 2 * coupling - float(field.mean()))
+
+    if init is None:
+        width = options.count("n_hidden", budget.n_hidden)
+        network, history = _defaults.initial_network(H.n_sites, width, rng), History()
+    else:
+        network = init._distribution.network
+        history = init._history if init.progress < 1 else History(init.losses)
+        extra *= init.progress < 1
+
+    def losses(q: Distribution, bits: Bits, progress: float, workers: Workers) -> Doubles:
+        now = field + (1 - annealed(progress)) * extra
+        transverse: Doubles = np.einsum("ni,i->n", q.flip_ratios(bits, workers), now)
+        return H.H._energies(bits) - transverse
+
+    unit = float(np.hypot(coupling, np.sqrt(np.mean(field**2)))) or 1.0
+    start, phase = Distribution(network, H.H._is_symmetric()), Phase(H.field < 0)
+    state = Minimiser(start, losses, unit, budget, options, rng)(
+        "ground_state", history, lambda q, history: QuantumState(q, history, n_jobs, phase, H)
+    )
+    if state.progress == 1:
+        with Workers(n_jobs) as workers:
+            _check(state._distribution, H, rng, workers)
+    return state
+
+
+def _check(q: Distribution, H: TransverseIsing, rng: np.random.Generator, workers: Workers) -> None:
+    bits, field = q.sample(N_CHECK_DRAWS, rng, workers), np.abs(H.field)
+    classical, gains = H.H._energies(bits), field * q.flip_ratios(bits, workers)
+    local = classical - gains.sum(axis=1)
+    energy = float(local.mean())
+    # A collapsed state draws no row that shows its variance. But the eigenvalue equation at a
+    # neighbour v' of v demands psi(v') / psi(v) >= field / (E(v') - energy).
+    gaps = np.maximum(classical[:, None] + H.H._flip_costs(bits) - energy, field)
+    least = np.divide(field**2, gaps, out=np.zeros_like(gaps), where=gaps > 0)
+    if np.mean(least / 2 - gains) * H.n_sites > NEGLIGIBLE_ENERGY * abs(energy):
+        warn(
+            "The state has collapsed: it gives single flips far less weight than the field "
+            "demands. Raise batch_size, or lower the solver's learning_rate."
+        )
+    elif H.n_sites * local.var() > LARGEST_VARIANCE * energy**2:
+        warn(
+            f"The state has not converged: its energy, {energy:.6g}, has a variance of "
+            f"{local.var():.2g}. Raise n_steps, batch_size or n_hidden."
+        )

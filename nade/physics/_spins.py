@@ -1,0 +1,77 @@
+"""Spins as users see them, -1 and +1, and as the core reads them, bits with 0 for +1."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nade._arrays import Doubles
+
+Bits: TypeAlias = NDArray[np.uint8]
+# Not int8, in which a dot product of two rows overflows in silence past 127 sites
+Spins: TypeAlias = NDArray[np.int32]
+Complexes: TypeAlias = NDArray[np.complex128]
+SpinFunction: TypeAlias = Callable[[Spins], Any]
+
+MOST_ENUMERATED_SITES = 24
+
+
+def to_spins(bits: Bits) -> Spins:
+    return (1 - 2 * bits.view(np.int8)).astype(np.int32)
+
+
+def to_bits(spins: Any, n_sites: int) -> Bits:
+    spins = np.asarray(spins)
+    if spins.ndim != 2 or spins.shape[1] != n_sites:
+        raise ValueError(f"spins must have shape (n_rows, {n_sites}); got {spins.shape}.")
+    down = spins == -1
+    if spins.dtype.kind not in "if" or not (down | (spins == 1)).all():
+        raise ValueError("spins must all be -1 or +1. For 0/1 bits, pass (-1) ** bits.astype(int).")
+    return np.ascontiguousarray(down, np.uint8)
+
+
+def count_states(n_sites: int) -> int:
+    if n_sites > MOST_ENUMERATED_SITES:
+        raise ValueError(
+            f"{n_sites} sites are too many to enumerate: the limit is {MOST_ENUMERATED_SITES}. "
+            "Estimate observables from samples instead."
+        )
+    return 1 << n_sites
+
+
+def enumerated(span: slice, n_sites: int) -> Bits:
+    """The configurations with these indices. Site 0 is the most significant bit."""
+    index = np.arange(span.start, span.stop, dtype=">u4")
+    return np.ascontiguousarray(np.unpackbits(index.view(np.uint8)).reshape(-1, 32)[:, -n_sites:])
+
+
+def evaluate(function: SpinFunction, bits: Bits, name: str) -> Doubles:
+    """A user's function of spins, which must give one finite real number for each row"""
+    values = np.asarray(function(to_spins(bits)))
+    if values.shape != (len(bits),):
+        raise ValueError(
+            f"{name} must return one number for each row: for spins of shape {bits.shape} it "
+            f"returned shape {values.shape}, not {(len(bits),)}."
+        )
+    return finite_reals(f"What {name} returns", values)
+
+
+def finite_reals(name: str, values: Any) -> Doubles:
+    """A float64 copy"""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be real numbers; got {array.dtype}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite; got NaN or infinity.")
+    return array.astype(np.float64)
+
+
+def per_site(name: str, values: Any, n_sites: int) -> Doubles:
+    """A read-only vector from one number, or one for each site"""
+    array = finite_reals(name, values)
+    if array.shape not in ((), (n_sites,)):
+        raise ValueError(f"{name} must be a number or have shape ({n_sites},); got {array.shape}.")
+    array = np.full(n_sites, array)
+    array.flags.writeable = False
+    return array

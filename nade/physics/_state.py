@@ -1,0 +1,111 @@
+"""What every state answers, whatever trained it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nade import _storage
+from nade._arrays import Array, Doubles
+from nade._options import check_count, generator
+from nade._threads import Workers, spans
+from nade.physics._distribution import Distribution
+from nade.physics._spins import Bits, Spins, to_bits, to_spins
+
+N_SAMPLES = 100_000
+# An estimate holds this many spins at a time.
+SPINS_AT_ONCE = 2**20
+
+
+@_storage.stored("physics.History")
+@dataclass(frozen=True, eq=False)
+class History:
+    """How a state came to be, as far as users and further training need to know"""
+
+    losses: Doubles = field(default_factory=lambda: np.zeros(0))
+    progress: float = 0.0  # the share of the schedule that is done
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """Immutable: training returns a new state, and leaves the one that it started from alone."""
+
+    _distribution: Distribution
+    _history: History
+    _n_jobs: int | None
+
+    @property
+    def n_sites(self) -> int:
+        """The number of spins."""
+        return self._distribution.n_sites
+
+    @property
+    def losses(self) -> Doubles:
+        """The training loss on the batch of each step so far."""
+        return self._history.losses.copy()
+
+    @property
+    def progress(self) -> float:
+        """The share of its training that is done: below 1 if that was stopped early."""
+        return self._history.progress
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Spins:
+        """Draw independent configurations.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        int32 array of -1 and +1, of shape (n_samples, n_sites)
+        """
+        check_count("n_samples", n_samples)
+        with Workers(self._n_jobs) as workers:
+            return to_spins(self._distribution.sample(n_samples, generator(random_state), workers))
+
+    def score_samples(self, spins: Any) -> Doubles:
+        """The exact log-probability with which ``sample`` draws each row.
+
+        Parameters
+        ----------
+        spins : array of -1 and +1, of shape (n_rows, n_sites)
+
+        Returns
+        -------
+        float64 array of shape (n_rows,)
+        """
+        with Workers(self._n_jobs) as workers:
+            return self._distribution.score(to_bits(spins, self.n_sites), workers)
+
+    def save(self, path: _storage.FilePath) -> None:
+        """Write the state to a file that ``nade.load`` opens. Replaces it atomically.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        _storage.write(path, self)
+
+    def __repr__(self) -> str:
+        done = "" if self.progress == 1 else f", {self.progress:.0%} trained"
+        return f"<{type(self).__name__}: {self.n_sites} sites{done}>"
+
+    def _measure(
+        self,
+        measure: Callable[[Bits, Workers], Array],
+        n_samples: int,
+        random_state: Any,
+        group: int = 1,
+    ) -> Array:
+        """``measure`` of fresh draws, joined along its last axis. A sample is ``group`` rows."""
+        check_count("n_samples", n_samples, least=2)
+        rng, draw = generator(random_state), self._distribution.sample
+        with Workers(self._n_jobs) as workers:
+            parts = [
+                measure(draw(group * (span.stop - span.start), rng, workers), workers)
+                for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites))
+            ]
+        return np.concatenate(parts, axis=-1)

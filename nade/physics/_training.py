@@ -1,0 +1,112 @@
+"""The loop that every job shares: its options, progress, callback and interruption."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from tqdm.auto import tqdm
+
+from nade._options import check_choice, check_count, check_jobs, is_auto
+from nade._solvers.adam import Adam
+from nade._solvers.natural import NaturalGradient
+from nade.physics._state import History, State
+
+AnyState = TypeVar("AnyState", bound=State)
+
+QUIET_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword options of the three training functions, checked"""
+
+    solver: Any
+    n_hidden: Any
+    n_steps: Any
+    batch_size: Any
+    callback: Any
+    n_jobs: int | None
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.solver, Adam | NaturalGradient):
+            names = ("auto", "natural", "adam")
+            check_choice("solver, unless Adam or NaturalGradient,", self.solver, names)
+        for name, least in (("n_hidden", 0), ("n_steps", 0), ("batch_size", 2)):
+            if not is_auto(getattr(self, name)):
+                check_count(name, getattr(self, name), least)
+        if not (self.callback is None or callable(self.callback)):
+            raise TypeError(f"callback must be a function of the state; got {self.callback!r}.")
+        check_jobs(self.n_jobs)
+
+    def count(self, name: str, default: int) -> int:
+        value = getattr(self, name)
+        return default if is_auto(value) else int(value)
+
+    def settings(self, natural: NaturalGradient, adam: Adam) -> NaturalGradient | Adam:
+        if isinstance(self.solver, Adam | NaturalGradient):
+            return self.solver
+        return adam if self.solver == "adam" else natural
+
+    def check_init(self, init: Any, n_sites: int) -> None:
+        if init is None:
+            return
+        if not isinstance(init, State):
+            raise TypeError(f"init must be a state; got {type(init).__name__}.")
+        if init.n_sites != n_sites:
+            raise ValueError(f"init has {init.n_sites} sites, but the problem has {n_sites}.")
+        n_hidden = init._distribution.network.layout.n_hidden
+        if self.count("n_hidden", n_hidden) != n_hidden:
+            raise ValueError(f"init has n_hidden={n_hidden}, which training cannot change.")
+
+
+def train(
+    name: str,
+    step: Callable[[float], float],
+    snapshot: Callable[[History], AnyState],
+    history: History,
+    n_steps: int,
+    options: Options,
+) -> AnyState:
+    """Take what is left of a schedule of ``n_steps``. ``step`` is told the share that will be done
+    after it, and returns its loss."""
+    first, n_losses = round(history.progress * n_steps), len(history.losses)
+    losses = np.concatenate([history.losses, np.empty(n_steps - first)])
+    done = first
+
+    def current() -> AnyState:
+        progress = done / n_steps if n_steps else history.progress
+        return snapshot(History(losses[: n_losses + done - first], progress))
+
+    with progress_bar(name, n_steps, options.verbose, first) as bar:
+        try:
+            while done < n_steps:
+                loss = losses[n_losses + done - first] = step((done + 1) / n_steps)
+                done += 1
+                bar.set_postfix_str(f"loss {loss:.6g}", refresh=False)
+                bar.update()
+                if options.callback is not None and options.callback(current()) in (True,):
+                    break
+        except KeyboardInterrupt:
+            warn(f"Interrupted at step {done} of {n_steps}. Pass the state as init= to go on.")
+    return current()
+
+
+def progress_bar(name: str, total: int, verbose: bool, initial: int = 0) -> "tqdm[Any]":
+    return tqdm(
+        desc=name,
+        total=total,
+        initial=initial,
+        unit=" steps",
+        delay=QUIET_SECONDS,
+        mininterval=0.5,
+        disable=not verbose,
+    )
+
+
+def warn(message: str) -> None:
+    """From a function that a public one has called"""
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,0 +1,69 @@
+"""Minimises the mean of a local loss over rows that the model itself draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nade._arrays import Doubles
+from nade._options import draw_seed
+from nade._solvers.interface import Batch
+from nade._solvers.training import Run
+from nade._threads import Workers
+from nade.physics import _defaults
+from nade.physics._distribution import Distribution
+from nade.physics._spins import Bits
+from nade.physics._state import History
+from nade.physics._training import AnyState, Options, train
+
+# Annealing takes this share of the steps. Over the rest the learning rate falls to FINAL_PACE.
+ANNEALING_SHARE, FINAL_PACE = 0.25, 0.1
+
+
+def annealed(progress: float) -> float:
+    """How far the problem has moved, from 0 to 1, from its easy start to the one asked for"""
+    return min(1.0, progress / ANNEALING_SHARE)
+
+
+class Minimiser:
+    """The gradient of E_q[loss] is E_q[(loss - its mean) grad log q] for both the free energy and
+    the energy of sqrt(q). If q is a mixture, the loss is even in v, and so that equals the same
+    average over p with grad log p: one backward pass, on rows that match p's Fisher matrix."""
+
+    def __init__(
+        self,
+        start: Distribution,
+        losses: Callable[[Distribution, Bits, float, Workers], Doubles],
+        unit: float,
+        budget: _defaults.Budget,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> None:
+        """``losses`` is also told the progress. A loss of one ``unit`` should cost one nat."""
+        self.symmetric, self.losses, self.unit, self.options = start.symmetric, losses, unit, options
+        self.n_steps = options.count("n_steps", budget.n_steps)
+        self.batch_size = options.count("batch_size", budget.batch_size)
+        solvers = _defaults.solvers(len(start.network.theta), self.batch_size)
+        self.run = Run(start.network, options.settings(*solvers), rng)
+
+    def __call__(
+        self, name: str, history: History, state: Callable[[Distribution, History], AnyState]
+    ) -> AnyState:
+        with Workers(self.options.n_jobs) as workers:
+            return train(
+                name,
+                lambda progress: self._step(progress, workers),
+                lambda history: state(Distribution(self.run.average(), self.symmetric), history),
+                history,
+                self.n_steps,
+                self.options,
+            )
+
+    def _step(self, progress: float, workers: Workers) -> float:
+        network, size = self.run.network, self.batch_size
+        bits = network.sample(size, draw_seed(self.run.rng), workers)
+        losses = self.losses(Distribution(network, self.symmetric), bits, progress, workers)
+        weights = (losses.mean() - losses) / (self.unit * size)
+        mass = np.full(size, 1 / size)
+        batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
+        self.run.step(batch, float(np.interp(progress, (ANNEALING_SHARE, 1), (1, FINAL_PACE))))
+        return float(losses.mean())
