@@ -1,6 +1,7 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
 from nade import plot
+from nade import physics
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -17,6 +18,7 @@ __all__ = [
     "NaturalGradient",
     "__version__",
     "load",
+    "physics",
     "plot",
     "show_config",
     "symmetric_kl",

@@ -1,17 +1,19 @@
-"""A normalised distribution over spins: one network, or its even mixture with its mirror image."""
+"""A normalised distribution over spins: one network, averaged over some symmetries."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from nade._arrays import Doubles
+from nade._arrays import Doubles, Indices
 from nade._core import flips
 from nade._network import Network
 from nade._options import draw_seed
 from nade._storage import stored
 from nade._threads import Workers, spans
 from nade.physics._spins import Bits
+from nade.physics._symmetries import Symmetries
 
 # About a millisecond, so that a batch of local energies is several tasks
 FLIP_TASK_COST = 2**25
@@ -20,10 +22,10 @@ FLIP_TASK_COST = 2**25
 @stored("physics.Distribution")
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """q(v) = p(v), or (p(v) + p(-v)) / 2 if symmetric, with p the network's distribution"""
+    """q(v) = the mean of the network's p over the images of v. Whole rows are mixed."""
 
     network: Network
-    symmetric: bool
+    symmetries: Symmetries
 
     @property
     def n_sites(self) -> int:
@@ -31,24 +33,34 @@ class Distribution:
 
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
         bits: Bits = self.network.sample(n_rows, draw_seed(rng), workers)
-        if self.symmetric:
+        inverses = np.argsort(self.symmetries.permutations)
+        if len(inverses) > 1:
+            bits = np.take_along_axis(bits, rng.choice(inverses, n_rows), axis=1)
+        if self.symmetries.flip:
             bits ^= rng.integers(2, size=(n_rows, 1), dtype=np.uint8)
         return bits
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
-        own = self.network.score(bits, workers)
-        if not self.symmetric:
-            return own
-        mixed: Doubles = np.logaddexp(own, self.network.score(bits ^ 1, workers)) - math.log(2)
+        scores = [self.network.score(rows, workers) for rows, _ in self._images(bits)]
+        mixed: Doubles = np.logaddexp.reduce(scores) - math.log(len(scores))
         return mixed
 
     def flip_ratios(self, bits: Bits, workers: Workers) -> Doubles:
         """(rows, sites): sqrt(q(v with that one spin flipped) / q(v))"""
-        images = (bits, bits ^ 1) if self.symmetric else (bits,)
-        log_q = self.score(bits, workers)[:, None]
-        ratios = [np.exp(score_flips(self.network, rows, workers) - log_q) for rows in images]
-        roots: Doubles = np.sqrt(np.mean(ratios, axis=0))
-        return roots
+        log_q, total, n_images = self.score(bits, workers), np.zeros(bits.shape), 0
+        for rows, order in self._images(bits):
+            total[:, order] += np.exp(score_flips(self.network, rows, workers) - log_q[:, None])
+            n_images += 1
+        return np.sqrt(total / n_images)
+
+    def _images(self, bits: Bits) -> Iterator[tuple[Bits, Indices | slice]]:
+        """Each image of the rows, with the site that each of its columns came from"""
+        permutations = self.symmetries.permutations
+        for order in permutations if len(permutations) > 1 else [slice(None)]:
+            rows = np.ascontiguousarray(bits[:, order])
+            yield rows, order
+            if self.symmetries.flip:
+                yield rows ^ 1, order
 
 
 def score_flips(network: Network, bits: Bits, workers: Workers) -> Doubles:

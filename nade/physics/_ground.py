@@ -15,7 +15,7 @@ from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._quantum import QuantumState
 from nade.physics._spins import Bits
-from nade.physics._state import History
+from nade.physics._symmetries import symmetries_of
 from nade.physics._training import Options, warn
 from nade.physics._variational import Minimiser, annealed
 from nade.physics._wavefunction import Phase
@@ -66,10 +66,8 @@ def ground_state(
     """
     if not isinstance(H, TransverseIsing):
         raise TypeError(f"H must be a TransverseIsing model; got {type(H).__name__}.")
-    if not (init is None or isinstance(init, QuantumState)):
-        raise TypeError(f"init must be a QuantumState; got {type(init).__name__}.")
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
-    options.check_init(init, H.n_sites)
+    history = options.history_from(init, QuantumState, H.n_sites)
     rng, budget = generator(random_state), _defaults.ground_budget(H.n_sites)
     field = np.abs(H.field)
     # The root mean square over sites of the longitudinal field from random neighbours
@@ -79,10 +77,9 @@ def ground_state(
 
     if init is None:
         width = options.count("n_hidden", budget.n_hidden)
-        network, history = _defaults.initial_network(H.n_sites, width, rng), History()
+        network = _defaults.initial_network(H.n_sites, width, rng)
     else:
         network = init._distribution.network
-        history = init._history if init.progress < 1 else History(init.losses)
         extra *= init.progress < 1
 
     def losses(q: Distribution, bits: Bits, progress: float, workers: Workers) -> Doubles:
@@ -91,7 +88,7 @@ def ground_state(
         return H.H._energies(bits) - transverse
 
     unit = float(np.hypot(coupling, np.sqrt(np.mean(field**2)))) or 1.0
-    start, phase = Distribution(network, H.H._is_symmetric()), Phase(H.field < 0)
+    start, phase = Distribution(network, symmetries_of(H.H, field)), Phase(H.field < 0)
     state = Minimiser(start, losses, unit, budget, options, rng)(
         "ground_state", history, lambda q, history: QuantumState(q, history, n_jobs, phase, H)
     )

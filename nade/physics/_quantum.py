@@ -46,7 +46,7 @@ class QuantumState(State):
 
         Parameters
         ----------
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
         H : TransverseIsing, optional
             By default, the one that ``ground_state`` was given.
@@ -87,7 +87,7 @@ class QuantumState(State):
         ----------
         f : callable
             From spins of shape (n_rows, n_sites) to n_rows numbers.
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -108,7 +108,7 @@ class QuantumState(State):
         ----------
         operator : str or dict
             One of I, X, Y and Z for each site, as in ``"XIZY"``, or ``{site: letter}``.
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -132,7 +132,7 @@ class QuantumState(State):
         Parameters
         ----------
         sites : sequence of int
-        n_samples : int, default=100000
+        n_samples : int, default=50000
             Pairs of draws. The error is up to exp(entropy) / sqrt(n_samples).
         random_state : int, Generator or RandomState, optional
 

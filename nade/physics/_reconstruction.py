@@ -1,15 +1,18 @@
 """Quantum states from measurement shots, by maximum likelihood."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nade._arrays import Array, Doubles
 from nade._network import Network
 from nade._options import generator
 from nade._solvers.adam import Adam
 from nade._solvers.interface import Batch, Penalty
+from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
 from nade._solvers.training import Run
 from nade._threads import Workers
@@ -18,10 +21,28 @@ from nade.physics._distribution import Distribution
 from nade.physics._measurements import Likelihood, Measurements, Terms, likelihood
 from nade.physics._quantum import QuantumState
 from nade.physics._state import History
+from nade.physics._symmetries import Symmetries
 from nade.physics._training import Options, train, warn
 from nade.physics._wavefunction import PHASE_SCALE, Phase
 
-K = dict(l1=1.0, l1v=1.0, l1p=1.0, lr=0.1, damp=3e-3, race=0.2, starts=4, de=0.5, T=1000, H=32, B=512, rad=0.1, sh=0.1, pd=1.0)
+# The phases' likelihood has local maxima, so several starts race for the first share of the steps.
+N_STARTS, RACE_SHARE = 6, 0.3
+# By progress: see `likelihood`.
+DEPHASING = (0, 0.8 * RACE_SHARE, 0.6), (0.3, 0.02, 1e-4)
+PACE = (RACE_SHARE, 1), (1, 0.1)
+
+MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, damping=3e-3)
+MODULUS_SHRINKAGE, MODULUS_L1 = Shrinkage(0.1, 0.1, 0.1, direct_damping=1), 1.5
+PHASE_SOLVER = NaturalGradient(radius=0.1, learning_rate=0.3, damping=3e-4)
+PHASE_SHRINKAGE, PHASE_L1 = Shrinkage(0.01, 0.01, 0.01, direct_damping=1), 0.15
+ADAM = Adam(0.02)
+# No basis gives the phases more Fisher information than 4 var(d phi): this times their network's.
+PHASE_INFORMATION = 4 * PHASE_SCALE**2
+
+# Starts are judged, and the result is checked, on this many batches of shots.
+JUDGED_BATCHES = 32
+# Nats for each shot by which a fit may fall short of a trivial one
+SHORTFALL = 0.02
 
 
 def reconstruct(
@@ -38,39 +59,132 @@ def reconstruct(
     verbose: bool = True,
     random_state: Any = None,
 ) -> QuantumState:
+    """Learn a pure state from measurements of all its qubits.
+
+    Shots in the Z basis alone give a state with positive amplitudes. Any in X or Y give a complex
+    one. Ctrl-C returns the state so far, with a warning.
+
+    Parameters
+    ----------
+    shots : array of shape (n_shots, n_sites)
+        Eigenvalues -1/+1, or bits with 0 for the eigenvalue +1.
+    bases : array of letters, list of strings or string, optional
+        X, Y or Z for each site of each shot, or one string for all shots. By default Z. A shot
+        with k sites in X or Y costs 2^k amplitudes.
+    init : QuantumState, optional
+        Start from this state. If it was stopped early, its schedule goes on from there.
+    solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose, random_state
+        As for ``thermal_state``. A batch is of shots.
+
+    Returns
+    -------
+    QuantumState
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the state explains the shots worse than coin tosses do.
+    """
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
-    data = Measurements(shots, bases)
-    rng = generator(random_state)
-    settings = options.settings(NaturalGradient(radius=K["rad"], learning_rate=K["lr"], damping=K["damp"]), Adam(0.02))
-    from nade._solvers.kronecker import Shrinkage
-    sh = Shrinkage(K["sh"], K["sh"], K["sh"], 1.0)
-    new = lambda: Run(_defaults.initial_network(data.n_sites, K["H"], rng), settings, rng)
-    fits = [[new() for _ in range(1 + data.rotated)] for _ in range(K["starts"] if data.rotated else 1)]
-    none = np.zeros(data.n_sites, bool)
-    workers = Workers(1)
+    data, rng = Measurements(shots, bases), generator(random_state)
+    history = options.history_from(init, QuantumState, data.n_sites)
+    budget = _defaults.reconstruction_budget(data.n_shots, data.terms_per_outcome)
+    size = options.count("batch_size", budget.batch_size)
+    fits = _starts(data, init, options, options.count("n_hidden", budget.n_hidden), rng)
+    no_symmetry = Symmetries.only_flip(False, data.n_sites)
 
-    def like(nets, terms, de):
-        return likelihood(terms, nets[0].score(terms.rows), Phase(none, *nets[1:]).factors(terms.rows, workers), de)
+    def step(progress: float) -> float:
+        if len(fits) > 1 and progress > RACE_SHARE:
+            terms = data.draw(JUDGED_BATCHES * size, rng)
+            fits[:] = [max(fits, key=lambda fit: fit.score(terms, DEPHASING[1][-1], workers))]
+        terms = data.draw(size, rng)
+        dephasing, pace = (float(np.interp(progress, *curve)) for curve in (DEPHASING, PACE))
+        return -max(fit.step(terms, data, dephasing, pace, workers) for fit in fits)
 
-    def step(progress):
-        if len(fits) > 1 and progress > K["race"]:
-            scores = [like([r.average() for r in f], data.all, 1e-3).value for f in fits]
-            if K.get("v"): print(np.round(scores, 4))
-            fits[:] = [fits[int(np.argmax(scores))]]
-        terms = data.draw(K["B"], rng)
-        de = np.interp(progress, (0, K["race"] * 0.8, 0.6), (K["de"], 0.02, 1e-4))
-        pace = np.interp(progress, (K["race"], 1), (1, 0.1))
-        n = data.n_shots
-        for f in fits:
-            L = like([r.network for r in f], terms, de)
-            f[0].step(Batch(terms.rows, L.by_log_q, L.mass, n, Penalty(K["l1"] / n, K["l1v"] / n), workers, sh), pace)
-            if data.rotated:
-                p = K["l1p"] / n / 4 / PHASE_SCALE
-                f[1].step(Batch(terms.rows, L.by_phase / (4 * PHASE_SCALE) * K["pd"], L.mass, n, Penalty(p, p), workers, sh), pace)
-        return -L.value
+    def snapshot(history: History) -> QuantumState:
+        modulus, phase = fits[0].average()
+        return QuantumState(Distribution(modulus, no_symmetry), history, n_jobs, phase, None)
 
-    def snapshot(history):
-        nets = [r.average() for r in fits[0]]
-        return QuantumState(Distribution(nets[0], False), history, n_jobs, Phase(none, *nets[1:]), None)
+    with Workers(n_jobs) as workers:
+        n_steps = options.count("n_steps", budget.n_steps)
+        state = train("reconstruct", step, snapshot, history, n_steps, options)
+        if state.progress == 1:
+            _check(fits[0], data.draw(JUDGED_BATCHES * size, rng), workers)
+    return state
 
-    return train("reconstruct", step, snapshot, History(), K["T"], options)
+
+@dataclass
+class Fit:
+    """The runs of one start"""
+
+    modulus: Run
+    phase: Run | None
+    negated: NDArray[np.bool_]
+
+    def average(self) -> tuple[Network, Phase]:
+        network = None if self.phase is None else self.phase.average()
+        return self.modulus.average(), Phase(self.negated, network)
+
+    def score(self, terms: Terms, dephasing: float, workers: Workers) -> float:
+        return _likelihood(*self.average(), terms, dephasing, workers).value
+
+    def step(
+        self, terms: Terms, data: Measurements, dephasing: float, pace: float, workers: Workers
+    ) -> float:
+        phase = Phase(self.negated, None if self.phase is None else self.phase.network)
+        found = _likelihood(self.modulus.network, phase, terms, dephasing, workers)
+
+        def climb(run: Run, weights: Any, l1: float, shrinkage: Shrinkage) -> None:
+            penalty = Penalty(l1 / data.n_shots, l1 / data.n_shots)
+            batch = Batch(terms.rows, weights, found.mass, data.n_shots, penalty, workers, shrinkage)
+            run.step(batch, pace)
+
+        climb(self.modulus, found.by_log_q, MODULUS_L1, MODULUS_SHRINKAGE)
+        if self.phase is not None and data.rotated:
+            weights = found.by_phase * (PHASE_SCALE / PHASE_INFORMATION)
+            climb(self.phase, weights, PHASE_L1 / PHASE_INFORMATION, PHASE_SHRINKAGE)
+        return found.value
+
+
+def _starts(
+    data: Measurements,
+    init: QuantumState | None,
+    options: Options,
+    n_hidden: int,
+    rng: np.random.Generator,
+) -> list[Fit]:
+    if init is None:
+        modulus = _defaults.initial_network(data.n_sites, n_hidden, rng)
+        phase = Phase(np.zeros(data.n_sites, bool))
+    else:
+        modulus, phase = init._distribution.network, init._phase
+    networks = [phase.network]
+    if data.rotated and phase.network is None:
+        width = modulus.layout.n_hidden
+        networks = [_defaults.initial_phase(data.n_sites, width, rng) for _ in range(N_STARTS)]
+    return [
+        Fit(
+            Run(modulus, options.settings(MODULUS_SOLVER, ADAM), rng),
+            None if network is None else Run(network, options.settings(PHASE_SOLVER, ADAM), rng),
+            phase.negated,
+        )
+        for network in networks
+    ]
+
+
+def _likelihood(
+    modulus: Network, phase: Phase, terms: Terms, dephasing: float, workers: Workers
+) -> Likelihood:
+    log_q = modulus.score(terms.rows, workers)
+    return likelihood(terms, log_q, phase.factors(terms.rows, workers), dephasing)
+
+
+def _check(fit: Fit, terms: Terms, workers: Workers) -> None:
+    """Full dephasing makes a coin toss of every rotated site."""
+    own, dephased = (fit.score(terms, share, workers) for share in (DEPHASING[1][-1], 1.0))
+    trivial = max(dephased, -terms.rows.shape[1] * math.log(2))
+    if own < trivial - SHORTFALL:
+        warn(
+            f"The state has not converged: its mean log-likelihood is {own:.4g}, where coin tosses "
+            f"get {trivial:.4g}. Raise n_steps. If that fails, the shots may be of a mixed state."
+        )

@@ -13,7 +13,7 @@ from nade._threads import Workers, spans
 from nade.physics._distribution import Distribution
 from nade.physics._spins import Bits, Spins, to_bits, to_spins
 
-N_SAMPLES = 100_000
+N_SAMPLES = 50_000
 # An estimate holds this many spins at a time.
 SPINS_AT_ONCE = 2**20
 

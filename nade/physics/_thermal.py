@@ -18,6 +18,7 @@ from nade.physics._hamiltonians import Energy, Ising, as_energy
 from nade.physics._spins import Bits, SpinFunction
 from nade.physics._state import History
 from nade.physics._statistics import Importance
+from nade.physics._symmetries import symmetries_of
 from nade.physics._thermal_state import ThermalState
 from nade.physics._training import Options, warn
 from nade.physics._variational import Minimiser, annealed
@@ -82,32 +83,34 @@ def thermal_state(
     ConvergenceWarning
         If the state's effective sample size is poor, or it has collapsed onto some of the modes.
     """
-    if not (init is None or isinstance(init, ThermalState)):
-        raise TypeError(f"init must be a ThermalState; got {type(init).__name__}.")
-    energy = as_energy(H, init.n_sites if init and callable(H) and n_sites is None else n_sites)
+    if n_sites is None and callable(H) and isinstance(init, ThermalState):
+        n_sites = init.n_sites
+    energy = as_energy(H, n_sites)
     check_number("beta", beta, least=0)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
-    options.check_init(init, energy.n_sites)
+    history = options.history_from(init, ThermalState, energy.n_sites)
     rng, budget = generator(random_state), _defaults.thermal_budget(energy.n_sites)
-    beta, symmetric, scale = float(beta), energy._is_symmetric(), _energy_scale(energy)
+    beta, symmetries, scale = float(beta), symmetries_of(energy), _energy_scale(energy)
 
-    first_beta, history = 0.0, History()
+    first_beta = 0.0
     if init is None:
         width = options.count("n_hidden", budget.n_hidden)
         network = _defaults.initial_network(energy.n_sites, width, rng)
     else:
-        network, history = init._distribution.network, History(init.losses)
+        network = init._distribution.network
         if init.progress < 1 and init.beta == beta:
-            first_beta, history = init._first_beta, init._history
+            first_beta = init._first_beta
         # A mixture's network may hold either mode, so without the symmetry it must melt first.
-        elif symmetric or not init._distribution.symmetric:
+        elif symmetries.flip or not init._distribution.symmetries.flip:
             first_beta = _between(init._first_beta, init.beta, annealed(init.progress), scale)
+        if init.beta != beta:
+            history = History(history.losses)
 
     def losses(q: Distribution, bits: Bits, progress: float, workers: Workers) -> Doubles:
         now = _between(first_beta, beta, annealed(progress), scale)
         return q.score(bits, workers) + now * energy._energies(bits)
 
-    minimise = Minimiser(Distribution(network, symmetric), losses, 1.0, budget, options, rng)
+    minimise = Minimiser(Distribution(network, symmetries), losses, 1.0, budget, options, rng)
     state = minimise(
         "thermal_state",
         history,

@@ -51,7 +51,7 @@ class ThermalState(State):
 
         Parameters
         ----------
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -67,7 +67,7 @@ class ThermalState(State):
 
         Parameters
         ----------
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -83,7 +83,7 @@ class ThermalState(State):
 
         Parameters
         ----------
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -106,7 +106,7 @@ class ThermalState(State):
         ----------
         f : callable
             From spins of shape (n_rows, n_sites) to n_rows numbers.
-        n_samples : int, default=100000
+        n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
         reweight : bool, default=True
             With False, the plain mean under q.

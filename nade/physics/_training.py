@@ -51,16 +51,18 @@ class Options:
             return self.solver
         return adam if self.solver == "adam" else natural
 
-    def check_init(self, init: Any, n_sites: int) -> None:
+    def history_from(self, init: Any, kind: type[State], n_sites: int) -> History:
+        """Checks ``init``. A schedule that it left unfinished goes on; otherwise a new one starts."""
         if init is None:
-            return
-        if not isinstance(init, State):
-            raise TypeError(f"init must be a state; got {type(init).__name__}.")
+            return History()
+        if not isinstance(init, kind):
+            raise TypeError(f"init must be a {kind.__name__}; got {type(init).__name__}.")
         if init.n_sites != n_sites:
             raise ValueError(f"init has {init.n_sites} sites, but the problem has {n_sites}.")
         n_hidden = init._distribution.network.layout.n_hidden
         if self.count("n_hidden", n_hidden) != n_hidden:
             raise ValueError(f"init has n_hidden={n_hidden}, which training cannot change.")
+        return init._history if init.progress < 1 or self.n_steps == 0 else History(init.losses)
 
 
 def train(

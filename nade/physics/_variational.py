@@ -13,6 +13,7 @@ from nade.physics import _defaults
 from nade.physics._distribution import Distribution
 from nade.physics._spins import Bits
 from nade.physics._state import History
+from nade.physics._symmetries import Symmetries
 from nade.physics._training import AnyState, Options, train
 
 # Annealing takes this share of the steps. Over the rest the learning rate falls to FINAL_PACE.
@@ -39,10 +40,14 @@ class Minimiser:
         rng: np.random.Generator,
     ) -> None:
         """``losses`` is also told the progress. A loss of one ``unit`` should cost one nat."""
-        self.symmetric, self.losses, self.unit, self.options = start.symmetric, losses, unit, options
+        self.symmetries, self.losses, self.unit = start.symmetries, losses, unit
+        self.options = options
+        # The flip frees the network to hold just one of two ordered phases. The permutations
+        # would multiply the cost of a step, so they are applied only to the result.
+        self.trained_with = Symmetries.only_flip(start.symmetries.flip, start.n_sites)
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
-        solvers = _defaults.solvers(len(start.network.theta), self.batch_size)
+        solvers = _defaults.solvers(len(start.network.theta), self.batch_size, budget.damping)
         self.run = Run(start.network, options.settings(*solvers), rng)
 
     def __call__(
@@ -52,7 +57,7 @@ class Minimiser:
             return train(
                 name,
                 lambda progress: self._step(progress, workers),
-                lambda history: state(Distribution(self.run.average(), self.symmetric), history),
+                lambda history: state(Distribution(self.run.average(), self.symmetries), history),
                 history,
                 self.n_steps,
                 self.options,
@@ -61,7 +66,7 @@ class Minimiser:
     def _step(self, progress: float, workers: Workers) -> float:
         network, size = self.run.network, self.batch_size
         bits = network.sample(size, draw_seed(self.run.rng), workers)
-        losses = self.losses(Distribution(network, self.symmetric), bits, progress, workers)
+        losses = self.losses(Distribution(network, self.trained_with), bits, progress, workers)
         weights = (losses.mean() - losses) / (self.unit * size)
         mass = np.full(size, 1 / size)
         batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)

@@ -1,0 +1,115 @@
+"""nade.physics against exact answers, with natural gradient and Adam side by side.
+
+    python bench/physics.py ising --side 16
+    python bench/physics.py sk --beta 1 2 --instance 0 1 2
+    python bench/physics.py chain --sites 32 --solver natural 0.003 0.01
+    python bench/physics.py shots --data DIR
+
+A solver is "natural", "adam", or a learning rate for Adam. Times are CPU seconds of training.
+DIR holds the data of QuCumber's tutorials (Apache-2.0): tfim1d_data.txt, tfim1d_psi.txt,
+qubits_train.txt, qubits_train_bases.txt and qubits_psi.txt.
+"""
+
+import argparse
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import physics_exact as exact
+
+import nade
+from nade import physics
+
+
+class Problem(NamedTuple):
+    name: str
+    train: Callable[..., Any]
+    judge: Callable[[Any], str]
+
+
+def relative(estimate: nade.Estimate, truth: float) -> str:
+    return f"{(estimate.value - truth) / abs(truth):.2e} +- {estimate.error / abs(truth):.0e}"
+
+
+def thermal(name: str, H: physics.Ising, beta: float, log_z: float, n_samples: int) -> Problem:
+    def judge(state: physics.ThermalState) -> str:
+        error = relative(state.free_energy(n_samples, 0), -log_z / beta)
+        share = state.effective_sample_size(n_samples // 4, 0).value
+        return f"free energy {error}, effective sample size {share:.4f}"
+
+    return Problem(f"{name}, beta {beta:.4g}", partial(physics.thermal_state, H, beta), judge)
+
+
+def ising(args: argparse.Namespace) -> Iterator[Problem]:
+    H = physics.Ising.lattice((args.side, args.side))
+    for beta in args.beta or [exact.CRITICAL_BETA]:
+        log_z = exact.kaufman_log_z(args.side, beta)
+        yield thermal(f"{args.side} x {args.side} Ising", H, beta, log_z, 40_000)
+
+
+def sk(args: argparse.Namespace) -> Iterator[Problem]:
+    for instance, beta in itertools.product(args.instance, args.beta or [1.0, 2.0]):
+        H = exact.sherrington_kirkpatrick(args.sites or 20, instance)
+        yield thermal(f"SK {instance}", H, beta, exact.enumerated_log_z(H, beta), 1_000_000)
+
+
+def chain(args: argparse.Namespace) -> Iterator[Problem]:
+    n_sites = args.sites or 32
+
+    def judge(state: physics.QuantumState) -> str:
+        energy = state.energy(args.samples, 0)
+        error = relative(energy, exact.chain_energy(n_sites, args.field))
+        return f"energy {error}, variance {energy.error**2 * args.samples:.1e}"
+
+    model = physics.TransverseIsing(physics.Ising.lattice(n_sites), args.field)
+    yield Problem(f"chain of {n_sites}", partial(physics.ground_state, model), judge)
+
+
+def shots(args: argparse.Namespace) -> Iterator[Problem]:
+    def problem(name: str, file: str, bases: np.ndarray | None) -> Problem:
+        psi = np.loadtxt(args.data / f"{name}_psi.txt") @ [1, 1j]
+        train = partial(physics.reconstruct, np.loadtxt(args.data / file), bases)
+        return Problem(name, train, lambda state: f"fidelity {state.fidelity(psi):.4f}")
+
+    yield problem("tfim1d", "tfim1d_data.txt", None)
+    bases = np.loadtxt(args.data / "qubits_train_bases.txt", str)
+    yield problem("qubits", "qubits_train.txt", bases)
+
+
+def main() -> None:
+    families = {family.__name__: family for family in (ising, sk, chain, shots)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("family", choices=families)
+    parser.add_argument("--solver", nargs="+", default=["natural", "adam"])
+    parser.add_argument("--seed", type=int, nargs="+", default=[0])
+    parser.add_argument("--instance", type=int, nargs="+", default=[0])
+    parser.add_argument("--beta", type=float, nargs="+")
+    parser.add_argument("--side", type=int, default=16)
+    parser.add_argument("--sites", type=int)
+    parser.add_argument("--field", type=float, default=1.0)
+    parser.add_argument("--samples", type=int, default=100_000, help="for the chain's energy")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--data", type=Path)
+    args = parser.parse_args()
+    if args.family == "shots" and args.data is None:
+        parser.error("shots needs --data")
+    options = {"n_steps": args.steps or "auto", "n_jobs": args.jobs, "verbose": False}
+    for problem, name, seed in itertools.product(
+        families[args.family](args), args.solver, args.seed
+    ):
+        solver = name if name in ("natural", "adam") else nade.Adam(float(name))
+        start = time.process_time()
+        state = problem.train(solver=solver, random_state=seed, **options)
+        seconds = time.process_time() - start
+        print(f"{problem.name} | {name} | {seconds:.1f} s | {problem.judge(state)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

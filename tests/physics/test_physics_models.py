@@ -1,0 +1,151 @@
+"""Ising models, their symmetries, and the compiled kernels under them."""
+
+import numpy as np
+import pytest
+from dense import all_spins, boltzmann, chi_square_p, random_couplings
+from scipy import sparse
+
+from nade._core import sweeps
+from nade._layout import Layout
+from nade._network import Network
+from nade._threads import SERIAL
+from nade.physics import Ising, TransverseIsing
+from nade.physics._distribution import Distribution, score_flips
+from nade.physics._hamiltonians import EnergyFunction
+from nade.physics._symmetries import symmetries_of
+
+
+def random_network(n_sites, n_hidden, direct=True, dtype=np.float64, scale=0.5):
+    rng = np.random.default_rng(0)
+    offsets = rng.integers(2, size=n_sites).astype(float)
+    layout = Layout(rng.permutation(n_sites), offsets, n_hidden, tied=False, direct=direct)
+    theta = rng.normal(0, 0.5, layout.n_parameters).astype(dtype)
+    layout.split(theta).w[:] *= 2 * scale
+    return Network(layout, theta)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, sparse.coo_matrix, sparse.csc_array])
+def test_energy_is_the_sum_over_pairs(form):
+    J, h, spins = random_couplings(5, 0) + np.eye(5), np.arange(5.0), all_spins(5)
+    pairs = sum(J[i, j] * spins[:, i] * spins[:, j] for j in range(5) for i in range(j))
+    np.testing.assert_allclose(Ising(form(J), h).energy(spins), -pairs - spins @ h, atol=1e-12)
+
+
+def test_model_keeps_its_own_copy():
+    J = sparse.csr_array(random_couplings(3, 0))
+    H = Ising(J)
+    J.data[:] = 0
+    assert H.J.nnz == 6 and H.J.data.all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "periodic", "n_bonds"),
+    [
+        (5, True, 5),
+        ((5,), False, 4),
+        ((3, 4), True, 24),
+        ((3, 4), False, 17),
+        ((3, 3, 3), True, 81),
+        ((2, 2), True, 8),
+        ((1, 4), True, 4),
+        (1, False, 0),
+    ],
+)
+def test_lattice_has_its_bonds(shape, periodic, n_bonds):
+    H = Ising.lattice(shape, periodic, J=0.5, h=2)
+    assert H.energy(np.ones((1, H.n_sites))) == [-0.5 * n_bonds - 2 * H.n_sites]
+
+
+def test_lattice_is_row_major():
+    assert np.flatnonzero(Ising.lattice((3, 4)).J.toarray()[0]).tolist() == [1, 3, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Ising(np.zeros((2, 3))), "square"),
+        (lambda: Ising(np.zeros(4)), "square"),
+        (lambda: Ising([[0, 1], [0, 0]]), "symmetric"),
+        (lambda: Ising(sparse.csr_array(np.triu(np.ones((3, 3))))), "symmetric"),
+        (lambda: Ising([[0, np.nan], [np.nan, 0]]), "finite"),
+        (lambda: Ising(sparse.csr_array([[0, np.inf], [np.inf, 0]])), "finite"),
+        (lambda: Ising(np.zeros((2, 2), complex)), "real"),
+        (lambda: Ising(np.zeros((2, 2)), [1, 2, 3]), "h must"),
+        (lambda: Ising.lattice((4, 0)), "shape"),
+        (lambda: Ising.lattice(()), "shape"),
+        (lambda: Ising.lattice(3).energy([[0, 1, 1]]), r"-1 or \+1"),
+        (lambda: Ising.lattice(3).energy([[1, 1]]), "shape"),
+        (lambda: TransverseIsing(Ising.lattice(3), np.nan), "field must be finite"),
+    ],
+)
+def test_bad_models_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("H", "flip", "n_permutations"),
+    [
+        (Ising.lattice((4, 4)), True, 8),
+        (Ising.lattice((3, 3), periodic=False), True, 4),
+        (Ising.lattice(7, h=0.3), False, 8),
+        (Ising.lattice(6, h=[1, 0, 0, 1, 0, 0]), False, 2),
+        (Ising(random_couplings(9, 0)), True, 1),
+    ],
+)
+def test_symmetries_leave_the_energy_alone(H, flip, n_permutations):
+    found, spins = symmetries_of(H), np.random.default_rng(0).choice((-1, 1), (50, H.n_sites))
+    assert (found.flip, len(found.permutations)) == (flip, n_permutations)
+    for order in found.permutations:
+        np.testing.assert_allclose(H.energy(spins[:, order]), H.energy(spins), atol=1e-12)
+
+
+def test_uneven_transverse_field_breaks_symmetries():
+    assert len(symmetries_of(Ising.lattice(5), np.arange(5.0)).permutations) == 1
+
+
+@pytest.mark.parametrize("H", [Ising.lattice(7), Ising.lattice((2, 3), h=1), Ising.lattice(1)])
+def test_symmetrised_distribution_draws_what_it_scores(H):
+    q = Distribution(random_network(H.n_sites, 8), symmetries_of(H))
+    bits = (all_spins(H.n_sites) < 0).astype(np.uint8)
+    probabilities = np.exp(q.score(bits, SERIAL))
+    assert probabilities.sum() == pytest.approx(1, abs=1e-12)
+    draws = 1 - 2 * q.sample(50_000, np.random.default_rng(0), SERIAL).astype(int)
+    assert chi_square_p(draws, probabilities) > 1e-4
+    neighbours = np.arange(len(bits))[:, None] ^ 2 ** np.arange(H.n_sites)[::-1]
+    expected = np.sqrt(probabilities[neighbours] / probabilities[:, None])
+    np.testing.assert_allclose(q.flip_ratios(bits, SERIAL), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("n_hidden", "direct", "scale"),
+    # The last two leave the range of float32's multiplicative state: in a walk, and from the start.
+    [(0, True, 1), (5, False, 1), (300, True, 0.5), (20, True, 20), (20, True, 300)],
+)
+def test_flip_kernel_matches_whole_walks(n_hidden, direct, scale, dtype):
+    network = random_network(19, n_hidden, direct, dtype, scale)
+    bits = np.random.default_rng(1).integers(2, size=(37, 19), dtype=np.uint8)
+    expected = np.transpose([network.score(bits ^ one) for one in np.eye(19, dtype=np.uint8)])
+    np.testing.assert_allclose(
+        score_flips(network, bits, SERIAL), expected, rtol=200 * np.finfo(dtype).eps
+    )
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    ("H", "beta"),
+    # The ring and infinite temperature have ties, on which a fixed order of sites can cycle.
+    [(Ising(random_couplings(5, 1), h=0.3), 1.0), (Ising.lattice(5), 0.5), (Ising.lattice(4), 0)],
+)
+def test_sweeps_reach_the_boltzmann_distribution(H, beta, compiled):
+    energy = H if compiled else EnergyFunction(H.n_sites, H.energy)
+    bits = np.zeros((8000, H.n_sites), np.uint8)
+    energy._sweep(bits, beta, 60, np.random.default_rng(0), SERIAL)
+    assert chi_square_p(1 - 2 * bits.astype(int), boltzmann(H, beta)[0]) > 1e-4
+
+
+def test_sweep_kernel_refuses_a_broken_graph():
+    starts, neighbours, bits = np.array([0, 1, 2]), np.array([1, 7]), np.zeros((1, 2), np.uint8)
+    with pytest.raises(ValueError, match="CSR"):
+        sweeps.sweep(starts, neighbours, np.ones(2), np.zeros(2), bits, 1.0, 1, 0, 0)

@@ -1,0 +1,189 @@
+"""Ground states, reconstruction and quantum observables against dense linear algebra."""
+
+import itertools
+
+import dense
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+from nade.physics import Ising, TransverseIsing, ground_state, reconstruct
+from nade.physics._measurements import Measurements, likelihood
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+QUICK = {"n_steps": 300, "batch_size": 256, "random_state": 0}
+GLASS = Ising(dense.random_couplings(5, 0), h=np.linspace(-0.2, 0.6, 5))
+PSI = dense.random_state(3, 0)
+BASES = ["".join(letters) for letters in itertools.product("XYZ", repeat=3)]
+
+
+@pytest.fixture(scope="module")
+def complex_state():
+    return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=400, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        TransverseIsing(Ising.lattice(6), 1.0),
+        TransverseIsing(Ising.lattice((2, 3), periodic=False, J=-100), 300.0),
+        TransverseIsing(GLASS, 0.7),
+        TransverseIsing(Ising.lattice(5), -1.0),
+        TransverseIsing(GLASS, [1, -0.5, 0.8, -1, 0.3]),
+        TransverseIsing(GLASS, 0),
+    ],
+)
+def test_ground_state_matches_diagonalisation(model):
+    matrix, state = dense.hamiltonian(model), ground_state(model, **QUICK)
+    (energy, *_), vectors = np.linalg.eigh(matrix)
+    psi = state.amplitudes()
+    assert psi @ matrix @ psi == pytest.approx(energy, rel=1e-3)
+    assert state.fidelity(vectors[:, 0]) > 0.995
+    assert state.energy(2000, 0).value == pytest.approx(energy, rel=3e-3)
+
+
+def test_field_scan_starts_from_the_last_state():
+    last = ground_state(TransverseIsing(GLASS, 0.7), **QUICK)
+    model = TransverseIsing(GLASS, 0.75)
+    state = ground_state(model, init=last, n_steps=20, random_state=0)
+    assert state.fidelity(np.linalg.eigh(dense.hamiltonian(model))[1][:, 0]) > 0.999
+
+
+def test_unconverged_and_collapsed_ground_states_warn():
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        ground_state(TransverseIsing(Ising.lattice(8), 1.0), n_steps=2, random_state=0)
+    classical = ground_state(TransverseIsing(Ising.lattice(6, h=1), 0), **QUICK)
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        ground_state(TransverseIsing(Ising.lattice(6, h=1), 2.0), init=classical, n_steps=0)
+
+
+def test_errors_cover_the_values_of_a_complex_state(complex_state):
+    state, psi = complex_state, complex_state.amplitudes()
+    model = TransverseIsing(Ising(dense.random_couplings(3, 0), h=0.4), [1, -0.6, 0.3])
+    image = dense.hamiltonian(model) @ psi
+    energy = np.vdot(psi, image).real
+    variance = np.vdot(image, image).real - energy**2
+    dense.assert_covers(lambda seed: state.energy(1000, seed, H=model), energy)
+    dense.assert_covers(lambda seed: state.energy_variance(1000, seed, H=model), variance)
+    dense.assert_covers(lambda seed: state.renyi2([2, 0], 1000, seed), dense.renyi2(psi, [2, 0]))
+    xzy, ziz = (np.vdot(psi, dense.operator(word) @ psi).real for word in ("XZY", "ZIZ"))
+    dense.assert_covers(lambda seed: state.pauli("XZY", 1000, seed), xzy)
+    dense.assert_covers(lambda seed: state.expect(lambda s: s[:, 0] * s[:, 2], 1000, seed), ziz)
+
+
+def test_every_pauli_string(complex_state):
+    psi = complex_state.amplitudes()
+    for letters in itertools.product("IXYZ", repeat=3):
+        estimate = complex_state.pauli("".join(letters), 3000, 0)
+        exact = np.vdot(psi, dense.operator(letters) @ psi).real
+        assert abs(estimate.value - exact) <= 4.5 * estimate.error + 1e-6
+    assert complex_state.pauli({2: "Y", 0: "X"}, 100, 0) == complex_state.pauli("XIY", 100, 0)
+
+
+def test_whole_or_empty_region_has_no_entropy(complex_state):
+    for sites in ([], range(3)):
+        assert complex_state.renyi2(sites, 100, 0).value == pytest.approx(0, abs=1e-12)
+
+
+def test_entropy_warns_when_the_purity_is_lost_in_noise(complex_state):
+    with pytest.warns(ConvergenceWarning, match="purity"):
+        for seed in range(20):
+            complex_state.renyi2([0], 3, seed)
+
+
+def test_complex_reconstruction(complex_state):
+    assert complex_state.fidelity(PSI) > 0.995
+    assert complex_state.fidelity(5j * PSI) == pytest.approx(complex_state.fidelity(PSI))
+    assert complex_state.fidelity(PSI.conj()) < 0.9
+
+
+def test_positive_reconstruction_from_bits_and_from_spins():
+    psi = np.abs(dense.random_state(4, 1)) * np.linspace(2, 0.2, 16)
+    psi /= np.linalg.norm(psi)
+    spins, _ = dense.measure(psi, ["ZZZZ"], 5000, 0)
+    states = [reconstruct(shots, **QUICK) for shots in (spins, (1 - spins) / 2, spins < 0)]
+    assert states[0].fidelity(psi) > 0.997
+    assert states[0].fidelity(psi[::-1]) < 0.8
+    for state in states[1:]:
+        np.testing.assert_array_equal(state.amplitudes(), states[0].amplitudes())
+    assert dense.chi_square_p(states[0].sample(20_000, 0), states[0].amplitudes() ** 2) > 1e-4
+
+
+def test_reconstruction_from_batches_of_shots():
+    state = reconstruct(*dense.measure(PSI, BASES, 300, 0), **{**QUICK, "batch_size": 100})
+    assert state.fidelity(PSI) > 0.99
+
+
+def test_likelihood_and_its_derivatives():
+    shots, bases = dense.measure(PSI, BASES, 3, 0)
+    terms = Measurements(shots, bases).all
+    psi = PSI[dense.index_of(1 - 2 * terms.rows.astype(int))]
+    point = np.array([2 * np.log(np.abs(psi)), np.angle(psi)])
+
+    def at(point, dephasing):
+        return likelihood(terms, point[0], np.exp(1j * point[1]), dephasing)
+
+    outcomes = zip(bases, dense.index_of(shots), strict=True)
+    exact = np.mean([np.log(dense.outcome_probabilities(PSI, b)[i]) for b, i in outcomes])
+    assert at(point, 0).value == pytest.approx(exact)
+    found, step = at(point, 0.2), 1e-6 * np.random.default_rng(0).normal(size=point.shape)
+    change = (at(point + step, 0.2).value - at(point - step, 0.2).value) / 2
+    assert change == pytest.approx(found.by_log_q @ step[0] + found.by_phase @ step[1], rel=1e-6)
+    assert found.mass.sum() == pytest.approx(1)
+
+
+def test_forms_of_bases_agree():
+    shots = [[0, 1], [1, 1], [0, 0]]
+    forms = ("XY", ["X", "Y"], ["XY"] * 3, [["X", "Y"]] * 3, np.array([b"XY"] * 3))
+    first, *others = (Measurements(shots, bases).all.rotation.toarray() for bases in forms)
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+def test_reconstruction_that_explains_nothing_warns(complex_state):
+    shots, bases = dense.measure(PSI.conj(), BASES, 50, 0)
+    with pytest.warns(ConvergenceWarning, match="coin tosses"):
+        reconstruct(shots, bases, init=complex_state, n_steps=0)
+
+
+@pytest.mark.parametrize(
+    ("shots", "bases", "message"),
+    [
+        ([[0, 1]], ["XQ"], "Unknown basis letter 'Q'"),
+        ([[0, 1]], ["XYZ"], "2 letters"),
+        ([[0, 1]] * 3, ["XY", "ZZ"], "3 shots"),
+        ([[0, 1]] * 2, ["XY", "Z"], "2 letters"),
+        ([[0, 1], [-1, 1]], None, "all 0/1 or all"),
+        ([[0, np.nan]], None, "all 0/1 or all"),
+        ([[1, 1]], None, "all 1s"),
+        ([0, 1], None, "shape"),
+        (np.zeros((5, 70)), "X" * 70, "too many sites"),
+    ],
+)
+def test_bad_shots_are_refused(shots, bases, message):
+    with pytest.raises(ValueError, match=message):
+        reconstruct(shots, bases)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda state: state.energy(), "H="),
+        (lambda state: state.energy(H=TransverseIsing(GLASS, 1)), "3 sites"),
+        (lambda state: state.pauli("XQZ"), "letter 'Q'"),
+        (lambda state: state.pauli("XX"), "3 letters"),
+        (lambda state: state.renyi2([0, 0]), "distinct"),
+        (lambda state: state.renyi2([3]), "from 0 to 2"),
+        (lambda state: state.fidelity(np.ones(4)), "shape"),
+        (lambda state: state.fidelity(np.zeros(8)), "zero"),
+    ],
+)
+def test_bad_questions_are_refused(complex_state, ask, message):
+    with pytest.raises(ValueError, match=message):
+        ask(complex_state)
+
+
+def test_too_many_sites_to_enumerate():
+    with pytest.raises(ValueError, match="40 sites are too many"):
+        reconstruct(np.zeros((3, 40)), n_steps=0).amplitudes()

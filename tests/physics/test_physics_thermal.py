@@ -1,0 +1,171 @@
+"""Thermal states against enumeration."""
+
+import numpy as np
+import pytest
+from dense import all_spins, assert_covers, boltzmann, random_couplings
+from sklearn.exceptions import ConvergenceWarning
+
+import nade
+from nade.physics import Ising, thermal_state
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+QUICK = {"n_steps": 300, "batch_size": 256, "random_state": 0}
+GLASS, SPINS = Ising(random_couplings(8, 0), h=np.linspace(-0.3, 0.5, 8)), all_spins(8)
+
+
+def divergence(state, H, beta):
+    log_q = state.score_samples(all_spins(H.n_sites))
+    return np.exp(log_q) @ (log_q - np.log(boltzmann(H, beta)[0]))
+
+
+def plaquettes(spins):
+    return -(spins * np.roll(spins, 1, 1) * np.roll(spins, 2, 1)).sum(axis=1)
+
+
+@pytest.fixture(scope="module")
+def rough():
+    """Far enough from the target that weighted and plain means differ by many errors"""
+    return thermal_state(GLASS, 1.0, n_hidden=0, n_steps=25, batch_size=256, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("H", "beta"),
+    [
+        (GLASS, 1.5),
+        (Ising.lattice((3, 3)), 0.44),
+        (Ising.lattice((3, 3), h=0.05), 1.0),  # two modes of unequal weight
+        (Ising.lattice((3, 3), J=-1), 0.8),
+        (Ising(1e4 * random_couplings(6, 1)), 1e-4),
+        (Ising.lattice(1, h=1), 0.7),
+        (GLASS, 0),
+    ],
+)
+def test_state_matches_enumeration(H, beta):
+    assert abs(divergence(thermal_state(H, beta, **QUICK), H, beta)) < 0.01
+
+
+def test_defaults_are_accurate():
+    assert divergence(thermal_state(GLASS, 1.0, random_state=0), GLASS, 1.0) < 2e-4
+
+
+@pytest.mark.parametrize(
+    "solver",
+    [
+        "adam",
+        nade.NaturalGradient(curvature="cg", damping=0.01, radius=0.03),
+        nade.NaturalGradient(curvature="sample", damping=0.01, radius=0.03),
+    ],
+)
+def test_every_solver_learns(solver):
+    state = thermal_state(
+        GLASS, 1.0, solver=solver, n_hidden=8, n_steps=200, batch_size=128, random_state=0
+    )
+    assert divergence(state, GLASS, 1.0) < 0.03
+
+
+def test_very_cold_state_finds_the_ground_states():
+    H = Ising(random_couplings(8, 2))
+    energy = thermal_state(H, 1000, **QUICK).energy(1000, 0)
+    assert energy.value == pytest.approx(H.energy(SPINS).min(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "symmetric"), [(plaquettes, False), (Ising.lattice(7).energy, True)]
+)
+def test_energy_function(function, symmetric):
+    spins, state = all_spins(7), thermal_state(function, 0.5, n_sites=7, **QUICK)
+    estimate = state.log_partition(random_state=0)
+    exact = np.log(np.exp(-0.5 * function(spins)).sum())
+    assert abs(estimate.value - exact) < 4 * estimate.error < 0.01
+    assert np.allclose(state.score_samples(spins), state.score_samples(-spins)) == symmetric
+
+
+def test_temperature_scan_starts_from_the_last_state():
+    cold = thermal_state(GLASS, 1.5, **QUICK)
+    brief = {**QUICK, "n_steps": 20}
+    warmer = thermal_state(GLASS, 1.4, init=cold, **brief)
+    fresh = thermal_state(GLASS, 1.4, callback=lambda state: state.progress > 0.9, **brief)
+    assert divergence(warmer, GLASS, 1.4) < divergence(fresh, GLASS, 1.4) / 10
+    assert (cold.beta, warmer.beta, len(warmer.losses)) == (1.5, 1.4, 320)
+
+
+def test_adding_a_field_to_an_ordered_state_finds_the_right_phase():
+    ordered = thermal_state(Ising.lattice((3, 3)), 1.0, **QUICK)
+    for h in (0.1, -0.1):
+        H = Ising.lattice((3, 3), h=h)
+        assert divergence(thermal_state(H, 1.0, init=ordered, **QUICK), H, 1.0) < 0.02
+
+
+def test_weighted_errors_cover_the_thermal_values(rough):
+    (p, log_z), energies = boltzmann(GLASS, 1.0), GLASS.energy(SPINS)
+    q = np.exp(rough.score_samples(SPINS))
+    assert abs((p - q) @ energies) > 5 * rough.energy(2000, 0).error
+    assert_covers(lambda seed: rough.log_partition(2000, seed), log_z)
+    assert_covers(lambda seed: rough.energy(2000, seed), p @ energies)
+    assert_covers(lambda seed: rough.entropy(2000, seed), -p @ np.log(p))
+    assert_covers(lambda seed: rough.expect(plaquettes, 2000, seed), p @ plaquettes(SPINS))
+    assert_covers(lambda seed: rough.effective_sample_size(2000, seed), 1 / (p @ (p / q)))
+
+
+def test_plain_errors_cover_the_variational_values():
+    state = thermal_state(GLASS, 0.5, n_steps=20, batch_size=64, random_state=0)
+    log_q, energies = state.score_samples(SPINS), GLASS.energy(SPINS)
+    q, plain = np.exp(log_q), {"reweight": False}
+    assert_covers(lambda seed: state.free_energy(500, seed), q @ (energies + log_q / 0.5))
+    assert_covers(lambda seed: state.energy(500, seed, **plain), q @ energies)
+    assert_covers(lambda seed: state.entropy(500, seed, **plain), -q @ log_q)
+    assert_covers(lambda seed: state.expect(plaquettes, 500, seed, **plain), q @ plaquettes(SPINS))
+
+
+def test_infinite_temperature():
+    state = thermal_state(GLASS, 0, **QUICK)
+    assert state.free_energy(100).value == -np.inf
+    assert state.entropy(1000, 0).value == pytest.approx(8 * np.log(2), abs=1e-3)
+
+
+def test_unconverged_state_and_its_estimates_warn():
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        state = thermal_state(Ising.lattice((6, 6)), 1.0, n_steps=2, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="effective sample size"):
+        state.log_partition(1000, 0)
+
+
+def test_missing_mode_warns_though_the_weights_are_even():
+    up = thermal_state(Ising.lattice((3, 3), h=1), 2.0, **QUICK)
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        stuck = thermal_state(Ising.lattice((3, 3), h=-0.05), 2.0, init=up, **QUICK)
+    assert stuck.effective_sample_size(1000, 0).value > 0.9
+
+
+@pytest.mark.parametrize(
+    ("H", "options", "message"),
+    [
+        (GLASS, {"beta": -1}, "beta"),
+        (GLASS, {"beta": np.inf}, "beta"),
+        (GLASS, {"n_sites": 3}, "8 sites"),
+        (GLASS, {"solver": "sgd"}, "solver"),
+        (GLASS, {"batch_size": 1}, "batch_size"),
+        (GLASS, {"n_jobs": 0}, "n_jobs"),
+        (plaquettes, {}, "n_sites"),
+        (lambda s: np.full(len(s), np.nan), {"n_sites": 4}, "NaN"),
+        (lambda s: s, {"n_sites": 4}, "shape"),
+        (lambda s: 1.0, {"n_sites": 4}, "shape"),
+    ],
+)
+def test_bad_input_is_refused(H, options, message):
+    with pytest.raises(ValueError, match=message):
+        thermal_state(H, **{"beta": 1.0, **options})
+
+
+def test_bad_questions_are_refused(rough):
+    with pytest.raises(ValueError, match="n_samples"):
+        rough.energy(1)
+    with pytest.raises(ValueError, match="f must return one number"):
+        rough.expect(lambda spins: spins)
+    with pytest.raises(ValueError, match="init has 8 sites"):
+        thermal_state(Ising.lattice(3), 1.0, init=rough)
+    with pytest.raises(ValueError, match="n_hidden=0"):
+        thermal_state(GLASS, 1.0, init=rough, n_hidden=4)
+    with pytest.raises(TypeError, match="Ising model or a function"):
+        thermal_state(np.eye(3), 1.0)
