@@ -4,63 +4,81 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import shortest_path
 from scipy.special import expit
 
+from nade._arrays import Doubles, Indices
 from nade._defaults import MOST_DIRECT_WEIGHTS, check_memory
 from nade._layout import Layout
 from nade._network import Network
 from nade._solvers.adam import Adam
 from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
+from nade.physics._hamiltonians import Energy, Ising
 
-HIDDEN_BIAS = -1.0
-# Fresh rows at every step cannot be overfitted, so the Kronecker factors are taken almost whole.
-SHRINKAGE = Shrinkage(inputs=0.003, hidden=0.003, direct=0.003, direct_damping=1.0)
+HIDDEN_BIAS = -1.5
+# The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
+INPUT_NORM, REACH = 2.5, 4.0
+# Fresh rows cannot be overfitted. But with much less shrinkage, a feature that varies only in a
+# rare mode takes such large steps that the mode is lost.
+SHRINKAGE = Shrinkage(inputs=0.1, hidden=0.1, direct=0.1, direct_damping=1.0)
 
 
 class Budget(NamedTuple):
     n_hidden: int
     n_steps: int
     batch_size: int
-    damping: float = 0.0  # for each parameter that a row of the batch must account for
+    annealing: float = 0.0  # its share of the steps
+    damping: float = 0.0  # over the number of parameters for each row of a batch
+
+    def annealed(self, progress: float) -> float:
+        """How far the problem has moved, from 0 to 1, from its easy start to the one asked for"""
+        return min(1.0, progress / self.annealing)
 
 
 def thermal_budget(n_sites: int) -> Budget:
-    return Budget(_n_hidden(n_sites), min(max(200 * n_sites, 500), 4000), 1024, 1e-3)
+    n_steps = int(np.clip(10 * n_sites**2, 600, 4000))
+    return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=1e-3)
 
 
 def ground_budget(n_sites: int) -> Budget:
-    return Budget(_n_hidden(n_sites), min(max(150 * n_sites, 500), 4000), 512, 1e-4)
+    """A step costs n_sites^2, so large models get fewer."""
+    n_steps = min(max(6 * n_sites**2, 600), max(6000 * 32**2 // n_sites**2, 1500))
+    n_hidden = 32 * min(math.ceil(n_sites / 8), 4)
+    return Budget(n_hidden, n_steps, 512, annealing=0.15, damping=5e-5)
 
 
 def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
-    """Ten passes over the shots at least, in batches of at most about 2^15 amplitudes"""
+    """About ten passes over the shots or more, in batches of at most about 2^15 amplitudes"""
     batch_size = int(np.clip(2**15 / terms_per_shot, 16, 512))
     return Budget(64, int(np.clip(10 * n_shots / batch_size, 1200, 10_000)), batch_size)
 
 
-def _n_hidden(n_sites: int) -> int:
-    return 32 if n_sites <= 12 else 64
-
-
-def solvers(n_parameters: int, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
+def solvers(layout: Layout, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
     """A step's noise is in proportion to the variance of the loss, and adds to it a share of about
     rate * parameters / rows. Damping keeps that below 1, past which the state collapses."""
-    load = n_parameters / batch_size
+    load = layout.n_parameters / batch_size
     natural = NaturalGradient(radius=0.03, learning_rate=0.15, momentum=0.9, damping=damping * load)
-    return natural, Adam(0.02)
+    return natural, Adam(min(0.05, 1 / len(layout.order)))
 
 
-def initial_network(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Network:
-    """Small random weights around the uniform distribution"""
+def initial_network(
+    n_sites: int, n_hidden: int, rng: np.random.Generator, energy: Energy | None = None
+) -> Network:
+    """Close to the uniform distribution. An Ising model's graph guides the order and the inputs."""
+    order = site_order(energy) if isinstance(energy, Ising) else np.arange(n_sites)
     direct = n_sites * (n_sites - 1) // 2 <= MOST_DIRECT_WEIGHTS
-    layout = Layout(np.arange(n_sites), np.zeros(n_sites), n_hidden, tied=False, direct=direct)
+    layout = Layout(order, np.zeros(n_sites), n_hidden, tied=False, direct=direct)
     check_memory(layout, np.float32)
     theta = np.zeros(layout.n_parameters, np.float32)
     w, u, b, _ = layout.split(theta)
-    u[:] = rng.normal(0, 0.3 / math.sqrt(max(n_hidden, 1)), u.shape)
-    w[1:] = rng.normal(0, 1.7 / math.sqrt(max(n_sites, 4)), w[1:].shape)
+    fields = np.ones((n_sites, n_hidden))
+    if isinstance(energy, Ising) and n_hidden:
+        fields = _receptive_fields(energy, order, n_hidden)
+    norms = np.sqrt(np.maximum(np.square(fields).sum(axis=0), 1))
+    w[1:] = rng.normal(0, INPUT_NORM, fields.shape) * fields / norms
     w[0] = HIDDEN_BIAS
+    u[:] = rng.normal(0, 0.1 / math.sqrt(max(n_hidden, 1)), u.shape)
     b[:] = -expit(HIDDEN_BIAS) * u.sum(axis=1)
     return Network(layout, theta)
 
@@ -71,7 +89,28 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Netw
     plain = initial_network(n_sites, n_hidden, rng)
     theta = plain.theta.copy()
     w, _, _, v = plain.layout.split(theta)
-    w[1:] *= 3
+    w[1:] *= 2
     w[0] = rng.normal(size=n_hidden) - rng.random(n_hidden) * w[1:].sum(axis=0) / 2
     v[:] = rng.normal(0, min(0.3, 2 / n_sites), len(v))
     return Network(plain.layout, theta)
+
+
+def site_order(H: Ising) -> Indices:
+    """Next comes the site most strongly tied to those before it. Weakly tied spins then come late,
+    where their conditionals are simple. A periodic lattice keeps its row-major order."""
+    squares = H.J.power(2)
+    order, ties = [int(squares.sum(axis=1).argmax())], np.zeros(H.n_sites)
+    while len(order) < H.n_sites:
+        bonds = slice(*squares.indptr[order[-1] : order[-1] + 2])
+        ties[squares.indices[bonds]] += squares.data[bonds]
+        ties[order[-1]] = -np.inf
+        order.append(int(ties.argmax()))
+    return np.array(order)
+
+
+def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
+    """(inputs, hidden). Each unit has a home site, and sees the earlier spins near it."""
+    homes = np.linspace(min(1, H.n_sites - 1), H.n_sites - 1, n_hidden).round().astype(np.intp)
+    hops = shortest_path(abs(H.J), method="D", unweighted=True, indices=order[homes])[:, order].T
+    fields: Doubles = np.exp(-hops / REACH) * (np.arange(H.n_sites)[:, None] < homes)
+    return fields

@@ -15,9 +15,10 @@ from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._quantum import QuantumState
 from nade.physics._spins import Bits
+from nade.physics._state import History
 from nade.physics._symmetries import symmetries_of
 from nade.physics._training import Options, warn
-from nade.physics._variational import Minimiser, annealed
+from nade.physics._variational import Minimiser, can_continue
 from nade.physics._wavefunction import Phase
 
 N_CHECK_DRAWS = 1024
@@ -50,8 +51,8 @@ def ground_state(
     ----------
     H : TransverseIsing
     init : QuantumState, optional
-        Start from this state's moduli, without annealing the field down from a larger one. If it
-        was stopped early, its schedule goes on from there.
+        Start from this state's moduli, without annealing the field down from a larger one.
+        Otherwise as for ``thermal_state``.
     solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose, random_state
         As for ``thermal_state``.
 
@@ -75,20 +76,21 @@ def ground_state(
     # Annealing starts from a field that is strong enough to disorder the spins.
     extra = max(0.0, 2 * coupling - float(field.mean()))
 
-    if init is None:
-        width = options.count("n_hidden", budget.n_hidden)
-        network = _defaults.initial_network(H.n_sites, width, rng)
-    else:
+    symmetries = symmetries_of(H.H, field)
+    if init is not None and can_continue(init._distribution, symmetries):
         network = init._distribution.network
-        extra *= init.progress < 1
+        extra = extra if init.progress < 1 else 0.0
+    else:
+        width = options.count("n_hidden", budget.n_hidden)
+        network, history = _defaults.initial_network(H.n_sites, width, rng, H.H), History()
 
-    def losses(q: Distribution, bits: Bits, progress: float, workers: Workers) -> Doubles:
-        now = field + (1 - annealed(progress)) * extra
+    def losses(q: Distribution, bits: Bits, annealed: float, workers: Workers) -> Doubles:
+        now = field + (1 - annealed) * extra
         transverse: Doubles = np.einsum("ni,i->n", q.flip_ratios(bits, workers), now)
         return H.H._energies(bits) - transverse
 
     unit = float(np.hypot(coupling, np.sqrt(np.mean(field**2)))) or 1.0
-    start, phase = Distribution(network, symmetries_of(H.H, field)), Phase(H.field < 0)
+    start, phase = Distribution(network, symmetries), Phase(H.field < 0)
     state = Minimiser(start, losses, unit, budget, options, rng)(
         "ground_state", history, lambda q, history: QuantumState(q, history, n_jobs, phase, H)
     )

@@ -136,7 +136,9 @@ class Fit:
 
         def climb(run: Run, weights: Any, l1: float, shrinkage: Shrinkage) -> None:
             penalty = Penalty(l1 / data.n_shots, l1 / data.n_shots)
-            batch = Batch(terms.rows, weights, found.mass, data.n_shots, penalty, workers, shrinkage)
+            batch = Batch(
+                terms.rows, weights, found.mass, data.n_shots, penalty, workers, shrinkage
+            )
             run.step(batch, pace)
 
         climb(self.modulus, found.by_log_q, MODULUS_L1, MODULUS_SHRINKAGE)

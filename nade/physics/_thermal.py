@@ -21,7 +21,7 @@ from nade.physics._statistics import Importance
 from nade.physics._symmetries import symmetries_of
 from nade.physics._thermal_state import ThermalState
 from nade.physics._training import Options, warn
-from nade.physics._variational import Minimiser, annealed
+from nade.physics._variational import Minimiser, can_continue
 
 N_PROBES, N_CHECK_DRAWS = 256, 4096
 LEAST_EFFECTIVE_SHARE = 0.2
@@ -61,7 +61,8 @@ def thermal_state(
         Needed if H is a function and there is no ``init``.
     init : ThermalState, optional
         Annealing starts from this state and its temperature. If it was stopped early at the same
-        ``beta``, its schedule goes on from there.
+        ``beta``, its schedule goes on from there. A state with the spin-flip symmetry is no
+        start for a model without it, which is then annealed afresh.
     solver : {"auto", "natural", "adam"}, NaturalGradient or Adam, default="auto"
         "auto" is natural gradient. By name, either gets settings that suit the problem's size.
     n_hidden, n_steps, batch_size : int or "auto", default="auto"
@@ -93,21 +94,21 @@ def thermal_state(
     beta, symmetries, scale = float(beta), symmetries_of(energy), _energy_scale(energy)
 
     first_beta = 0.0
-    if init is None:
-        width = options.count("n_hidden", budget.n_hidden)
-        network = _defaults.initial_network(energy.n_sites, width, rng)
-    else:
+    if init is not None and can_continue(init._distribution, symmetries):
         network = init._distribution.network
         if init.progress < 1 and init.beta == beta:
             first_beta = init._first_beta
-        # A mixture's network may hold either mode, so without the symmetry it must melt first.
-        elif symmetries.flip or not init._distribution.symmetries.flip:
-            first_beta = _between(init._first_beta, init.beta, annealed(init.progress), scale)
+        else:
+            reached = budget.annealed(init.progress)
+            first_beta = _between(init._first_beta, init.beta, reached, scale)
         if init.beta != beta:
             history = History(history.losses)
+    else:
+        width = options.count("n_hidden", budget.n_hidden)
+        network, history = _defaults.initial_network(energy.n_sites, width, rng, energy), History()
 
-    def losses(q: Distribution, bits: Bits, progress: float, workers: Workers) -> Doubles:
-        now = _between(first_beta, beta, annealed(progress), scale)
+    def losses(q: Distribution, bits: Bits, annealed: float, workers: Workers) -> Doubles:
+        now = _between(first_beta, beta, annealed, scale)
         return q.score(bits, workers) + now * energy._energies(bits)
 
     minimise = Minimiser(Distribution(network, symmetries), losses, 1.0, budget, options, rng)
@@ -126,7 +127,7 @@ def _uniform(n_sites: int, rng: np.random.Generator) -> Bits:
 
 
 def _energy_scale(energy: Energy) -> float:
-    """The spread of the energy for each site at infinite temperature: about 1 / the critical beta"""
+    """The energy's spread per site at beta = 0: of the order of the critical temperature"""
     energies = energy._energies(_uniform(energy.n_sites, np.random.default_rng(0)))
     return float(energies.std()) / math.sqrt(energy.n_sites) or 1.0
 

@@ -90,11 +90,16 @@ def train(
                 done += 1
                 bar.set_postfix_str(f"loss {loss:.6g}", refresh=False)
                 bar.update()
-                if options.callback is not None and options.callback(current()) in (True,):
+                if options.callback is not None and _is_true(options.callback(current())):
                     break
         except KeyboardInterrupt:
             warn(f"Interrupted at step {done} of {n_steps}. Pass the state as init= to go on.")
     return current()
+
+
+def _is_true(answer: object) -> bool:
+    """Not any true value: a callback such as ``lambda state: file.write(...)`` must not stop."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 def progress_bar(name: str, total: int, verbose: bool, initial: int = 0) -> "tqdm[Any]":

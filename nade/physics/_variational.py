@@ -16,13 +16,13 @@ from nade.physics._state import History
 from nade.physics._symmetries import Symmetries
 from nade.physics._training import AnyState, Options, train
 
-# Annealing takes this share of the steps. Over the rest the learning rate falls to FINAL_PACE.
-ANNEALING_SHARE, FINAL_PACE = 0.25, 0.1
+# Once annealing is over, the learning rate falls linearly to this share.
+FINAL_PACE = 0.1
 
 
-def annealed(progress: float) -> float:
-    """How far the problem has moved, from 0 to 1, from its easy start to the one asked for"""
-    return min(1.0, progress / ANNEALING_SHARE)
+def can_continue(start: Distribution, symmetries: Symmetries) -> bool:
+    """Under the flip, a network may hold just one ordered phase, and it cannot find the other."""
+    return symmetries.flip or not start.symmetries.flip
 
 
 class Minimiser:
@@ -39,15 +39,16 @@ class Minimiser:
         options: Options,
         rng: np.random.Generator,
     ) -> None:
-        """``losses`` is also told the progress. A loss of one ``unit`` should cost one nat."""
+        """``losses`` is also told the share of the annealing that is done.
+        A loss of one ``unit`` should cost one nat."""
         self.symmetries, self.losses, self.unit = start.symmetries, losses, unit
-        self.options = options
+        self.budget, self.options = budget, options
         # The flip frees the network to hold just one of two ordered phases. The permutations
         # would multiply the cost of a step, so they are applied only to the result.
         self.trained_with = Symmetries.only_flip(start.symmetries.flip, start.n_sites)
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
-        solvers = _defaults.solvers(len(start.network.theta), self.batch_size, budget.damping)
+        solvers = _defaults.solvers(start.network.layout, self.batch_size, budget.damping)
         self.run = Run(start.network, options.settings(*solvers), rng)
 
     def __call__(
@@ -66,9 +67,12 @@ class Minimiser:
     def _step(self, progress: float, workers: Workers) -> float:
         network, size = self.run.network, self.batch_size
         bits = network.sample(size, draw_seed(self.run.rng), workers)
-        losses = self.losses(Distribution(network, self.trained_with), bits, progress, workers)
+        q = Distribution(network, self.trained_with)
+        losses = self.losses(q, bits, self.budget.annealed(progress), workers)
         weights = (losses.mean() - losses) / (self.unit * size)
         mass = np.full(size, 1 / size)
         batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
-        self.run.step(batch, float(np.interp(progress, (ANNEALING_SHARE, 1), (1, FINAL_PACE))))
+        self.run.step(
+            batch, float(np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE)))
+        )
         return float(losses.mean())

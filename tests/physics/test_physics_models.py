@@ -24,7 +24,9 @@ def random_network(n_sites, n_hidden, direct=True, dtype=np.float64, scale=0.5):
     return Network(layout, theta)
 
 
-@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, sparse.coo_matrix, sparse.csc_array])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.ndarray.tolist, sparse.coo_matrix, sparse.csc_array]
+)
 def test_energy_is_the_sum_over_pairs(form):
     J, h, spins = random_couplings(5, 0) + np.eye(5), np.arange(5.0), all_spins(5)
     pairs = sum(J[i, j] * spins[:, i] * spins[:, j] for j in range(5) for i in range(j))
