@@ -1,7 +1,9 @@
 """Neural autoregressive distribution estimation: exact scores, exact samples, natural gradient."""
 
-from nade import plot
-from nade import physics
+from importlib import import_module
+from types import ModuleType
+
+from nade import meanfield, physics, plot
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -18,8 +20,16 @@ __all__ = [
     "NaturalGradient",
     "__version__",
     "load",
+    "meanfield",
     "physics",
     "plot",
     "show_config",
     "symmetric_kl",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``nade.dask`` is imported on first use, because Dask is optional."""
+    if name == "dask":
+        return import_module("nade.dask")
+    raise AttributeError(f"module 'nade' has no attribute {name!r}")

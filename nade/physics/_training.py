@@ -52,7 +52,7 @@ class Options:
         return adam if self.solver == "adam" else natural
 
     def history_from(self, init: Any, kind: type[State], n_sites: int) -> History:
-        """Checks ``init``. A schedule that it left unfinished goes on; otherwise a new one starts."""
+        """Checks ``init``. Its schedule goes on if unfinished; otherwise a new one starts."""
         if init is None:
             return History()
         if not isinstance(init, kind):
