@@ -37,8 +37,10 @@ class Budget(NamedTuple):
 
 
 def thermal_budget(n_sites: int) -> Budget:
-    n_steps = int(np.clip(10 * n_sites**2, 600, 4000))
-    return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=1e-3)
+    """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
+    n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
+    damping = 1e-3 * min(max(n_sites, 20), 100) / 100
+    return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
 
 
 def ground_budget(n_sites: int) -> Budget:

@@ -12,7 +12,7 @@ from nade._network import Network
 from nade._options import draw_seed
 from nade._storage import stored
 from nade._threads import Workers, spans
-from nade.physics._spins import Bits
+from nade.physics._spins import ONE, Bits
 from nade.physics._symmetries import Symmetries
 
 # About a millisecond, so that a batch of local energies is several tasks
@@ -60,7 +60,7 @@ class Distribution:
             rows = np.ascontiguousarray(bits[:, order])
             yield rows, order
             if self.symmetries.flip:
-                yield rows ^ 1, order
+                yield rows ^ ONE, order
 
 
 def score_flips(network: Network, bits: Bits, workers: Workers) -> Doubles:

@@ -12,6 +12,7 @@ from nade._options import check_choice, check_count, check_number, draw_seed
 from nade._storage import stored
 from nade._threads import Workers, spans
 from nade.physics._spins import (
+    ONE,
     Bits,
     SpinFunction,
     evaluate,
@@ -102,7 +103,8 @@ class Ising:
     def _energies(self, bits: Bits) -> Doubles:
         spins = 1 - 2.0 * np.ascontiguousarray(bits.T)
         pairs: Doubles = np.einsum("in,in->n", self.J @ spins, spins)
-        return -pairs / 2 - np.einsum("i,in->n", self.h, spins)
+        fields: Doubles = np.einsum("i,in->n", self.h, spins)
+        return -pairs / 2 - fields
 
     def _flip_costs(self, bits: Bits) -> Doubles:
         """(rows, sites): the change of energy when that one spin flips"""
@@ -157,7 +159,7 @@ class EnergyFunction:
             2, size=(N_SYMMETRY_PROBES, self.n_sites), dtype=np.uint8
         )
         bits[0] = 0
-        energies, mirrored = self._energies(bits), self._energies(bits ^ 1)
+        energies, mirrored = self._energies(bits), self._energies(bits ^ ONE)
         return bool(np.abs(energies - mirrored).max() <= SYMMETRY_TOLERANCE * np.ptp(energies))
 
     def _sweep(
@@ -227,10 +229,11 @@ def as_energy(H: Any, n_sites: int | None) -> Energy:
 
 def _couplings(J: Any) -> Any:
     """An exactly symmetric CSR copy, without the diagonal"""
-    shape = J.shape if sparse.issparse(J) else np.shape(J)
+    shape = np.shape(J)
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
         raise ValueError(f"J must be a square matrix of at least one site; got shape {shape}.")
-    matrix = sparse.csr_array(J if sparse.issparse(J) else finite_reals("J", J), copy=True)
+    entries: Any = J if sparse.issparse(J) else finite_reals("J", J)
+    matrix = sparse.csr_array(entries, copy=True)
     matrix.data = finite_reals("J", matrix.data)
     difference = abs(matrix - matrix.T).tocoo()
     if difference.nnz and difference.data.max() > SYMMETRY_TOLERANCE * abs(matrix.data).max():

@@ -122,7 +122,8 @@ class QuantumState(State):
 
         def local(bits: Bits, workers: Workers) -> Array:
             signs = 1 - 2.0 * (bits[:, signed].sum(axis=1) % 2)
-            return np.real(factor * signs * self._ratios(bits ^ flipped, bits, 1, workers))
+            values: Array = factor * signs * self._ratios(bits ^ flipped, bits, 1, workers)
+            return values.real
 
         return mean(self._measure(local, n_samples, random_state))
 
@@ -175,7 +176,7 @@ class QuantumState(State):
                 bits = enumerated(span, self.n_sites)
                 moduli = np.exp(self._distribution.score(bits, workers) / 2)
                 parts.append(moduli * self._phase.factors(bits, workers))
-        amplitudes = np.concatenate(parts)
+        amplitudes: Array = np.concatenate(parts)
         # The network's rounding would otherwise let a fidelity pass 1.
         return amplitudes / math.sqrt(np.sum(np.abs(amplitudes) ** 2))
 

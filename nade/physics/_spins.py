@@ -14,6 +14,7 @@ Spins: TypeAlias = NDArray[np.int32]
 Complexes: TypeAlias = NDArray[np.complex128]
 SpinFunction: TypeAlias = Callable[[Spins], Any]
 
+ONE = np.uint8(1)
 MOST_ENUMERATED_SITES = 24
 
 

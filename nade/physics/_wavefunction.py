@@ -11,7 +11,7 @@ from nade._storage import stored
 from nade._threads import Workers
 from nade.physics._distribution import Distribution, score_flips
 from nade.physics._hamiltonians import TransverseIsing
-from nade.physics._spins import Bits
+from nade.physics._spins import Bits, Complexes
 
 # phi is this times a second network's log p. Phases of order pi then leave its logits small,
 # where log p = sum_i (v_i - 1/2) z_i + a constant, and no conditional saturates.
@@ -31,7 +31,8 @@ class Phase:
         signs: Doubles = 1 - 2.0 * (bits[:, self.negated].sum(axis=1) % 2)
         if self.network is None:
             return signs
-        return signs * np.exp(1j * PHASE_SCALE * self.network.score(bits, workers))
+        turns: Complexes = np.exp(1j * PHASE_SCALE * self.network.score(bits, workers))
+        return turns * signs
 
     def flip_ratios(self, bits: Bits, workers: Workers) -> Array:
         """Broadcasts to (rows, sites): the factor with that one spin flipped, over the row's own"""
@@ -39,7 +40,9 @@ class Phase:
         if self.network is None:
             return signs
         own = self.network.score(bits, workers)[:, None]
-        return signs * np.exp(1j * PHASE_SCALE * (score_flips(self.network, bits, workers) - own))
+        changes = score_flips(self.network, bits, workers) - own
+        turns: Complexes = np.exp(1j * PHASE_SCALE * changes)
+        return turns * signs
 
 
 def transverse_energies(

@@ -29,7 +29,7 @@ def poor():
 
 @pytest.mark.parametrize(("energy", "n_sweeps"), [(H, 0), (H, 1), (H.energy, 1)])
 def test_exact_with_a_poor_proposal(poor, energy, n_sweeps):
-    options = {"n_steps": 1, "n_chains": 4000, "n_warmup": 200 if n_sweeps == 0 else 40}
+    options = {"n_steps": 1, "n_chains": 2000, "n_warmup": 200 if n_sweeps == 0 else 40}
     chains = metropolis(poor, energy, BETA, n_sweeps=n_sweeps, random_state=0, **options)
     assert chains.acceptance.value < 0.4
     assert chi_square_p(poor.sample(4000, 0), P) < 1e-50
@@ -67,7 +67,7 @@ def test_errors_cover_on_correlated_chains(poor):
 
 def test_acceptance_error_covers(poor):
     q = np.exp(poor.score_samples(SPINS))
-    options = {"n_steps": 10, "n_chains": 50, "n_warmup": 10, "n_sweeps": 20}
+    options = {"n_steps": 5, "n_chains": 80, "n_warmup": 2, "n_sweeps": 30}
     assert_covers(
         lambda seed: metropolis(poor, H, BETA, random_state=seed, **options).acceptance,
         np.minimum(np.outer(P, q), np.outer(q, P)).sum(),

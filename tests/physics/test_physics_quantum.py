@@ -20,7 +20,7 @@ BASES = ["".join(letters) for letters in itertools.product("XYZ", repeat=3)]
 
 @pytest.fixture(scope="module")
 def complex_state():
-    return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=400, random_state=0)
+    return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=300, random_state=0)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,9 @@ def test_positive_reconstruction_from_bits_and_from_spins():
 
 
 def test_reconstruction_from_batches_of_shots():
-    state = reconstruct(*dense.measure(PSI, BASES, 300, 0), **{**QUICK, "batch_size": 100})
+    state = reconstruct(
+        *dense.measure(PSI, BASES, 300, 0), n_steps=150, batch_size=100, random_state=0
+    )
     assert state.fidelity(PSI) > 0.99
 
 

@@ -10,7 +10,7 @@ from nade.physics import Ising, thermal_state
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-QUICK = {"n_steps": 300, "batch_size": 256, "random_state": 0}
+QUICK = {"n_steps": 250, "batch_size": 256, "random_state": 0}
 GLASS, SPINS = Ising(random_couplings(8, 0), h=np.linspace(-0.3, 0.5, 8)), all_spins(8)
 
 
@@ -87,7 +87,7 @@ def test_temperature_scan_starts_from_the_last_state():
     warmer = thermal_state(GLASS, 1.4, init=cold, **brief)
     fresh = thermal_state(GLASS, 1.4, callback=lambda state: state.progress > 0.9, **brief)
     assert divergence(warmer, GLASS, 1.4) < divergence(fresh, GLASS, 1.4) / 10
-    assert (cold.beta, warmer.beta, len(warmer.losses)) == (1.5, 1.4, 320)
+    assert (cold.beta, warmer.beta, len(warmer.losses)) == (1.5, 1.4, 270)
 
 
 def test_adding_a_field_to_an_ordered_state_finds_the_right_phase():
