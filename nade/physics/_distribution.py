@@ -35,7 +35,9 @@ class Distribution:
         bits: Bits = self.network.sample(n_rows, draw_seed(rng), workers)
         inverses = np.argsort(self.symmetries.permutations)
         if len(inverses) > 1:
-            bits = np.take_along_axis(bits, rng.choice(inverses, n_rows), axis=1)
+            images = rng.integers(len(inverses), size=n_rows)
+            for image, inverse in enumerate(inverses):
+                bits[images == image] = bits[images == image][:, inverse]
         if self.symmetries.flip:
             bits ^= rng.integers(2, size=(n_rows, 1), dtype=np.uint8)
         return bits

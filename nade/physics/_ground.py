@@ -17,7 +17,7 @@ from nade.physics._quantum import QuantumState
 from nade.physics._spins import Bits
 from nade.physics._state import History
 from nade.physics._symmetries import symmetries_of
-from nade.physics._training import Options, warn
+from nade.physics._training import Options, interruptible_check, warn
 from nade.physics._variational import Minimiser, can_continue
 from nade.physics._wavefunction import Phase
 
@@ -95,7 +95,7 @@ def ground_state(
         "ground_state", history, lambda q, history: QuantumState(q, history, n_jobs, phase, H)
     )
     if state.progress == 1:
-        with Workers(n_jobs) as workers:
+        with interruptible_check(), Workers(n_jobs) as workers:
             _check(state._distribution, H, rng, workers)
     return state
 

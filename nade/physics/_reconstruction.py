@@ -22,7 +22,7 @@ from nade.physics._measurements import Likelihood, Measurements, Terms, likeliho
 from nade.physics._quantum import QuantumState
 from nade.physics._state import History
 from nade.physics._symmetries import Symmetries
-from nade.physics._training import Options, train, warn
+from nade.physics._training import Options, interruptible_check, train, warn
 from nade.physics._wavefunction import PHASE_SCALE, Phase
 
 # The phases' likelihood has local maxima, so several starts race for the first share of the steps.
@@ -93,23 +93,29 @@ def reconstruct(
     fits = _starts(data, init, options, options.count("n_hidden", budget.n_hidden), rng)
     no_symmetry = Symmetries.only_flip(False, data.n_sites)
 
+    def leader() -> Fit:
+        return max(fits, key=lambda fit: fit.latest)
+
     def step(progress: float) -> float:
         if len(fits) > 1 and progress > RACE_SHARE:
             terms = data.draw(JUDGED_BATCHES * size, rng)
             fits[:] = [max(fits, key=lambda fit: fit.score(terms, DEPHASING[1][-1], workers))]
         terms = data.draw(size, rng)
         dephasing, pace = (float(np.interp(progress, *curve)) for curve in (DEPHASING, PACE))
-        return -max(fit.step(terms, data, dephasing, pace, workers) for fit in fits)
+        for fit in fits:
+            fit.step(terms, data, dephasing, pace, workers)
+        return -leader().latest
 
     def snapshot(history: History) -> QuantumState:
-        modulus, phase = fits[0].average()
+        modulus, phase = leader().average()
         return QuantumState(Distribution(modulus, no_symmetry), history, n_jobs, phase, None)
 
     with Workers(n_jobs) as workers:
         n_steps = options.count("n_steps", budget.n_steps)
         state = train("reconstruct", step, snapshot, history, n_steps, options)
         if state.progress == 1:
-            _check(fits[0], data.draw(JUDGED_BATCHES * size, rng), workers)
+            with interruptible_check():
+                _check(leader(), data.draw(JUDGED_BATCHES * size, rng), workers)
     return state
 
 
@@ -120,6 +126,7 @@ class Fit:
     modulus: Run
     phase: Run | None
     negated: NDArray[np.bool_]
+    latest: float = -math.inf  # the log-likelihood of the last batch
 
     def average(self) -> tuple[Network, Phase]:
         network = None if self.phase is None else self.phase.average()
@@ -130,7 +137,7 @@ class Fit:
 
     def step(
         self, terms: Terms, data: Measurements, dephasing: float, pace: float, workers: Workers
-    ) -> float:
+    ) -> None:
         phase = Phase(self.negated, None if self.phase is None else self.phase.network)
         found = _likelihood(self.modulus.network, phase, terms, dephasing, workers)
 
@@ -145,7 +152,7 @@ class Fit:
         if self.phase is not None and data.rotated:
             weights = found.by_phase * (PHASE_SCALE / PHASE_INFORMATION)
             climb(self.phase, weights, PHASE_L1 / PHASE_INFORMATION, PHASE_SHRINKAGE)
-        return found.value
+        self.latest = found.value
 
 
 def _starts(

@@ -20,7 +20,7 @@ from nade.physics._state import History
 from nade.physics._statistics import Importance
 from nade.physics._symmetries import symmetries_of
 from nade.physics._thermal_state import ThermalState
-from nade.physics._training import Options, warn
+from nade.physics._training import Options, interruptible_check, warn
 from nade.physics._variational import Minimiser, can_continue
 
 N_PROBES, N_CHECK_DRAWS = 256, 4096
@@ -118,7 +118,8 @@ def thermal_state(
         lambda q, history: ThermalState(q, history, n_jobs, beta, energy, first_beta),
     )
     if state.progress == 1:
-        _check(state, scale, rng)
+        with interruptible_check():
+            _check(state, scale, rng)
     return state
 
 

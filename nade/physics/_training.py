@@ -1,7 +1,8 @@
 """The loop that every job shares: its options, progress, callback and interruption."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -94,7 +95,21 @@ def train(
                     break
         except KeyboardInterrupt:
             warn(f"Interrupted at step {done} of {n_steps}. Pass the state as init= to go on.")
+        except Exception as error:
+            if done > first:
+                vars(error)["state"] = current()
+                error.add_note(f"The state after {done} steps is this exception's `state`.")
+            raise
     return current()
+
+
+@contextmanager
+def interruptible_check() -> Iterator[None]:
+    """Ctrl-C during a final check must not cost the trained state."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        warn("Interrupted after training, before its convergence was checked.")
 
 
 def _is_true(answer: object) -> bool:

@@ -72,7 +72,6 @@ class Minimiser:
         weights = (losses.mean() - losses) / (self.unit * size)
         mass = np.full(size, 1 / size)
         batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
-        self.run.step(
-            batch, float(np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE)))
-        )
+        pace = np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE))
+        self.run.step(batch, float(pace))
         return float(losses.mean())

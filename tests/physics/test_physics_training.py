@@ -60,6 +60,25 @@ def test_interrupt_save_and_continue(job, tmp_path):
     assert resumed.losses[-10:].mean() == pytest.approx(whole.losses[-10:].mean(), rel=0.02)
 
 
+def test_failure_carries_the_state_so_far(job):
+    with pytest.raises(ZeroDivisionError) as failure:
+        job(callback=lambda state: 1 / (len(state.losses) - 7))
+    assert len(failure.value.state.losses) == 7
+
+
+def test_interrupt_during_the_final_check_keeps_the_state():
+    seen = []
+
+    def energy(spins):
+        if len(seen) == 20:
+            raise KeyboardInterrupt
+        return H.energy(spins)
+
+    with pytest.warns(ConvergenceWarning, match="after training"):
+        state = physics.thermal_state(energy, 0.5, n_sites=4, n_steps=20, callback=seen.append)
+    assert state.progress == 1
+
+
 def test_files_and_pickles_keep_the_state(job, tmp_path):
     state = job()
     state.save(tmp_path / "state.nade")
