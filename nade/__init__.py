@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from nade import meanfield, plot
+from nade import meanfield, physics, plot
 from nade._ensemble import NADEEnsemble
 from nade._estimates import Estimate, symmetric_kl
 from nade._estimator import NADE
@@ -21,6 +21,7 @@ __all__ = [
     "__version__",
     "load",
     "meanfield",
+    "physics",
     "plot",
     "show_config",
     "symmetric_kl",

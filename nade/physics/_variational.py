@@ -1,0 +1,77 @@
+"""Minimises the mean of a local loss over rows that the model itself draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nade._arrays import Doubles
+from nade._options import draw_seed
+from nade._solvers.interface import Batch
+from nade._solvers.training import Run
+from nade._threads import Workers
+from nade.physics import _defaults
+from nade.physics._distribution import Distribution
+from nade.physics._spins import Bits
+from nade.physics._state import History
+from nade.physics._symmetries import Symmetries
+from nade.physics._training import AnyState, Options, train
+
+# Once annealing is over, the learning rate falls linearly to this share.
+FINAL_PACE = 0.1
+
+
+def can_continue(start: Distribution, symmetries: Symmetries) -> bool:
+    """Under the flip, a network may hold just one ordered phase, and it cannot find the other."""
+    return symmetries.flip or not start.symmetries.flip
+
+
+class Minimiser:
+    """The gradient of E_q[loss] is E_q[(loss - its mean) grad log q] for both the free energy and
+    the energy of sqrt(q). If q is a mixture, the loss is even in v, and so that equals the same
+    average over p with grad log p: one backward pass, on rows that match p's Fisher matrix."""
+
+    def __init__(
+        self,
+        start: Distribution,
+        losses: Callable[[Distribution, Bits, float, Workers], Doubles],
+        unit: float,
+        budget: _defaults.Budget,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> None:
+        """``losses`` is also told the share of the annealing that is done.
+        A loss of one ``unit`` should cost one nat."""
+        self.symmetries, self.losses, self.unit = start.symmetries, losses, unit
+        self.budget, self.options = budget, options
+        # The flip frees the network to hold just one of two ordered phases. The permutations
+        # would multiply the cost of a step, so they are applied only to the result.
+        self.trained_with = Symmetries.only_flip(start.symmetries.flip, start.n_sites)
+        self.n_steps = options.count("n_steps", budget.n_steps)
+        self.batch_size = options.count("batch_size", budget.batch_size)
+        solvers = _defaults.solvers(start.network.layout, self.batch_size, budget.damping)
+        self.run = Run(start.network, options.settings(*solvers), rng)
+
+    def __call__(
+        self, name: str, history: History, state: Callable[[Distribution, History], AnyState]
+    ) -> AnyState:
+        with Workers(self.options.n_jobs) as workers:
+            return train(
+                name,
+                lambda progress: self._step(progress, workers),
+                lambda history: state(Distribution(self.run.average(), self.symmetries), history),
+                history,
+                self.n_steps,
+                self.options,
+            )
+
+    def _step(self, progress: float, workers: Workers) -> float:
+        network, size = self.run.network, self.batch_size
+        bits = network.sample(size, draw_seed(self.run.rng), workers)
+        q = Distribution(network, self.trained_with)
+        losses = self.losses(q, bits, self.budget.annealed(progress), workers)
+        weights = (losses.mean() - losses) / (self.unit * size)
+        mass = np.full(size, 1 / size)
+        batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
+        pace = np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE))
+        self.run.step(batch, float(pace))
+        return float(losses.mean())
