@@ -24,6 +24,8 @@ class Model:
     networks: tuple[Network, ...]
 
     def score(self, table: Table, workers: Workers, refusal: str | None = None) -> Doubles:
+        if table.n_rows == 1:  # where a call's overhead is most of its time
+            return self.score_encoded(self.columns.encode(table.take(slice(1)), refusal))
         scores = np.empty(table.n_rows)
 
         def fill(chunk: slice) -> None:

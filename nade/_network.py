@@ -124,6 +124,9 @@ class Network:
 
     def _scores(self, rows: Rows, width: int, workers: Workers) -> Doubles:
         scores = np.empty((len(rows), width))
+        if len(rows) == 1:
+            forward.score(self.weights, rows[:], scores)
+            return scores
         workers.run(
             lambda chunk: forward.score(self.weights, rows[chunk], scores[chunk]),
             self.chunks(len(rows)),

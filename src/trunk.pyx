@@ -31,18 +31,24 @@ cdef class Trunk:
         self.tiles, self.itemsize = weights.tiles, weights.itemsize
         cdef Py_ssize_t j, r, n_inputs = self.sites.n_inputs
         cdef Py_ssize_t output_bytes = output_at(self, self.sites.n_outputs)
+        cdef Py_ssize_t input_bytes = n_inputs * BLOCK * sizeof(double)
+        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * BLOCK * self.tiles.row_bytes
+        cdef double step
+        cdef double* inputs
+        # In one piece: malloc would hand several back to the system after every call.
         self.arena = Arena()
-        self.active = <uint32_t*>self.arena.take(n_inputs * sizeof(uint32_t))
-        self.inputs = <double*>self.arena.take(n_inputs * BLOCK * sizeof(double))
-        self.outputs = <char*>self.arena.take(3 * output_bytes)
+        self.states = <char*>self.arena.take(
+            state_bytes + 3 * output_bytes + input_bytes + n_inputs * sizeof(uint32_t)
+        )
+        self.outputs = self.states + state_bytes
         self.deltas = self.outputs + output_bytes
         self.lateral = self.deltas + output_bytes
-        self.states = <char*>self.arena.take(
-            <Py_ssize_t>weights.n_panels * BLOCK * self.tiles.row_bytes
-        )
+        self.inputs = inputs = <double*>(self.lateral + output_bytes)
+        self.active = <uint32_t*>(inputs + n_inputs * BLOCK)
         for j in range(n_inputs):
+            step = self.sites.steps[j]
             for r in range(BLOCK):
-                self.inputs[j * BLOCK + r] = self.sites.steps[j]
+                inputs[j * BLOCK + r] = step
 
     cdef void begin(self, int n_rows) noexcept nogil:
         """Take up the next block of rows, in the faster form of state that the weights allow."""

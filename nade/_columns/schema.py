@@ -80,9 +80,8 @@ class Columns:
     def check(self, X: Any) -> Table:
         """X as a table, if it has these columns. An array is matched by position."""
         table = as_table(X)
-        names = table.names if table.names is not None and self.form.is_frame else self.names
-        # By their text too, because a name can be NaN.
-        if names != self.names and repr(names) != repr(self.names):
+        names = table.names
+        if names is not None and self.form.is_frame and not _same_names(names, self.names):
             raise ValueError(_name_mismatch(self.names, names))
         if table.n_columns != len(self.items):
             raise ValueError(
@@ -228,6 +227,11 @@ def position_of(key: Any, positions: dict[Any, int]) -> int:
     if isinstance(key, Integral) and 0 <= int(key) < len(positions):
         return int(key)
     raise ValueError(f"There is no column {key!r}.")
+
+
+def _same_names(given: tuple[Any, ...], fitted: tuple[Any, ...]) -> bool:
+    """By their text too, because a name can be NaN"""
+    return given == fitted or repr(given) == repr(fitted)
 
 
 def _name_mismatch(fitted: Sequence[Any], given: Sequence[Any]) -> str:

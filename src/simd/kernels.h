@@ -67,14 +67,16 @@ static void reset(void *state, int width, int n_rows, int additive)
 #define WITH_KNOWN_WIDTH(tile, ...) \
     (width == UNITS ? tile(UNITS, __VA_ARGS__) : tile(width, __VA_ARGS__))
 
-INLINE void project_group(int width, const real *h, const real *u, real *out)
+INLINE void project_group(int width, int n_rows, const real *h, const real *u, real *out)
 {
     const int stride = sizeof(Row) / sizeof(real);
     vec sum[NADE_GROUP];
     EACH_IN_GROUP(r) sum[r] = v_set(0);
     EACH_VECTOR(k) {
         vec weight = v_load(u + k);
-        EACH_IN_GROUP(r) sum[r] = v_fma(weight, v_load(h + r * stride + k), sum[r]);
+        UNROLL
+        for (int r = 0; r < n_rows; r++)
+            sum[r] = v_fma(weight, v_load(h + r * stride + k), sum[r]);
     }
     v_add_totals(sum, out);
 }
@@ -84,7 +86,10 @@ static void project(const void *plane, int width, int n_rows, const void *u, voi
 {
     for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP) {
         const real *h = (const real *)((const Row *)plane + first);
-        WITH_KNOWN_WIDTH(project_group, h, u, (real *)out + first);
+        if (n_rows - first == 1) /* a lone row is common, and need not pay for a group */
+            WITH_KNOWN_WIDTH(project_group, 1, h, u, (real *)out + first);
+        else
+            WITH_KNOWN_WIDTH(project_group, NADE_GROUP, h, u, (real *)out + first);
     }
 }
 
