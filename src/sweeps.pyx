@@ -1,6 +1,6 @@
 """Single-spin Metropolis sweeps of an Ising model whose couplings are in CSR form."""
 
-from libc.math cimport exp
+from libc.math cimport exp, fabs
 from libc.stdint cimport uint64_t
 
 from nade._core.memory cimport Arena
@@ -17,14 +17,17 @@ cdef struct Graph:
 
 cdef inline bint accepts(double cost, uint64_t* stream) noexcept nogil:
     """With probability min(1, exp(-cost)), but 1/2 for a tie: were ties always flipped, sweeps in
-    a fixed order could cycle for ever."""
+    a fixed order could cycle for ever. A tie is seldom exact, as the local fields are running
+    sums, and letting their rounding decide it would break detailed balance."""
+    if fabs(cost) < 1e-9:
+        return uniform(stream) < 0.5
     if cost < 0:
         return True
     cdef double u = uniform(stream)
     # This cubic is below exp(cost), so it settles most refusals without an exponential.
     if u * (1 + cost * (1 + cost * (0.5 + cost * (1.0 / 6)))) >= 1:
         return False
-    return u < (exp(-cost) if cost > 0 else 0.5)
+    return u < exp(-cost)
 
 
 cdef void sweep_row(

@@ -172,7 +172,8 @@ class EnergyFunction:
             column ^= 1
             trial = self._energies(bits)
             cost = beta * (trial - energies)
-            accepted = rng.random(len(bits)) < np.where(cost, np.exp(-np.maximum(cost, 0)), 0.5)
+            chance = np.where(np.abs(cost) < 1e-9, 0.5, np.exp(-np.maximum(cost, 0)))
+            accepted = rng.random(len(bits)) < chance
             column ^= ~accepted
             energies[accepted] = trial[accepted]
 
@@ -229,12 +230,16 @@ def as_energy(H: Any, n_sites: int | None) -> Energy:
 
 def _couplings(J: Any) -> Any:
     """An exactly symmetric CSR copy, without the diagonal"""
-    shape = np.shape(J)
+    try:
+        shape = np.shape(J)
+    except ValueError as error:
+        raise ValueError("J must be a square matrix, but its rows differ in length.") from error
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
         raise ValueError(f"J must be a square matrix of at least one site; got shape {shape}.")
     entries: Any = J if sparse.issparse(J) else finite_reals("J", J)
     matrix = sparse.csr_array(entries, copy=True)
     matrix.data = finite_reals("J", matrix.data)
+    matrix = sparse.csr_array(sparse.triu(matrix, 1) + sparse.tril(matrix, -1))
     difference = abs(matrix - matrix.T).tocoo()
     if difference.nnz and difference.data.max() > SYMMETRY_TOLERANCE * abs(matrix.data).max():
         i, j = (int(axis[difference.data.argmax()]) for axis in (difference.row, difference.col))

@@ -201,11 +201,14 @@ class QuantumState(State):
         return float(abs(np.sum(psi.conj() * self.amplitudes())) ** 2 / np.sum(np.abs(psi) ** 2))
 
     def _ratios(self, above: Bits, below: Bits, n_copies: int, workers: Workers) -> Array:
-        """psi(above) / psi(below), multiplied over the copies that the rows are cut into"""
+        """r = psi(above) / psi(below), multiplied over the copies that the rows are cut into, times
+        2 / (1 + |r|^2). A flip or a swap is its own inverse, so that factor changes no mean, and
+        it bounds a ratio whose rare, large values an error bar would miss."""
         score, factors = self._distribution.score, self._phase.factors
         logs = (score(above, workers) - score(below, workers)).reshape(n_copies, -1)
         turns = (factors(above, workers) / factors(below, workers)).reshape(n_copies, -1)
-        ratios: Array = np.exp(logs.sum(axis=0) / 2) * turns.prod(axis=0)
+        smaller = np.exp(-np.abs(logs.sum(axis=0)) / 2)  # of |r| and 1 / |r|
+        ratios: Array = 2 * smaller / (1 + smaller**2) * turns.prod(axis=0)
         return ratios
 
     def _local_energies(self, H: Any, n_samples: int, random_state: Any) -> Array:

@@ -122,3 +122,10 @@ def test_bad_input_is_refused(good):
     table = np.random.default_rng(0).normal(size=(40, 5))
     with pytest.raises(ValueError, match="spins or 0/1 bits"):
         metropolis(nade.NADE(max_iter=1, early_stopping=False).fit(table), H, 1)
+
+
+def test_ties_are_fair_when_the_couplings_are_not_exact_in_binary():
+    lattice = Ising.lattice((3, 3), J=0.1)
+    options = {"n_steps": 1, "n_chains": 100_000, "n_warmup": 30, "random_state": 0}
+    samples = metropolis(None, lattice, 2.0, **options).samples[0]
+    assert chi_square_p(samples, boltzmann(lattice, 2.0)[0]) > 1e-4

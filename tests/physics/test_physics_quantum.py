@@ -189,3 +189,12 @@ def test_bad_questions_are_refused(complex_state, ask, message):
 def test_too_many_sites_to_enumerate():
     with pytest.raises(ValueError, match="40 sites are too many"):
         reconstruct(np.zeros((3, 40)), n_steps=0).amplitudes()
+
+
+def test_a_flip_correlation_is_covered_where_rare_rows_carry_it():
+    state = ground_state(TransverseIsing(Ising.lattice(8), 0.3), **QUICK)
+    psi = state.amplitudes()
+    exact = np.vdot(psi, psi[np.arange(256) ^ 0b10010000]).real
+    for seed in range(6):
+        estimate = state.pauli({0: "X", 3: "X"}, 10_000, seed)
+        assert abs(estimate.value - exact) < 3.5 * estimate.error
