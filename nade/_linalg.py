@@ -47,6 +47,11 @@ def dot(a: Reals, b: Reals) -> float:
     return float(np.einsum("i,i", a, b))
 
 
+def row_dots(a: Reals, b: Reals) -> Reals:
+    """(a * b).sum(axis=1) without the product. Over an empty axis, einsum can return NaN."""
+    return np.einsum("ok,k->o" if b.ndim == 1 else "ok,ok->o", a, b) if a.size else a.sum(axis=1)
+
+
 def _inverse_cholesky(matrix: Reals, workers: Workers) -> Reals:
     """With L = [[P, 0], [Q, R]], L^-1 = [[P^-1, 0], [-R^-1 Q P^-1, R^-1]]."""
     size = len(matrix)

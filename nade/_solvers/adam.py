@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from nade._core import updates
+from nade._linalg import row_dots
 from nade._network import Network
 from nade._options import check_number
 from nade._solvers.interface import Batch
@@ -58,6 +59,6 @@ class AdamSolver:
             pace * self.settings.learning_rate,
             EPSILON,
         )
-        parts.b[:] -= np.einsum("ok,k->o", parts.u, self.centre)
+        parts.b[:] -= row_dots(parts.u, self.centre)
         vector += network.theta
         return Network(network.layout, vector)

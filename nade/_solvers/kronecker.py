@@ -13,7 +13,7 @@ import numpy as np
 from nade._arrays import Array, Reals
 from nade._core.linalg import Shape
 from nade._layout import Layout, Parts
-from nade._linalg import FULL, LOWER, UPPER, inverse, inverse_cholesky, product
+from nade._linalg import FULL, LOWER, UPPER, inverse, inverse_cholesky, product, row_dots
 from nade._solvers.moments import Moments, squares_of
 from nade._threads import Workers
 
@@ -101,7 +101,7 @@ class KroneckerInverse:
             d.u[:] += centred * self.u_scale
         else:
             np.multiply(centred, self.u_scale, out=d.u)
-        d.b[:] = g.b * self.bias_scale - np.einsum("ok,ok->o", d.u, self.hidden_mean)
+        d.b[:] = g.b * self.bias_scale - row_dots(d.u, self.hidden_mean)
         for direct_block in self.direct_blocks:
             self._apply_direct(direct_block, g, d, workers)
         return direction

@@ -12,7 +12,7 @@ from nade._arrays import Array, Doubles, Reals
 from nade._core import curvature
 from nade._core.dispatch import BLOCK_ROWS
 from nade._layout import Layout
-from nade._linalg import symmetric_product
+from nade._linalg import row_dots, symmetric_product
 from nade._network import Network
 from nade._threads import Workers, spans
 
@@ -97,7 +97,7 @@ def _sample_hidden(
 
 def _later_curvature(layout: Layout, u: Reals, s: Reals, h: Reals) -> Reals:
     """(rows, inputs): the sum of s |g|^2 over later outputs, with h (1 - h) averaged over pairs"""
-    gain = np.einsum("ok,ok,k->o", u, u, np.mean(np.square(h * (1 - h)), axis=0))
+    gain = row_dots(u * u, np.mean(np.square(h * (1 - h)), axis=0))
     tails = np.zeros((len(s), s.shape[1] + 1), s.dtype)
     np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
     return tails.take(np.searchsorted(layout.output_sites, layout.input_sites, "right"), axis=1)

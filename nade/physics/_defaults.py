@@ -113,6 +113,9 @@ def site_order(H: Ising) -> Indices:
 def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
     """(inputs, hidden). Each unit has a home site, and sees the earlier spins near it."""
     homes = np.linspace(min(1, H.n_sites - 1), H.n_sites - 1, n_hidden).round().astype(np.intp)
-    hops = shortest_path(abs(H.J), method="D", unweighted=True, indices=order[homes])[:, order].T
+    graph = abs(H.J)
+    # Older SciPy takes only 32-bit indices here.
+    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+    hops = shortest_path(graph, method="D", unweighted=True, indices=order[homes])[:, order].T
     fields: Doubles = np.exp(-hops / REACH) * (np.arange(H.n_sites)[:, None] < homes)
     return fields
