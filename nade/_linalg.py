@@ -49,7 +49,9 @@ def dot(a: Reals, b: Reals) -> float:
 
 def row_dots(a: Reals, b: Reals) -> Reals:
     """(a * b).sum(axis=1) without the product. Over an empty axis, einsum can return NaN."""
-    return np.einsum("ok,k->o" if b.ndim == 1 else "ok,ok->o", a, b) if a.size else a.sum(axis=1)
+    subscripts = "ok,k->o" if b.ndim == 1 else "ok,ok->o"
+    dots: Reals = np.einsum(subscripts, a, b) if a.size else a.sum(axis=1)
+    return dots
 
 
 def _inverse_cholesky(matrix: Reals, workers: Workers) -> Reals:
