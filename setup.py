@@ -22,6 +22,8 @@ FLAGS = (
     if sys.platform == "win32"
     else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )
+if CHECKED:  # a sanitizer takes minutes to instrument the unrolled tiles at a higher level
+    FLAGS += ["-O1", "-g1"]
 
 # Cython looks for a cimported module under its dotted name.
 declarations = Path("build/pxd")
@@ -64,6 +66,7 @@ setup(
             "language_level": 3,
             "boundscheck": CHECKED,
             "initializedcheck": CHECKED,
+            "show_performance_hints": not CHECKED,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

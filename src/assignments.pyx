@@ -48,7 +48,7 @@ cdef class Assignment:
         self.n_ones = n_ones
         memcpy(shares, &self.biases[0], n_components * sizeof(double))
         for j in range(n_ones):
-            axpy(sizeof(double), n_components, 1, &self.slopes[self.ones[j], 0], shares)
+            axpy(n_components, 1, &self.slopes[self.ones[j], 0], shares)
         peak = shares[0]
         for k in range(n_components):
             peak = max(peak, shares[k])

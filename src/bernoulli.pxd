@@ -3,6 +3,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from nade._core.dispatch cimport BLOCK
+from nade._core.reals cimport read
 from nade._core.sites cimport Site
 from nade._core.streams cimport uniform
 from nade._core.trunk cimport Trunk, output_at
@@ -15,11 +16,11 @@ cdef inline const char* logits(Trunk trunk, const Site* site) noexcept nogil:
 cdef inline void set_input(Trunk trunk, const Site* site, uint32_t ones) noexcept nogil:
     cdef Py_ssize_t r, j = site.first_input
     if site.offset * (1 - site.offset) == 0:
-        trunk.active[j] = ones ^ (trunk.live * (site.offset == 1))
+        trunk.block.active[j] = ones ^ (trunk.live * (site.offset == 1))
     else:
-        trunk.active[j] = trunk.live
+        trunk.block.active[j] = trunk.live
         for r in range(BLOCK):
-            trunk.inputs[j * BLOCK + r] = (ones >> r & 1) - site.offset
+            trunk.block.inputs[j * BLOCK + r] = (ones >> r & 1) - site.offset
 
 
 cdef inline void variance(Trunk trunk, const Site* site, double* out) noexcept nogil:
@@ -33,14 +34,13 @@ cdef inline void variance(Trunk trunk, const Site* site, double* out) noexcept n
 
 
 cdef inline uint32_t draw(Trunk trunk, const Site* site, uint64_t* streams) noexcept nogil:
-    """Tests u (1 - p) < (1 - u) p for u < p, so a 0 stays possible where p has rounded to 1."""
-    cdef double[BLOCK] minus_p, q
+    """Tests u exp(-z) < 1 - u for u < p, so a 0 stays possible where p has rounded to 1."""
+    cdef double[BLOCK] odds  # room for either precision
     cdef double u
     cdef uint32_t ones = 0
-    cdef int r
-    trunk.tiles.bernoulli_residual(logits(trunk, site), 0, minus_p)
-    trunk.tiles.bernoulli_residual(logits(trunk, site), ~0u, q)
-    for r in range(trunk.n_rows):
+    cdef int r, itemsize = trunk.itemsize
+    trunk.tiles.exponentiate(logits(trunk, site), BLOCK, -1, odds)
+    for r in range(trunk.block.n_rows):
         u = uniform(&streams[r])
-        ones |= <uint32_t>(u * q[r] < (u - 1) * minus_p[r]) << r
+        ones |= <uint32_t>(u * read(odds, r, itemsize) < 1 - u) << r
     return ones

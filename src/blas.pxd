@@ -2,32 +2,53 @@
 # Callers pass row-major arrays, and sizes that they have checked against INT_MAX.
 
 from cython cimport floating
-from scipy.linalg.cython_blas cimport daxpy, dgemm, saxpy, sgemm
+from scipy.linalg.cython_blas cimport daxpy, dgemm, sgemm
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
+# OpenBLAS spreads a product with m n k > 64^3 over its own threads. That would ignore n_jobs, make
+# rounding depend on their number, and can give wrong products when several Python threads do it
+# at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836).
+cdef enum:
+    SIDE = 64
 
-cdef inline void axpy(int itemsize, int n, double alpha, const void* x, void* y) noexcept nogil:
+
+cdef inline Py_ssize_t pieces(Py_ssize_t size, Py_ssize_t piece) noexcept nogil:
+    return (size + piece - 1) // piece
+
+
+cdef inline void axpy(int n, double alpha, const double* x, double* y) noexcept nogil:
     """y += alpha x"""
     cdef int one = 1
-    cdef float narrow = <float>alpha
-    if itemsize == 4:
-        saxpy(&n, &narrow, <float*>x, &one, <float*>y, &one)
-    else:
-        daxpy(&n, &alpha, <double*>x, &one, <double*>y, &one)
+    daxpy(&n, &alpha, <double*>x, &one, y, &one)
 
 
 cdef inline void gemm(
-    bint transpose_a, bint transpose_b, int m, int n, int k,
+    bint transpose_a, bint transpose_b, int m, Py_ssize_t n, Py_ssize_t k,
     const floating* a, int lda, const floating* b, int ldb, floating* c, int ldc,
 ) noexcept nogil:
-    """c (m x n) += op(a) op(b), which Fortran sees as c^T += op(b)^T op(a)^T"""
+    """c (m x n) += op(a) op(b) for m <= SIDE, in pieces that stay on the calling thread.
+    Fortran sees it as c^T += op(b)^T op(a)^T."""
     cdef char op_a = b"T" if transpose_a else b"N"
     cdef char op_b = b"T" if transpose_b else b"N"
     cdef floating one = 1
-    if floating is float:
-        sgemm(&op_b, &op_a, &n, &m, &k, &one, <float*>b, &ldb, <float*>a, &lda, &one, c, &ldc)
-    else:
-        dgemm(&op_b, &op_a, &n, &m, &k, &one, <double*>b, &ldb, <double*>a, &lda, &one, c, &ldc)
+    cdef floating* left
+    cdef floating* right
+    cdef Py_ssize_t column, inner, i, j
+    cdef int wide, deep
+    for column in range(pieces(n, SIDE)):
+        for inner in range(pieces(k, SIDE)):
+            i, j = inner * SIDE, column * SIDE
+            deep, wide = min(k - i, SIDE), min(n - j, SIDE)
+            left = <floating*>a + (i * lda if transpose_a else i)
+            right = <floating*>b + (j * ldb + i if transpose_b else i * ldb + j)
+            if floating is float:
+                sgemm(
+                    &op_b, &op_a, &wide, &m, &deep, &one, right, &ldb, left, &lda, &one, c + j, &ldc
+                )
+            else:
+                dgemm(
+                    &op_b, &op_a, &wide, &m, &deep, &one, right, &ldb, left, &lda, &one, c + j, &ldc
+                )
 
 
 cdef inline bint invert_cholesky(int n, double* a) noexcept nogil:

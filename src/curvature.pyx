@@ -5,46 +5,25 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from nade._core.backward cimport add_block, check_row_weights, walk_back, weights_of_block
-from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
+from nade._core.dispatch cimport BLOCK, Block, Panel, flush_subnormals, restore_subnormals
 from nade._core.forward cimport walk_in_range
 from nade._core.heads cimport Heads
 from nade._core.reals cimport read
-from nade._core.sites cimport Site
 from nade._core.streams cimport stream_of
-from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
-from nade._core.weights cimport Gradient, Panel, Weights
-
-
-cdef inline void perturb(
-    Trunk trunk, const Panel* change, char* state, Py_ssize_t j
-) noexcept nogil:
-    trunk.tiles.perturb(
-        state, change.width, trunk.active[j], change.w + j * change.row_bytes,
-        trunk.inputs + j * BLOCK,
-    )
+from nade._core.trunk cimport Trunk, state_of
+from nade._core.weights cimport Gradient, Weights
 
 
 cdef void walk_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
     """The forward walk, which also leaves J tangent = db + dV x + dU h + U dh in the deltas"""
-    cdef const Site* sites = trunk.sites.at
-    cdef const Panel* panel
-    cdef const Panel* change
-    cdef char* state
-    cdef int p, s, j
-    trunk.start_all_outputs(trunk.weights, trunk.outputs)
-    trunk.start_all_outputs(tangent, trunk.deltas)
+    cdef int p
+    trunk.start_outputs(trunk.weights, 0, trunk.sites.n_outputs, trunk.outputs)
+    trunk.start_outputs(tangent, 0, trunk.sites.n_outputs, trunk.deltas)
     for p in range(trunk.weights.n_panels):
-        panel, change, state = &trunk.weights.panels[p], &tangent.panels[p], state_of(trunk, p)
-        trunk.tiles.clear(state, panel.width, trunk.n_rows)
-        start_state(trunk, panel, state)
-        perturb(trunk, change, state, 0)
-        for s in range(trunk.sites.n_sites):
-            project(trunk, panel, state + trunk.tiles.hidden_at, &sites[s], trunk.outputs)
-            project(trunk, change, state + trunk.tiles.hidden_at, &sites[s], trunk.deltas)
-            project(trunk, panel, state + trunk.tiles.tangent_at, &sites[s], trunk.deltas)
-            advance(trunk, panel, state, &sites[s])
-            for j in range(sites[s].first_input, sites[s].end_input):
-                perturb(trunk, change, state, j)
+        trunk.tiles.walk_tangent(
+            &trunk.block, &trunk.weights.panels[p], &tangent.panels[p], state_of(trunk, p),
+            trunk.outputs, trunk.deltas,
+        )
 
 
 def fisher_product(
@@ -73,7 +52,7 @@ def fisher_product(
         while heads.load_next():
             walk_with_tangent(trunk, tangent)
             if trunk.escaped():
-                trunk.additive = True
+                trunk.block.additive = True
                 walk_with_tangent(trunk, tangent)
             weights_of_block(trunk, &row_weights[heads.first], weight)
             for r in range(BLOCK):
@@ -103,6 +82,7 @@ def layer_statistics(
         raise ValueError("inputs or curvatures does not match the rows")
     cdef Gradient total = Gradient(weights, diagonal=True)
     cdef double[BLOCK] weight
+    cdef const Block* block = &trunk.block
     cdef Py_ssize_t r, row, i
     cdef uint64_t mode
     with nogil:
@@ -112,10 +92,10 @@ def layer_statistics(
             weights_of_block(trunk, &row_weights[heads.first], weight)
             for i in range(trunk.sites.n_sites):
                 heads.fisher_diagonal(&trunk.sites.at[i], weight)
-            for r in range(trunk.n_rows):
+            for r in range(trunk.block.n_rows):
                 row = heads.first + r
                 for i in range(trunk.sites.n_inputs):
-                    inputs[row, i] = (trunk.active[i] >> r & 1) * trunk.inputs[i * BLOCK + r]
+                    inputs[row, i] = (block.active[i] >> r & 1) * block.inputs[i * BLOCK + r]
                 for i in range(trunk.sites.n_outputs):
                     curvatures[row, i] = read(trunk.deltas, i * BLOCK + r, trunk.itemsize)
             walk_back(trunk, total)
@@ -128,22 +108,20 @@ cdef Py_ssize_t copy_hidden(
 ) noexcept nogil:
     """Walk one block, copy h for those of the keys that fall in it, and count them."""
     cdef const Panel* panel
-    cdef const Site* site
     cdef char* state
-    cdef Py_ssize_t p, s, i = 0
+    cdef Py_ssize_t p, i = 0, row_bytes = trunk.tiles.units * trunk.itemsize
+    cdef int reached, end
     for p in range(trunk.weights.n_panels):
-        panel, state, i = &trunk.weights.panels[p], state_of(trunk, p), 0
-        start_state(trunk, panel, state)
-        for s in range(trunk.sites.n_sites):
-            site = &trunk.sites.at[s]
-            while i < n_keys and keys[i] - first_key < <int64_t>site.end_output * BLOCK:
-                memcpy(
-                    out + (i * trunk.weights.n_hidden + panel.first_unit) * trunk.itemsize,
-                    state + (keys[i] & (BLOCK - 1)) * trunk.tiles.row_bytes + trunk.tiles.hidden_at,
-                    panel.n_units * trunk.itemsize,
-                )
-                i += 1
-            advance(trunk, panel, state, site)
+        panel, state, i, reached = &trunk.weights.panels[p], state_of(trunk, p), 0, 0
+        while i < n_keys and keys[i] - first_key < trunk.sites.n_outputs * BLOCK:
+            end = max(0, keys[i] - first_key) // BLOCK + 1
+            trunk.tiles.walk(&trunk.block, panel, state, reached, end, NULL)
+            memcpy(
+                out + (i * trunk.weights.n_hidden + panel.first_unit) * trunk.itemsize,
+                state + trunk.tiles.hidden_at + (keys[i] & (BLOCK - 1)) * row_bytes,
+                panel.n_units * trunk.itemsize,
+            )
+            i, reached = i + 1, end
     return i
 
 
@@ -170,8 +148,8 @@ def hidden_states(
         while done < n_keys and heads.load_next():
             first_key = heads.first * trunk.sites.n_outputs
             count = copy_hidden(trunk, &keys[done], n_keys - done, first_key, <char*>&out[done, 0])
-            if trunk.escaped():
-                trunk.additive = True
+            if count and trunk.escaped():
+                trunk.block.additive = True
                 copy_hidden(trunk, &keys[done], n_keys - done, first_key, <char*>&out[done, 0])
             done += count
         restore_subnormals(mode)
@@ -195,5 +173,5 @@ def row_gradients(Weights weights not None, rows, floating[:, ::1] out not None)
             gradient.clear()
             add_block(heads, &one, gradient)
             memset(&out[heads.first, 0], 0, out.shape[1] * sizeof(floating))
-            gradient.add_flat(&out[heads.first, 0], sizeof(floating))
+            gradient.add_flat(<char*>&out[heads.first, 0], sizeof(floating))
         restore_subnormals(mode)

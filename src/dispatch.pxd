@@ -1,3 +1,4 @@
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 
@@ -5,23 +6,31 @@ cdef extern from "tiles.h" nogil:
     enum:
         BLOCK "NADE_BLOCK"
 
+    ctypedef struct Block "nade_block":
+        int n_rows, n_outputs
+        bint additive
+        const int* n_before
+        uint32_t* active
+        double* inputs
+
+    ctypedef struct Panel "nade_panel":
+        int first_unit, n_units, width
+        char* w
+        char* u
+        char* factors
+        char* u_squares
+
     ctypedef struct Tiles "nade_tiles":
-        int itemsize, lanes, units, row_bytes, hidden_at, tangent_at
-        void (*reset)(void*, int, int, int) noexcept nogil
-        void (*project)(const void*, int, int, const void*, void*) noexcept nogil
-        void (*multiply)(void*, int, uint32_t, const void*) noexcept nogil
-        void (*add)(void*, int, uint32_t, const void*, const double*) noexcept nogil
+        int itemsize, units, grain, state_bytes, hidden_at, gradient_at
+        void (*walk)(const Block*, const Panel*, void*, int, int, void*) noexcept nogil
+        void (*walk_tangent)(
+            const Block*, const Panel*, const Panel*, void*, void*, void*
+        ) noexcept nogil
         uint32_t (*escaped)(const void*, int, int) noexcept nogil
-        void (*clear)(void*, int, int) noexcept nogil
-        void (*perturb)(void*, int, uint32_t, const void*, const double*) noexcept nogil
-        void (*spread)(void*, int, int, const void*, const void*, void*) noexcept nogil
-        void (*spread_squares)(
-            void*, int, int, const void*, const void*, void*, void*
+        void (*walk_back)(
+            const Block*, const Panel*, void*, const void*, const Panel*
         ) noexcept nogil
-        void (*unmultiply)(
-            void*, int, uint32_t, const void*, const double*, void*, int
-        ) noexcept nogil
-        void (*unadd)(void*, int, uint32_t, const void*, const double*, void*, int) noexcept nogil
+        void (*feed)(const double*, const int*, ptrdiff_t, int, void*, void*, bint) noexcept nogil
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
         void (*bernoulli_log)(const void*, const uint16_t*, const int*, int, double*) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil

@@ -5,31 +5,20 @@ from libc.stdint cimport uint32_t, uint64_t
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport Heads
 from nade._core.sites cimport Site
-from nade._core.trunk cimport advance, project, start_state, state_of
-from nade._core.weights cimport Panel, Weights
+from nade._core.weights cimport Weights
 
 
 cdef void walk(Trunk trunk) noexcept nogil:
-    """Fill the trunk's outputs from its inputs. A panel visits all sites before the next panel
-    starts, so that its state stays in L1."""
-    cdef const Site* sites = trunk.sites.at
-    cdef const Panel* panel
-    cdef char* state
-    cdef int p, s, n_sites = trunk.sites.n_sites
-    trunk.start_all_outputs(trunk.weights, trunk.outputs)
-    for p in range(trunk.weights.n_panels):
-        panel, state = &trunk.weights.panels[p], state_of(trunk, p)
-        start_state(trunk, panel, state)
-        for s in range(n_sites):
-            project(trunk, panel, state + trunk.tiles.hidden_at, &sites[s], trunk.outputs)
-            advance(trunk, panel, state, &sites[s])
+    """Fill the trunk's outputs from its inputs."""
+    trunk.start_outputs(trunk.weights, 0, trunk.sites.n_outputs, trunk.outputs)
+    trunk.walk(0, trunk.sites.n_outputs)
 
 
 cdef void walk_in_range(Trunk trunk) noexcept nogil:
     """Walk, with the whole block in additive state if any of its rows needs that."""
     walk(trunk)
     if trunk.escaped():
-        trunk.additive = True
+        trunk.block.additive = True
         walk(trunk)
 
 
@@ -66,7 +55,7 @@ def score(Weights weights not None, rows, double[:, ::1] out not None):
             # score depends on its neighbours.
             escaped = trunk.escaped()
             if escaped:
-                trunk.additive = True
+                trunk.block.additive = True
                 walk(trunk)
                 write_scores(heads, escaped, &out[heads.first, 0], by_column)
         restore_subnormals(mode)

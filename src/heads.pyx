@@ -35,9 +35,9 @@ cdef class Heads:
 
     cdef bint begin_next(self) noexcept nogil:
         """Move on to the next block, if there is one."""
-        self.first += self.trunk.n_rows
+        self.first += self.trunk.block.n_rows
         self.trunk.begin(min(self.n_rows - self.first, self.block_rows))
-        return self.trunk.n_rows > 0
+        return self.trunk.block.n_rows > 0
 
     cdef bint load_next(self) noexcept nogil:
         """Move on to the next block, if there is one, and set all its inputs."""
@@ -49,7 +49,7 @@ cdef class Heads:
         if not self.begin_next():
             return False
         memset(ones, 0, n_sites * sizeof(uint16_t))
-        for r in range(self.trunk.n_rows):
+        for r in range(self.trunk.block.n_rows):
             bit = 1 << r
             if self.cells:
                 for c in range(n_sites):
@@ -72,7 +72,7 @@ cdef class Heads:
         cdef const uint16_t* ones = self.ones
         cdef const Site* site
         cdef unsigned char* row
-        for r in range(self.trunk.n_rows):
+        for r in range(self.trunk.block.n_rows):
             if rows >> r & 1 and self.cells:
                 for c in range(n_sites):
                     site = &self.trunk.sites.at[c]
@@ -89,10 +89,10 @@ cdef class Heads:
         if site.head == BERNOULLI:
             bernoulli.set_input(self.trunk, site, self.ones[site.column])
             return
-        cdef uint32_t* active = self.trunk.active + site.first_input
+        cdef uint32_t* active = self.trunk.block.active + site.first_input
         cdef Py_ssize_t r, k
         memset(active, 0, (site.end_input - site.first_input) * sizeof(uint32_t))
-        for r in range(self.trunk.n_rows):
+        for r in range(self.trunk.block.n_rows):
             if site.head == SOFTMAX:
                 k = label_of(self, site, r)
                 if k != site.offset:
@@ -101,7 +101,7 @@ cdef class Heads:
                 k = mixture.special_of(site, cell_of(self, site, r))
                 active[0] |= 1u << r
                 active[k + 1] |= 1u << r
-                self.trunk.inputs[<Py_ssize_t>site.first_input * BLOCK + r] = mixture.first_input(
+                self.trunk.block.inputs[site.first_input * BLOCK + r] = mixture.first_input(
                     site, cell_of(self, site, r)
                 )
 
@@ -115,7 +115,7 @@ cdef class Heads:
                 bernoulli.logits(self.trunk, site), self.ones, &site.column, 1, log_p
             )
         else:
-            for r in range(self.trunk.n_rows):
+            for r in range(self.trunk.block.n_rows):
                 log_p[r] = score_row(self, site, r, NULL)
 
     cdef void score_rows(self, double* total) noexcept nogil:
@@ -218,7 +218,7 @@ cdef class Heads:
             return
         if site.head == BERNOULLI:
             self.ones[site.column] = bernoulli.draw(self.trunk, site, streams)
-        for r in range(0 if site.head == BERNOULLI else self.trunk.n_rows):
+        for r in range(0 if site.head == BERNOULLI else self.trunk.block.n_rows):
             read_row(self, site, r)
             n = site.n_logits
             log_total = softmax(self.z, n, self.result)

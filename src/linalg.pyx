@@ -1,19 +1,11 @@
-"""Dense products and factorisations, in pieces that BLAS keeps on the calling thread.
-
-OpenBLAS spreads larger calls over its own threads. That would ignore n_jobs, make rounding
-depend on their number, and can give wrong products when several Python threads do it at once
-(https://github.com/OpenMathLib/OpenBLAS/issues/5836).
-"""
+"""Dense products and factorisations, in pieces that BLAS keeps on the calling thread."""
 
 from cython cimport floating
 from libc.limits cimport INT_MAX
 from libc.stdint cimport uint64_t
 
-from nade._core.blas cimport gemm, invert_cholesky
+from nade._core.blas cimport SIDE, gemm, invert_cholesky, pieces
 from nade._core.dispatch cimport flush_subnormals, restore_subnormals
-
-cdef enum:
-    SIDE = 64  # OpenBLAS does not use threads while m n k <= 64^3
 
 PIECE = SIDE
 
@@ -56,7 +48,7 @@ def add_product(
     that lie wholly outside its shape. a and out may be bands of their matrices, which start
     at ``first_row``, a multiple of PIECE."""
     cdef Py_ssize_t m = a.shape[0], n = b.shape[1], depth = a.shape[1]
-    cdef Py_ssize_t row, column, inner, i, j, k, above = first_row // SIDE
+    cdef Py_ssize_t row, column, i, j, corner, start, end
     if (b.shape[0], out.shape[0], out.shape[1]) != (depth, m, n):
         raise ValueError("the matrices do not match")
     if m == 0 or n == 0 or depth == 0:
@@ -69,26 +61,25 @@ def add_product(
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
-        for row in range(pieces(m)):
-            for column in range(pieces(n)):
-                for inner in range(pieces(depth) if within(out_shape, above + row, column) else 0):
-                    if within(a_shape, above + row, inner) and within(b_shape, inner, column):
-                        i, j, k = row * SIDE, column * SIDE, inner * SIDE
-                        gemm(
-                            left.transposed, right.transposed,
-                            min(m - i, SIDE), min(n - j, SIDE), min(depth - k, SIDE),
-                            &a[i, k], left.leading, &b[k, j], right.leading,
-                            &out[i, j], result.leading,
-                        )
+        for row in range(pieces(m, SIDE)):
+            for column in range(pieces(n, SIDE)):
+                i, j = row * SIDE, column * SIDE
+                corner = first_row + i
+                if (out_shape == LOWER and j > corner) or (out_shape == UPPER and j < corner):
+                    continue
+                start = max(corner if a_shape == UPPER else 0, j if b_shape == LOWER else 0)
+                end = min(
+                    depth, corner + SIDE if a_shape == LOWER else depth,
+                    j + SIDE if b_shape == UPPER else depth,
+                )
+                if start < end:
+                    gemm(
+                        left.transposed, right.transposed,
+                        min(m - i, SIDE), min(n - j, SIDE), end - start,
+                        &a[i, start], left.leading, &b[start, j], right.leading,
+                        &out[i, j], result.leading,
+                    )
         restore_subnormals(mode)
-
-
-cdef inline Py_ssize_t pieces(Py_ssize_t size) noexcept nogil:
-    return (size + SIDE - 1) // SIDE
-
-
-cdef inline bint within(Shape shape, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    return shape == FULL or (row >= column if shape == LOWER else row <= column)
 
 
 def invert_cholesky_piece(double[:, ::1] a not None):

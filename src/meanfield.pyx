@@ -1,4 +1,4 @@
-"""Mean-field rounds for one conditional of an RBM, on a block of rows at a time."""
+"""Mean-field rounds for one conditional of an RBM, on a block of SIDE rows at a time."""
 
 cimport cython
 from libc.limits cimport INT_MAX
@@ -6,16 +6,9 @@ from libc.math cimport fabs
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove, memset
 
-from nade._core.blas cimport gemm
+from nade._core.blas cimport SIDE, gemm, pieces
 from nade._core.dispatch cimport BLOCK, Tiles, flush_subnormals, restore_subnormals, tiles_for
 from nade._core.memory cimport Arena
-
-cdef enum:
-    SIDE = 64  # rows in a block, and the side of a product that BLAS keeps on the calling thread
-
-
-cdef inline Py_ssize_t pieces(Py_ssize_t size, Py_ssize_t piece) noexcept nogil:
-    return (size + piece - 1) // piece
 
 
 @cython.final
@@ -50,18 +43,11 @@ cdef class Layer:
         self, Layer other, const double* w, bint transposed, Py_ssize_t n_rows, Py_ssize_t width
     ) noexcept nogil:
         """targets[:, :width] += other.means @ (w.T if transposed else w)[:, :width]"""
-        cdef Py_ssize_t column, inner, j, k, depth = other.n_units
-        cdef Py_ssize_t leading = depth if transposed else self.n_units
         other.find_means(n_rows)
-        for column in range(pieces(width, SIDE)):
-            for inner in range(pieces(depth, SIDE)):
-                j, k = column * SIDE, inner * SIDE
-                gemm(
-                    False, transposed, n_rows, min(width - j, SIDE), min(depth - k, SIDE),
-                    other.means + k, depth,
-                    w + (j * leading + k if transposed else k * leading + j), leading,
-                    self.targets + j, self.n_units,
-                )
+        gemm(
+            False, transposed, n_rows, width, other.n_units, other.means, other.n_units,
+            w, other.n_units if transposed else self.n_units, self.targets, self.n_units,
+        )
 
     cdef void climb(self, Py_ssize_t n_rows, Py_ssize_t width, double step) noexcept nogil:
         """lambda += step (E_q[eta] - lambda), for the first ``width`` units"""

@@ -6,35 +6,24 @@ from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport Heads, Role
 from nade._core.sites cimport Site
 from nade._core.streams cimport stream_of
-from nade._core.trunk cimport Trunk, advance, project, start_state, state_of
-from nade._core.weights cimport Panel, Weights
+from nade._core.trunk cimport Trunk
+from nade._core.weights cimport Weights
 
 
 cdef void draw_block(
     Heads heads, Trunk trunk, uint64_t seed, uint64_t first_row, const unsigned char* roles,
     double* log_weight,
 ) noexcept nogil:
-    cdef const Panel* panels = trunk.weights.panels
     cdef const Site* site
     cdef uint64_t[BLOCK] streams
-    cdef int r, p, s, n_panels = trunk.weights.n_panels
+    cdef int r, s
     for r in range(BLOCK):
         streams[r], log_weight[r] = stream_of(seed, first_row + heads.first + r), 0
-    trunk.clear_lateral()
-    for p in range(n_panels):
-        start_state(trunk, &panels[p], state_of(trunk, p))
     for s in range(trunk.sites.n_sites):
         site = &trunk.sites.at[s]
         trunk.start_outputs(trunk.weights, site.first_output, site.end_output, trunk.outputs)
-        for p in range(n_panels):
-            project(
-                trunk, &panels[p], state_of(trunk, p) + trunk.tiles.hidden_at, site, trunk.outputs
-            )
+        trunk.walk(site.first_output, site.end_output)
         heads.draw(site, streams, <Role>roles[site.column] if roles else Role.FREE, log_weight)
-        trunk.feed_lateral(trunk.weights, site)
-        # In reverse, to start on the panel that is still in L1 and end on the one needed next.
-        for p in range(n_panels - 1, -1, -1):
-            advance(trunk, &panels[p], state_of(trunk, p), site)
 
 
 def sample(
@@ -66,9 +55,9 @@ def sample(
             while unfinished:
                 draw_block(heads, trunk, seed, first_row, role_list, log_weight)
                 heads.store(unfinished)
-                for r in range(trunk.n_rows if conditional else 0):
+                for r in range(trunk.block.n_rows if conditional else 0):
                     if unfinished >> r & 1:
                         log_weights[heads.first + r] = log_weight[r]
                 unfinished = trunk.escaped()
-                trunk.additive = True
+                trunk.block.additive = True
         restore_subnormals(mode)

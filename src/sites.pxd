@@ -25,7 +25,6 @@ cdef struct Site:
     int n_logits  # of a softmax or mixture: its first outputs, which share one softmax
     bint missing  # whether the last of those stands for a gap
     double offset  # Bernoulli: the input is the bit less this. Softmax: the label with no input
-    Py_ssize_t first_direct  # each of its inputs has one weight for every later output
     const Scale* scale
 
 
@@ -36,9 +35,13 @@ cdef class Sites:
     cdef int* columns  # at[s].column again, for the tiles
     cdef readonly int n_sites, n_inputs, n_outputs
     cdef int most_outputs  # at one site
+    cdef int* n_before  # [output]: how many inputs come before it
+    cdef int* first_fed  # [input]: the first output after it. It has a weight to each from there on
+    cdef Py_ssize_t* direct_at  # [input]: where those weights begin in V
     cdef readonly Py_ssize_t n_direct
     cdef bint all_bernoulli
     cdef double* steps  # the one non-zero value of each input, where it has only one
     cdef bint fixed_steps  # whether every input has only one
 
     cdef int describe(self, Site* site, head) except -1
+    cdef int link(self) except -1

@@ -3,6 +3,8 @@
 cimport cython
 from libc.limits cimport INT_MAX
 
+from nade._core.dispatch cimport BLOCK
+
 
 @cython.final
 cdef class Sites:
@@ -26,6 +28,7 @@ cdef class Sites:
             site.column, site.offset = order[s], offsets[order[s]]
             self.columns[s] = site.column
             self.describe(site, heads.get(order[s]))
+        self.link()
 
         self.steps = <double*>self.arena.take(self.n_inputs * sizeof(double))
         for j in range(self.n_inputs):
@@ -33,10 +36,6 @@ cdef class Sites:
         self.fixed_steps = True
         for s in range(self.n_sites):
             site = &self.at[s]
-            site.first_direct = self.n_direct
-            self.n_direct += (
-                <Py_ssize_t>(site.end_input - site.first_input) * (self.n_outputs - site.end_output)
-            )
             if site.head == BERNOULLI and site.offset == 1:
                 self.steps[site.first_input] = -1
             elif site.head == MIXTURE or (site.head == BERNOULLI and site.offset != 0):
@@ -63,12 +62,28 @@ cdef class Sites:
             n_inputs = 1 + len(head.atoms) + site.missing
             site.n_logits = head.n_components + n_inputs - 1
             n_outputs = site.n_logits + 2 * head.n_components
-        if self.n_outputs + n_outputs >= INT_MAX:
+        if self.n_outputs + n_outputs >= INT_MAX // BLOCK:  # an int indexes [input, row]
             raise ValueError("too many outputs")
         site.first_input, site.first_output = self.n_inputs, self.n_outputs
         site.end_input = self.n_inputs = self.n_inputs + n_inputs
         site.end_output = self.n_outputs = self.n_outputs + n_outputs
         self.most_outputs = max(self.most_outputs, n_outputs)
+        return 0
+
+    cdef int link(self) except -1:
+        """Note which inputs come before which outputs."""
+        self.n_before = <int*>self.arena.take(self.n_outputs * sizeof(int))
+        self.first_fed = <int*>self.arena.take(self.n_inputs * sizeof(int))
+        self.direct_at = <Py_ssize_t*>self.arena.take(self.n_inputs * sizeof(Py_ssize_t))
+        cdef const Site* site
+        cdef int s, o, j
+        for s in range(self.n_sites):
+            site = &self.at[s]
+            for o in range(site.first_output, site.end_output):
+                self.n_before[o] = site.first_input
+            for j in range(site.first_input, site.end_input):
+                self.first_fed[j], self.direct_at[j] = site.end_output, self.n_direct
+                self.n_direct += self.n_outputs - site.end_output
         return 0
 
 

@@ -7,21 +7,29 @@ cimport cython
 from cython cimport floating
 from libc.string cimport memset
 
-from nade._core.blas cimport axpy
-
 
 cdef void fill_outputs(
-    Trunk trunk, const floating* b, const floating* lateral, int first, int end, floating* out
+    Trunk trunk, Weights weights, int first, int end, floating* out
 ) noexcept nogil:
-    cdef Py_ssize_t o, r, n_outputs = trunk.sites.n_outputs
+    cdef const floating* b = <const floating*>weights.b
+    cdef const floating* lateral = <const floating*>trunk.lateral
+    cdef const Panel* panel
+    cdef Py_ssize_t o, r, stop
     cdef floating bias
     for o in range(first, end):
         bias = b[o]
         for r in range(BLOCK):
             out[o * BLOCK + r] = bias
-        if lateral:
-            for r in range(trunk.n_rows):
-                out[o * BLOCK + r] += lateral[r * n_outputs + o]
+    while weights.direct and first < end:
+        panel = &weights.direct_panels[first // trunk.tiles.units]
+        stop = min(end, panel.first_unit + panel.n_units)
+        if first == panel.first_unit:
+            trunk.clear_lateral(panel)
+        trunk.feed(panel, stop, False)
+        for o in range(first, stop):
+            for r in range(BLOCK):
+                out[o * BLOCK + r] += lateral[r * panel.width + o - panel.first_unit]
+        first = stop
 
 
 @cython.final
@@ -31,20 +39,25 @@ cdef class Trunk:
         self.tiles, self.itemsize = weights.tiles, weights.itemsize
         cdef Py_ssize_t j, r, n_inputs = self.sites.n_inputs
         cdef Py_ssize_t output_bytes = output_at(self, self.sites.n_outputs)
-        cdef Py_ssize_t input_bytes = n_inputs * BLOCK * sizeof(double)
-        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * BLOCK * self.tiles.row_bytes
+        cdef Py_ssize_t lateral_bytes = output_at(self, self.tiles.units)
+        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * self.tiles.state_bytes
+        cdef Py_ssize_t n_events = n_inputs * BLOCK if weights.direct else 0
         cdef double step
         cdef double* inputs
         # In one piece: malloc would hand several back to the system after every call.
         self.arena = Arena()
         self.states = <char*>self.arena.take(
-            state_bytes + 3 * output_bytes + input_bytes + n_inputs * sizeof(uint32_t)
+            state_bytes + 2 * output_bytes + lateral_bytes + (n_events + 1) * sizeof(int)
+            + n_inputs * (BLOCK * sizeof(double) + sizeof(uint32_t) + sizeof(int))
         )
         self.outputs = self.states + state_bytes
         self.deltas = self.outputs + output_bytes
         self.lateral = self.deltas + output_bytes
-        self.inputs = inputs = <double*>(self.lateral + output_bytes)
-        self.active = <uint32_t*>(inputs + n_inputs * BLOCK)
+        self.block.inputs = inputs = <double*>(self.lateral + lateral_bytes)
+        self.block.active = <uint32_t*>(inputs + n_inputs * BLOCK)
+        self.events = <int*>(self.block.active + n_inputs)
+        self.n_events_before = self.events + n_events
+        self.block.n_outputs, self.block.n_before = self.sites.n_outputs, self.sites.n_before
         for j in range(n_inputs):
             step = self.sites.steps[j]
             for r in range(BLOCK):
@@ -52,49 +65,59 @@ cdef class Trunk:
 
     cdef void begin(self, int n_rows) noexcept nogil:
         """Take up the next block of rows, in the faster form of state that the weights allow."""
-        self.n_rows = n_rows
-        self.live = (1u << self.n_rows) - 1
-        self.active[0] = self.live
-        self.additive = not self.weights.multiplicative
+        self.block.n_rows = n_rows
+        self.block.active[0] = self.live = (1u << n_rows) - 1
+        self.block.additive = not self.weights.multiplicative
+
+    cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil:
+        """out = b + V x, for the outputs from `first` to `end`. Like `walk`, it either starts
+        at 0 or goes on from the last call, and reads only the inputs before those outputs."""
+        if first == 0:
+            self.n_listed, self.n_events_before[1] = 1, 0
+        if self.itemsize == 4:
+            fill_outputs(self, weights, first, end, <float*>out)
+        else:
+            fill_outputs(self, weights, first, end, <double*>out)
+
+    cdef void walk(self, int first, int end) noexcept nogil:
+        """outputs += U h. Each panel goes all the way in turn, so that its state stays in L1.
+        A walk that goes on takes them in reverse, to begin with those that are still there."""
+        cdef int i, p, n_panels = self.weights.n_panels
+        self.reverse = first and not self.reverse
+        for i in range(n_panels):
+            p = n_panels - 1 - i if self.reverse else i
+            self.tiles.walk(
+                &self.block, &self.weights.panels[p], state_of(self, p), first, end, self.outputs
+            )
 
     cdef uint32_t escaped(self) noexcept nogil:
         """The rows whose walk must be repeated with additive state"""
         cdef uint32_t rows = 0
         cdef int p
-        for p in range(0 if self.additive else self.weights.n_panels):
-            rows |= self.tiles.escaped(state_of(self, p), self.weights.panels[p].width, self.n_rows)
+        for p in range(0 if self.block.additive else self.weights.n_panels):
+            rows |= self.tiles.escaped(
+                state_of(self, p), self.weights.panels[p].width, self.block.n_rows
+            )
         return rows & self.live
 
-    cdef void clear_lateral(self) noexcept nogil:
-        if self.weights.direct:
-            memset(self.lateral, 0, lateral_of(self, self.n_rows, 0) - self.lateral)
+    cdef void clear_lateral(self, const Panel* panel) noexcept nogil:
+        memset(self.lateral, 0, output_at(self, panel.width))
+        self.n_fed = 0
 
-    cdef void feed_lateral(self, Packed weights, const Site* site) noexcept nogil:
-        """lateral += x_j V[:, j] for the site's inputs. One call a row, because a gemm would
-        round a row differently by its place in the batch."""
-        cdef int n_later = self.sites.n_outputs - site.end_output
-        cdef unsigned char[BLOCK] rows
-        cdef Py_ssize_t j, i
-        for j in range(site.first_input, site.end_input if weights.direct else 0):
-            for i in range(list_rows(self.active[j], rows)):
-                axpy(
-                    self.itemsize, n_later, self.inputs[j * BLOCK + rows[i]],
-                    weights.v + direct_at(self, site, j),
-                    lateral_of(self, rows[i], site.end_output),
-                )
-
-    cdef void start_outputs(self, Packed weights, int first, int end, char* out) noexcept nogil:
-        """out = b + lateral, for the outputs from `first` to `end`"""
-        cdef char* lateral = self.lateral if weights.direct else NULL
-        if self.itemsize == 4:
-            fill_outputs(self, <float*>weights.b, <float*>lateral, first, end, <float*>out)
-        else:
-            fill_outputs(self, <double*>weights.b, <double*>lateral, first, end, <double*>out)
-
-    cdef void start_all_outputs(self, Packed weights, char* out) noexcept nogil:
-        """out = b + V x, once all inputs are known"""
-        cdef int s
-        self.clear_lateral()
-        for s in range(self.sites.n_sites if weights.direct else 0):
-            self.feed_lateral(weights, &self.sites.at[s])
-        self.start_outputs(weights, 0, self.sites.n_outputs, out)
+    cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
+        """Pass the remaining events before output end - 1 between lateral and the panel."""
+        cdef int j, r, count, n_inputs = self.sites.n_before[end - 1]
+        cdef int* events = self.events
+        cdef uint32_t rows
+        for j in range(self.n_listed, n_inputs):
+            count, rows = self.n_events_before[j], self.block.active[j]
+            for r in range(BLOCK if rows else 0):  # with no branch to mispredict
+                events[count] = j * BLOCK + r
+                count += rows >> r & 1
+            self.n_events_before[j + 1], self.n_listed = count, j + 1
+        count = self.n_events_before[n_inputs]
+        self.tiles.feed(
+            self.block.inputs, events + self.n_fed, count - self.n_fed, panel.width, panel.w,
+            self.lateral, backward,
+        )
+        self.n_fed = count

@@ -8,10 +8,11 @@ from nade._core.dispatch cimport can_flush_subnormals, tiles_for
 
 
 cdef class Packed:
-    """Parameters cut into panels of hidden units, so that a walk reads each panel in order."""
+    """Parameters cut into panels, so that a walk reads each panel in order."""
 
     cdef int lay_out(
-        self, const Tiles* tiles, Sites sites, int n_hidden, bint tied, bint direct
+        self, const Tiles* tiles, Sites sites, int n_hidden, bint tied, bint direct, bint factors,
+        bint squares,
     ) except -1:
         if n_hidden < 0 or (tied and sites.n_inputs != sites.n_outputs + 1):
             raise ValueError("these sites cannot have such a hidden layer")
@@ -20,31 +21,86 @@ cdef class Packed:
         self.sites, self.n_hidden, self.tied, self.direct = sites, n_hidden, tied, direct
         self.u_at = <Py_ssize_t>n_hidden * (1 if tied else sites.n_inputs)
         self.b_at = self.u_at + <Py_ssize_t>n_hidden * sites.n_outputs
-        self.n_parameters = self.b_at + sites.n_outputs + (sites.n_direct if direct else 0)
-        self.n_panels = (<Py_ssize_t>n_hidden + tiles.units - 1) // tiles.units
-        self.panels = <Panel*>self.arena.take(self.n_panels * sizeof(Panel))
-        cdef Panel* panel
-        cdef int p
-        for p in range(self.n_panels):
-            panel = &self.panels[p]
-            panel.factors = panel.u_squares = NULL
-            panel.first_unit = p * tiles.units
-            panel.n_units = min(tiles.units, n_hidden - panel.first_unit)
-            panel.width = (panel.n_units + tiles.lanes - 1) // tiles.lanes * tiles.lanes
-            panel.row_bytes = panel.width * self.itemsize
-            panel.w = <char*>self.arena.take(sites.n_inputs * panel.row_bytes)
-            panel.u = <char*>self.arena.take(sites.n_outputs * panel.row_bytes)
+        self.v_at = self.b_at + sites.n_outputs
+        self.n_parameters = self.v_at + (sites.n_direct if direct else 0)
+        self.panels = self.cut(n_hidden, &self.n_panels)
+        self.direct_panels = self.cut(sites.n_outputs if direct else 0, &self.n_direct_panels)
+        self.share_out(factors, squares)  # only to count the bytes
+        self.memory = <char*>self.arena.take(self.n_bytes)
+        self.share_out(factors, squares)
         return 0
 
+    cdef Panel* cut(self, int n_units, int* n_panels) except NULL:
+        cdef int p, units = self.tiles.units, grain = self.tiles.grain
+        n_panels[0] = (<Py_ssize_t>n_units + units - 1) // units
+        cdef Panel* panels = <Panel*>self.arena.take(n_panels[0] * sizeof(Panel))
+        for p in range(n_panels[0]):
+            panels[p].first_unit, panels[p].n_units = p * units, min(units, n_units - p * units)
+            panels[p].width = (panels[p].n_units + grain - 1) // grain * grain
+        return panels
 
-cdef void copy_panel(
-    Packed shape, const Panel* panel, const char* matrix, Py_ssize_t n_rows, char* packed
-) noexcept nogil:
-    cdef Py_ssize_t i, used = panel.n_units * shape.itemsize
-    for i in range(n_rows):
-        memcpy(packed, matrix + (i * shape.n_hidden + panel.first_unit) * shape.itemsize, used)
-        memset(packed + used, 0, panel.row_bytes - used)
-        packed += panel.row_bytes
+    cdef void share_out(self, bint factors, bint squares) noexcept:
+        cdef Panel* panel
+        cdef int p
+        self.n_bytes = 0
+        for p in range(self.n_panels):
+            panel = &self.panels[p]
+            panel.w = self.claim(self.sites.n_inputs, panel.width)
+            panel.u = self.claim(self.sites.n_outputs, panel.width)
+            panel.factors = self.claim(self.sites.n_inputs, panel.width) if factors else NULL
+            panel.u_squares = self.claim(self.sites.n_outputs, panel.width) if squares else NULL
+        for p in range(self.n_direct_panels):
+            panel = &self.direct_panels[p]
+            panel.w = self.claim(
+                self.sites.n_before[panel.first_unit + panel.n_units - 1], panel.width
+            )
+        self.b = self.claim(self.sites.n_outputs, 1)
+
+    cdef char* claim(self, Py_ssize_t n_rows, Py_ssize_t width) noexcept:
+        cdef char* start = self.memory + self.n_bytes if self.memory else NULL
+        self.n_bytes += n_rows * width * self.itemsize
+        return start
+
+
+# Moves n reals between the flat vector and a panel
+ctypedef void (*Move)(char* flat, char* packed, Py_ssize_t n) noexcept nogil
+
+
+cdef inline void move_all(Packed shape, Move move, char* flat, int size) noexcept nogil:
+    """The one map between the two layouts, in the order of the flat vector, whose reals have
+    `size` bytes"""
+    cdef const Panel* panel
+    cdef Py_ssize_t i, p, at, packed, unfed, n_outputs = shape.sites.n_outputs
+    for i in range(max(shape.sites.n_inputs, n_outputs)):
+        for p in range(shape.n_panels):
+            panel = &shape.panels[p]
+            at, packed = i * shape.n_hidden + panel.first_unit, i * panel.width * shape.itemsize
+            if i < shape.sites.n_inputs:
+                move(flat + at * size, panel.w + packed, panel.n_units)
+            if i < n_outputs:
+                move(flat + (shape.u_at + at) * size, panel.u + packed, panel.n_units)
+            if i < n_outputs and panel.u_squares:
+                move(
+                    flat + (shape.n_parameters + at) * size, panel.u_squares + packed, panel.n_units
+                )
+    move(flat + shape.b_at * size, shape.b, n_outputs)
+    at = shape.v_at
+    for i in range(1, shape.sites.n_inputs):
+        for p in range(shape.sites.first_fed[i] // shape.tiles.units, shape.n_direct_panels):
+            panel = &shape.direct_panels[p]
+            unfed = max(0, shape.sites.first_fed[i] - panel.first_unit)
+            packed = (i * panel.width + unfed) * shape.itemsize
+            if unfed < panel.n_units:
+                move(flat + at * size, panel.w + packed, panel.n_units - unfed)
+                at += panel.n_units - unfed
+
+
+cdef void copy_floats(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
+    memcpy(packed, flat, n * sizeof(float))
+
+
+cdef void copy_doubles(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
+    memcpy(packed, flat, n * sizeof(double))
 
 
 @cython.final
@@ -54,61 +110,50 @@ cdef class Weights(Packed):
     def __cinit__(self, Sites sites not None, int n_hidden, bint tied, bint direct, theta):
         if theta.dtype != "float32" and theta.dtype != "float64":
             raise TypeError("theta must be float32 or float64")
-        self.lay_out(tiles_for(theta.itemsize), sites, n_hidden, tied, direct)
+        self.multiplicative = sites.fixed_steps and can_flush_subnormals()
+        self.lay_out(
+            tiles_for(theta.itemsize), sites, n_hidden, tied, direct, self.multiplicative, False
+        )
         if theta.shape != (self.n_parameters,):
             raise ValueError(f"theta must have shape ({self.n_parameters},)")
         self.flat = theta.view("uint8")
-        self.b = <char*>&self.flat[0] + self.b_at * self.itemsize
-        self.v = self.b + sites.n_outputs * self.itemsize
-        self.multiplicative = sites.fixed_steps and can_flush_subnormals()
-        cdef int p
-        for p in range(self.n_panels if self.multiplicative else 0):
-            self.panels[p].factors = <char*>self.arena.take(
-                sites.n_inputs * self.panels[p].row_bytes
-            )
+        self.v = <const char*>&self.flat[0] + self.v_at * self.itemsize
         with nogil:
             self.pack()
 
     cdef void pack(self) noexcept nogil:
-        cdef const char* flat = <const char*>&self.flat[0]
-        cdef Panel* panel
-        cdef int p, j
+        cdef const Panel* panel
+        cdef Py_ssize_t p, j, at
+        memset(self.memory, 0, self.n_bytes)
+        move_all(
+            self, copy_floats if self.itemsize == 4 else copy_doubles, <char*>&self.flat[0],
+            self.itemsize,
+        )
         for p in range(self.n_panels):
             panel = &self.panels[p]
-            copy_panel(self, panel, flat, self.sites.n_inputs, panel.w)
-            copy_panel(self, panel, flat + self.u_at * self.itemsize, self.sites.n_outputs, panel.u)
             for j in range(self.sites.n_inputs):
+                at = j * panel.width * self.itemsize
                 self.multiplicative = self.multiplicative and self.tiles.exponentiate(
-                    panel.w + j * panel.row_bytes, panel.width, -self.sites.steps[j],
-                    panel.factors + j * panel.row_bytes,
+                    panel.w + at, panel.width, -self.sites.steps[j], panel.factors + at
                 )
 
 
-cdef inline void add_run(
-    const void* source, int source_size, void* target, int target_size, Py_ssize_t n
-) noexcept nogil:
+cdef void add_floats(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    if source_size == 8:
-        for i in range(n):
-            (<double*>target)[i] += (<const double*>source)[i]
-    elif target_size == 8:
-        for i in range(n):
-            (<double*>target)[i] += (<const float*>source)[i]
-    else:
-        for i in range(n):
-            (<float*>target)[i] += (<const float*>source)[i]
+    for i in range(n):
+        (<float*>flat)[i] += (<const float*>packed)[i]
 
 
-cdef void add_panel(
-    Packed shape, const Panel* panel, const char* packed, Py_ssize_t n_rows, char* matrix,
-    int itemsize,
-) noexcept nogil:
+cdef void add_widened(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n_rows):
-        add_run(
-            packed + i * panel.row_bytes, shape.itemsize,
-            matrix + (i * shape.n_hidden + panel.first_unit) * itemsize, itemsize, panel.n_units,
-        )
+    for i in range(n):
+        (<double*>flat)[i] += (<const float*>packed)[i]
+
+
+cdef void add_doubles(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        (<double*>flat)[i] += (<const double*>packed)[i]
 
 
 @cython.final
@@ -122,16 +167,9 @@ cdef class Gradient(Packed):
     def __cinit__(self, Weights weights not None, bint diagonal=False):
         self.lay_out(
             weights.tiles, weights.sites, weights.n_hidden,
-            weights.tied and not diagonal, weights.direct and not diagonal,
+            weights.tied and not diagonal, weights.direct and not diagonal, False, diagonal,
         )
         self.size = self.n_parameters + (self.b_at - self.u_at if diagonal else 0)
-        cdef int p
-        for p in range(self.n_panels if diagonal else 0):
-            self.panels[p].u_squares = <char*>self.arena.take(
-                self.sites.n_outputs * self.panels[p].row_bytes
-            )
-        self.b = <char*>self.arena.take((self.n_parameters - self.b_at) * self.itemsize)
-        self.v = self.b + self.sites.n_outputs * self.itemsize
         with nogil:
             self.clear()
 
@@ -140,33 +178,13 @@ cdef class Gradient(Packed):
         if flat.shape[0] != self.size or <int>sizeof(floating) < self.itemsize:
             raise ValueError("flat does not match the weights")
         with nogil:
-            self.add_flat(&flat[0], sizeof(floating))
+            self.add_flat(<char*>&flat[0], sizeof(floating))
 
     cdef void clear(self) noexcept nogil:
-        cdef int p
-        for p in range(self.n_panels):
-            memset(self.panels[p].w, 0, self.sites.n_inputs * self.panels[p].row_bytes)
-            memset(self.panels[p].u, 0, self.sites.n_outputs * self.panels[p].row_bytes)
-            if self.panels[p].u_squares:
-                memset(self.panels[p].u_squares, 0, self.sites.n_outputs * self.panels[p].row_bytes)
-        memset(self.b, 0, (self.n_parameters - self.b_at) * self.itemsize)
+        memset(self.memory, 0, self.n_bytes)
 
-    cdef void add_flat(self, void* flat, int itemsize) noexcept nogil:
-        cdef char* start = <char*>flat
-        cdef Panel* panel
-        cdef int p
-        for p in range(self.n_panels):
-            panel = &self.panels[p]
-            add_panel(self, panel, panel.w, self.sites.n_inputs, start, itemsize)
-            add_panel(
-                self, panel, panel.u, self.sites.n_outputs, start + self.u_at * itemsize, itemsize
-            )
-            if panel.u_squares:
-                add_panel(
-                    self, panel, panel.u_squares, self.sites.n_outputs,
-                    start + self.n_parameters * itemsize, itemsize,
-                )
-        add_run(
-            self.b, self.itemsize, start + self.b_at * itemsize, itemsize,
-            self.n_parameters - self.b_at,
-        )
+    cdef void add_flat(self, char* flat, int itemsize) noexcept nogil:
+        cdef Move add = add_doubles
+        if self.itemsize == 4:
+            add = add_floats if itemsize == 4 else add_widened
+        move_all(self, add, flat, itemsize)

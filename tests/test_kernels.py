@@ -7,8 +7,10 @@ from scipy.special import expit
 
 from nade import NADE
 from nade._core import curvature
+from nade._core.heads import Role
 from nade._solvers.interface import Batch
 from nade._solvers.moments import _sample_hidden
+from nade._threads import SERIAL
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 TOLERANCE = {"float32": 1e-5, "float64": 1e-11}
@@ -30,7 +32,7 @@ def check(weights, X, dtype, tied=False):
 
 
 @precisions
-@pytest.mark.parametrize("width", [1, 2, 4, 8, 16, 32, 64, 128, 256, 512])
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256])
 def test_hidden_units_around_every_vector_and_panel_width(width, dtype):
     for H in (width - 1, width, width + 1):
         check(twin.random_weights(5, H, seed=H), twin.random_rows(11, 5), dtype)
@@ -42,6 +44,18 @@ def test_rows_and_columns_around_every_group_and_block(size, dtype):
     for n in (size - 1, size, size + 1):
         check(twin.random_weights(6, 9), twin.random_rows(n, 6), dtype)
         check(twin.random_weights(n, 9), twin.random_rows(5, n), dtype)
+
+
+@precisions
+@pytest.mark.parametrize("D", [63, 64, 65, 66, 97, 129, 130])
+@pytest.mark.parametrize("offset", ["binary", "real"])
+def test_direct_connections_over_several_panels_of_outputs(offset, D, dtype):
+    weights = twin.random_weights(D, 3, offset=offset, scale=0.3)
+    model = check(weights, twin.random_rows(17, D), dtype)
+    # Sampling feeds the connections site by site. Given every cell, it must find the scores.
+    rows, network = twin.random_rows(35, D).astype(np.uint8), model._fitted.network
+    log_weights = network.complete(rows, np.full(D, Role.KNOWN, np.uint8), 0, SERIAL)
+    np.testing.assert_allclose(log_weights, model.score_samples(rows), rtol=1e-12)
 
 
 @precisions

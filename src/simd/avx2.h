@@ -14,13 +14,14 @@ typedef float real;
 typedef __m256 vec;
 #define LANES 8
 #define OP(name) _mm256_##name##_ps
+#define FAST_DIVIDER
 #else
 typedef double real;
 typedef __m256d vec;
 #define LANES 4
 #define OP(name) _mm256_##name##_pd
 #endif
-#define UNITS (16 * LANES)
+#define VECTORS 8
 
 #include "x86.h"
 

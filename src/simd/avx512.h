@@ -20,7 +20,7 @@ typedef __m512d vec;
 #define LANES 8
 #define OP(name) _mm512_##name##_pd
 #endif
-#define UNITS (16 * LANES)
+#define VECTORS 8
 
 #include "x86.h"
 

@@ -14,7 +14,7 @@ typedef float64x2_t vec;
 #define LANES 2
 #define OP(name) name##_f64
 #endif
-#define UNITS (32 * LANES)
+#define VECTORS 16
 
 #define v_load OP(vld1q)
 #define v_store OP(vst1q)

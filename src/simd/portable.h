@@ -15,7 +15,7 @@ typedef uint64_t word;
 #define LANES 2
 #define MANTISSA 52
 #endif
-#define UNITS (32 * LANES)
+#define VECTORS 8
 
 typedef struct {
     real lane[LANES];

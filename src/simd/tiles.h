@@ -1,13 +1,13 @@
 /* The vector tiles as Cython sees them: one table of functions for each instruction set
- * and precision. `real` below is float or double, as the table says.
+ * and precision. Each void or char pointer is to reals of the table's `itemsize`.
  *
- * A tile works on the `state` of a block of rows for at most `units` hidden units.
- * `width` is the number of those units in use, a multiple of `lanes`. Bit r of `rows`
- * selects row r of the block. State and packed weights are aligned to 64 bytes.
+ * A walk takes the `state` of one block of rows and one panel of hidden units along the outputs.
+ * Outputs and their gradients are [output, row of the block].
  */
 #ifndef NADE_TILES_H
 #define NADE_TILES_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define NADE_BLOCK 16 /* rows in a block: their hot state fits in L1 */
@@ -19,31 +19,47 @@
 #define NADE_ARM 1
 #endif
 
+/* A block of rows. Input 0 is the constant 1. */
 typedef struct {
-    int itemsize, lanes, units;
-    int row_bytes;             /* from one row's state to the next */
-    int hidden_at, tangent_at; /* byte offsets of h and of its tangent in a row's state */
+    int n_rows, n_outputs;
+    int additive;        /* the form of the state: see state.h */
+    const int *n_before; /* [output]: how many inputs come before it */
+    uint32_t *active;    /* [input]: bit r is set if it is not zero in row r */
+    double *inputs;      /* [input, row]: its value in those rows */
+} nade_block;
 
-    /* Forward */
-    void (*reset)(void *state, int width, int n_rows, int additive);
-    void (*project)(const void *plane, int width, int n_rows, const void *u, void *out);
-    void (*multiply)(void *state, int width, uint32_t rows, const void *factor);
-    void (*add)(void *state, int width, uint32_t rows, const void *w, const double *x);
+/* The weights of a run of hidden units, or sums of their gradients */
+typedef struct {
+    int first_unit, n_units;
+    int width;       /* n_units, padded with zeros to a multiple of `grain` */
+    char *w, *u;     /* [input, width] and [output, width] */
+    char *factors;   /* like w, of multiplicative weights: exp(-x w) */
+    char *u_squares; /* like u, of sums that are for the Fisher diagonal */
+} nade_panel;
+
+typedef struct {
+    int itemsize;
+    int units, grain; /* the widest panel, and the step between widths */
+    int state_bytes;
+    int hidden_at;   /* the offset in a state of h, which is [row, units] */
+    int gradient_at; /* and of all that only derivatives use */
+
+    /* forward.h and state.h */
+    void (*walk)(const nade_block *, const nade_panel *, void *state, int first, int end,
+                 void *outputs);
+    void (*walk_tangent)(const nade_block *, const nade_panel *, const nade_panel *change,
+                         void *state, void *outputs, void *changes);
     uint32_t (*escaped)(const void *state, int width, int n_rows);
 
-    /* Derivatives */
-    void (*clear)(void *state, int width, int n_rows);
-    void (*perturb)(void *state, int width, uint32_t rows, const void *dw, const double *x);
-    void (*spread)(void *state, int width, int n_rows, const void *u, const void *delta,
-                   void *du);
-    void (*spread_squares)(void *state, int width, int n_rows, const void *u, const void *s,
-                           void *first, void *second);
-    void (*unmultiply)(void *state, int width, uint32_t rows, const void *factor,
-                       const double *x, void *dw, int squared);
-    void (*unadd)(void *state, int width, uint32_t rows, const void *w, const double *x,
-                  void *dw, int squared);
+    /* backward.h */
+    void (*walk_back)(const nade_block *, const nade_panel *, void *state, const void *deltas,
+                      const nade_panel *sums);
 
-    /* Elementwise */
+    /* direct.h */
+    void (*feed)(const double *inputs, const int *events, ptrdiff_t n_events, int width, void *v,
+                 void *lateral, int backward);
+
+    /* elementwise.h */
     int (*exponentiate)(const void *w, int width, double scale, void *factor);
     void (*bernoulli_log)(const void *z, const uint16_t *ones, const int *columns, int n_sites,
                           double *total);

@@ -6,10 +6,10 @@
 
 #include "tiles.h"
 
-enum { SITES = 6, ROWS = 13, MOST_UNITS = 256 };
+enum { SITES = 6, ROWS = 13, MOST_UNITS = 128 };
 
 typedef struct {
-    _Alignas(64) double memory[SITES * MOST_UNITS];
+    _Alignas(64) double memory[NADE_BLOCK * MOST_UNITS];
 } Array;
 
 static const nade_tiles *tiles;
@@ -41,89 +41,105 @@ static double noise(void) { return 2.0 * rand() / RAND_MAX - 1; }
 
 static double sigmoid(double a) { return 1 / (1 + exp(-a)); }
 
-/* One walk forward with a tangent, and one back */
-static void check_walk(char *state, int width, int additive, int squared)
+static char *bytes(Array *array) { return (char *)array->memory; }
+
+/* Input s comes just before output s. */
+static const int n_before[SITES] = {1, 2, 3, 4, 5, 6};
+
+/* Walks forward site by site, again whole with a tangent, and back. */
+static void check_walks(char *state, int width, int additive, int squared)
 {
-    Array w = {0}, u = {0}, factor = {0}, delta = {0}, z = {0}, dz = {0};
+    Array w = {0}, u = {0}, factors = {0}, delta = {0}, z = {0}, z_again = {0}, dz = {0};
     Array dw = {0}, du = {0}, du_squared = {0};
-    double x[NADE_BLOCK], a[SITES + 1][ROWS][MOST_UNITS] = {0}, da[ROWS][MOST_UNITS] = {0};
-    uint32_t rows[SITES];
-    for (int r = 0; r < NADE_BLOCK; r++)
-        x[r] = additive ? noise() : -1;
-    for (int i = 0; i < SITES * width; i++)
-        set(&w, i, 3 * noise()), set(&u, i, noise());
-
-    tiles->reset(state, width, ROWS, additive);
-    tiles->clear(state, width, ROWS);
+    double x[SITES * NADE_BLOCK], a[SITES][ROWS][MOST_UNITS], da[ROWS][MOST_UNITS] = {0};
+    uint32_t active[SITES];
+    nade_block block = {ROWS, SITES, additive, n_before, active, x};
+    nade_panel panel = {0, width, width, bytes(&w), bytes(&u), bytes(&factors), NULL};
+    nade_panel sums = {0, width, width, bytes(&dw), bytes(&du), NULL, NULL};
+    sums.u_squares = squared ? bytes(&du_squared) : NULL;
     for (int s = 0; s < SITES; s++) {
-        void *w_s = at(&w, s * width), *u_s = at(&u, s * width), *factor_s = at(&factor, s * width);
-        rows[s] = rand() % (1 << ROWS);
-        tiles->project(state + tiles->hidden_at, width, ROWS, u_s, at(&z, s * NADE_BLOCK));
-        tiles->project(state + tiles->tangent_at, width, ROWS, u_s, at(&dz, s * NADE_BLOCK));
-        expect("in range", tiles->exponentiate(w_s, width, 1, factor_s), 1);
-        if (additive)
-            tiles->add(state, width, rows[s], w_s, x);
-        else
-            tiles->multiply(state, width, rows[s], factor_s);
-        tiles->perturb(state, width, rows[s], w_s, x); /* along W itself, so da = a */
+        active[s] = s ? rand() % (1 << ROWS) : (1 << ROWS) - 1;
+        for (int i = s * NADE_BLOCK; i < (s + 1) * NADE_BLOCK; i++)
+            x[i] = s == 0 ? 1 : additive ? noise() : -1, set(&delta, i, noise());
+        for (int i = s * width; i < (s + 1) * width; i++)
+            set(&w, i, 3 * noise()), set(&u, i, noise());
+        int in_range =
+            tiles->exponentiate(at(&w, s * width), width, s ? 1 : -1, at(&factors, s * width));
+        expect("in range", in_range, 1);
+    }
 
+    for (int s = 0; s < SITES; s++)
+        tiles->walk(&block, &panel, state, s, s + 1, z.memory);
+    /* Along the weights themselves, so that da = a and dU = U */
+    tiles->walk_tangent(&block, &panel, &panel, state, z_again.memory, dz.memory);
+    for (int s = 0; s < SITES; s++) {
         double log_p[NADE_BLOCK] = {0}, residual[NADE_BLOCK];
-        tiles->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){rows[s]}, &(int){0}, 1, log_p);
-        tiles->bernoulli_residual(at(&z, s * NADE_BLOCK), rows[s], residual);
-        for (int r = 0; r < ROWS; r++) {
-            double sum = 0, tangent = 0, logit = get(&z, s * NADE_BLOCK + r), bit = rows[s] >> r & 1;
+        tiles->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){active[s]}, &(int){0}, 1, log_p);
+        tiles->bernoulli_residual(at(&z, s * NADE_BLOCK), active[s], residual);
+        for (int r = 0, i = s * NADE_BLOCK; r < ROWS; r++, i++) {
+            double sum = 0, tangent = 0, logit = get(&z, i), bit = active[s] >> r & 1;
             for (int k = 0; k < width; k++) {
+                a[s][r][k] = (s ? a[s - 1][r][k] : 0) + bit * x[i] * get(&w, s * width + k);
                 double h = sigmoid(a[s][r][k]), weight = get(&u, s * width + k);
                 sum += weight * h, tangent += weight * h * (1 - h) * a[s][r][k];
-                a[s + 1][r][k] = a[s][r][k] + bit * x[r] * get(&w, s * width + k);
             }
             expect("z", logit, sum);
-            expect("tangent", get(&dz, s * NADE_BLOCK + r), tangent);
+            expect("z beside a tangent", get(&z_again, i), sum);
+            expect("tangent", get(&dz, i), sum + tangent);
             expect("log p", log_p[r], bit * logit - log1p(exp(logit)));
             expect("residual", residual[r], bit - sigmoid(logit));
-            set(&delta, s * NADE_BLOCK + r, noise());
         }
     }
 
-    tiles->clear(state, width, ROWS);
-    for (int s = SITES - 1; s >= 0; s--) {
-        void *u_s = at(&u, s * width), *du_s = at(&du, s * width), *e = at(&delta, s * NADE_BLOCK);
-        (additive ? tiles->unadd : tiles->unmultiply)(
-            state, width, rows[s], at(additive ? &w : &factor, s * width), x, at(&dw, s * width),
-            squared);
-        if (squared)
-            tiles->spread_squares(state, width, ROWS, u_s, e, du_s, at(&du_squared, s * width));
-        else
-            tiles->spread(state, width, ROWS, u_s, e, du_s);
+    tiles->walk_back(&block, &panel, state, delta.memory, &sums);
+    for (int s = SITES - 1; s >= 0; s--)
         for (int k = 0; k < width; k++) {
             double w_sum = 0, u_sum = 0, square_sum = 0;
-            for (int r = 0; r < ROWS; r++) {
-                double h = sigmoid(a[s][r][k]), e_r = get(&delta, s * NADE_BLOCK + r);
-                w_sum += (rows[s] >> r & 1) * pow(x[r], 1 + squared) * da[r][k];
-                u_sum += e_r * h, square_sum += squared * e_r * h * h;
-                da[r][k] += e_r * pow(get(&u, s * width + k) * h * (1 - h), 1 + squared);
+            for (int r = 0, i = s * NADE_BLOCK; r < ROWS; r++, i++) {
+                double h = sigmoid(a[s][r][k]), e = get(&delta, i);
+                da[r][k] += e * pow(get(&u, s * width + k) * h * (1 - h), 1 + squared);
+                w_sum += (active[s] >> r & 1) * pow(x[i], 1 + squared) * da[r][k];
+                u_sum += e * h, square_sum += squared * e * h * h;
             }
             expect("dW", get(&dw, s * width + k), w_sum);
             expect("dU", get(&du, s * width + k), u_sum);
             expect("squares", get(&du_squared, s * width + k), square_sum);
         }
+}
+
+/* Input 1 is 2 in row 3, and input 4 is -3 in rows 3 and 15. */
+static void check_feed(int width)
+{
+    const int events[] = {1 * NADE_BLOCK + 3, 4 * NADE_BLOCK + 3, 4 * NADE_BLOCK + 15};
+    double x[SITES * NADE_BLOCK] = {0};
+    x[events[0]] = 2, x[events[1]] = x[events[2]] = -3;
+    Array v = {0}, dv = {0}, lateral = {0};
+    for (int i = 0; i < SITES * width; i++)
+        set(&v, i, noise());
+    tiles->feed(x, events, 3, width, v.memory, lateral.memory, 0);
+    tiles->feed(x, events, 3, width, dv.memory, lateral.memory, 1);
+    for (int k = 0; k < width; k++) {
+        double last = -3 * get(&v, 4 * width + k), both = last + 2 * get(&v, width + k);
+        expect("fed once", get(&lateral, 15 * width + k), last);
+        expect("fed twice", get(&lateral, 3 * width + k), both);
+        expect("fed back", get(&dv, 4 * width + k), -3 * (both + last));
     }
 }
 
 /* Row 1 overflows and row 9 dips into the subnormals. Both then come back. */
 static void check_escape(char *state, int width)
 {
-    Array w = {0}, up = {0}, down = {0};
+    const int inputs[] = {9}, signs[] = {0, 1, 1, -1, -1, -1, -1, 1, 1};
+    uint32_t active[] = {(1 << ROWS) - 1, 2, 2, 2, 2, 1 << 9, 1 << 9, 1 << 9, 1 << 9};
+    Array w = {0}, factors = {0};
+    nade_block block = {ROWS, 1, 0, inputs, active, NULL};
+    nade_panel panel = {0, width, width, NULL, NULL, bytes(&factors), NULL};
     set(&w, width - 1, tiles->itemsize == 4 ? 46 : 358);
-    tiles->exponentiate(w.memory, width, 1, up.memory);
-    tiles->exponentiate(w.memory, width, -1, down.memory);
-    tiles->reset(state, width, ROWS, 0);
-    for (int step = 0; step < 4; step++) {
-        tiles->multiply(state, width, 1 << 1, (step < 2 ? up : down).memory);
-        tiles->multiply(state, width, 1 << 9, (step < 2 ? down : up).memory);
-    }
+    for (int j = 0; j < *inputs; j++)
+        tiles->exponentiate(w.memory, width, signs[j], at(&factors, j * width));
+    tiles->walk(&block, &panel, state, 0, 1, NULL);
     expect("escaped", tiles->escaped(state, width, ROWS), 1 << 1 | 1 << 9);
-    expect("out of range", tiles->exponentiate(w.memory, width, 2, up.memory), 0);
+    expect("out of range", tiles->exponentiate(w.memory, width, 2, factors.memory), 0);
 }
 
 int main(void)
@@ -133,10 +149,11 @@ int main(void)
     nade_flush_subnormals();
     for (int i = 0; i < 2 * n_sets; i++) {
         tiles = i % 2 ? sets[i / 2].float64 : sets[i / 2].float32;
-        char *state = aligned_alloc(64, NADE_BLOCK * tiles->row_bytes);
-        for (int width = tiles->lanes; width <= tiles->units; width += tiles->lanes) {
+        char *state = aligned_alloc(64, tiles->state_bytes);
+        for (int width = tiles->grain; width <= tiles->units; width += tiles->grain) {
             for (int form = 0; form < 4; form++)
-                check_walk(state, width, form & 1, form >> 1);
+                check_walks(state, width, form & 1, form >> 1);
+            check_feed(width);
             check_escape(state, width);
         }
         free(state);

@@ -1,0 +1,89 @@
+/* The backward walk. It undoes the forward one input by input, so no hidden state is stored.
+ *
+ * Sums that have `u_squares` are for the Fisher diagonal. Each factor between a delta and W is
+ * then squared, and u_squares takes the sum of delta h^2.
+ */
+
+/* The hardware does not foresee a matrix that is read from its last row to its first. */
+#define fetch_earlier_row(width, row) fetch(width, row, -6)
+
+/* sum += scale * values, or their squares */
+INLINE void accumulate(int width, vec *sum, real scale, const real *values, int squared)
+{
+    vec factor = v_set(scale);
+    EACH_VECTOR(i) {
+        vec value = get(values, i);
+        sum[i] = v_fma(factor, squared ? v_mul(value, value) : value, sum[i]);
+    }
+}
+
+/* du += sum_r delta[r] h[r] */
+INLINE void add_hidden(int width, int n_rows, const State *state, const real *delta, real *du,
+                       int squared)
+{
+    vec sum[VECTORS];
+    fetch_earlier_row(width, du);
+    EACH_VECTOR(i) sum[i] = get(du, i);
+    for (int r = 0; r < n_rows; r++)
+        accumulate(width, sum, delta[r], state->h.row[r], squared);
+    EACH_VECTOR(i) put(du, i, sum[i]);
+}
+
+/* One h has served a run of outputs, and is about to change. Its gradient is summed in registers,
+ * and passed on: da += h (1 - h) sum_o delta[o] u[o], dw += x da. */
+INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const real *delta, ptrdiff_t n_outputs,
+                   double x, real *dw, int squared)
+{
+    vec sum[VECTORS], input = v_set(squared ? x * x : x);
+    EACH_VECTOR(i) sum[i] = v_set(0);
+    for (ptrdiff_t o = 0; o < n_outputs; o++)
+        accumulate(width, sum, delta[o * NADE_BLOCK], u + o * width, squared);
+    EACH_VECTOR(i) {
+        vec factor = slope(get(state->h.row[r], i));
+        sum[i] = v_fma(squared ? v_mul(factor, factor) : factor, sum[i], get(state->da.row[r], i));
+    }
+    EACH_VECTOR(i) put(state->da.row[r], i, sum[i]);
+    EACH_VECTOR(i) put(dw, i, v_fma(input, sum[i], get(dw, i)));
+}
+
+INLINE void walk_back_known(int width, nade_block block, nade_panel panel, State *state,
+                            const real *deltas, nade_panel sums, int squared)
+{
+    ptrdiff_t settled[NADE_BLOCK]; /* the first output that is already in the row's da */
+    for (int r = 0; r < block.n_rows; r++) {
+        settled[r] = block.n_outputs;
+        EACH_VECTOR(i) put(state->da.row[r], i, v_set(0));
+    }
+    for (ptrdiff_t o = block.n_outputs - 1, j = block.n_before[o] - 1; o >= 0; o--) {
+        const real *u = row_of(panel.u, o, width), *delta = deltas + o * NADE_BLOCK;
+        fetch_earlier_row(width, u);
+        add_hidden(width, block.n_rows, state, delta, row_of(sums.u, o, width), 0);
+        if (squared)
+            add_hidden(width, block.n_rows, state, delta, row_of(sums.u_squares, o, width), 1);
+        for (; j >= (o ? block.n_before[o - 1] : 0); j--) {
+            const real *w = row_of(block.additive ? panel.w : panel.factors, j, width);
+            real *dw = row_of(sums.w, j, width);
+            fetch_earlier_row(width, w);
+            fetch_earlier_row(width, dw);
+            EACH_SELECTED(r, block.active[j]) {
+                double x = block.inputs[j * NADE_BLOCK + r];
+                settle(width, state, r, u, delta + r, settled[r] - o, x, dw, squared);
+                settled[r] = o;
+                if (block.additive)
+                    add_exactly(width, state, r, w, -x);
+                else
+                    divide(width, state, r, w);
+            }
+        }
+    }
+}
+
+/* After a whole forward walk, adds the gradient of sum(deltas * outputs) to `sums`. */
+static void walk_back(const nade_block *block, const nade_panel *panel, void *state,
+                      const void *deltas, const nade_panel *sums)
+{
+    if (sums->u_squares)
+        WITH_KNOWN_WIDTH(walk_back_known, panel->width, *block, *panel, state, deltas, *sums, 1);
+    else
+        WITH_KNOWN_WIDTH(walk_back_known, panel->width, *block, *panel, state, deltas, *sums, 0);
+}

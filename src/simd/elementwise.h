@@ -1,0 +1,68 @@
+/* Tiles that treat each element of an array alike. */
+
+/* factor = exp(scale w). Returns whether every element was within the range of v_exp. */
+static int exponentiate(const void *w, int width, double scale, void *factor)
+{
+    vec reach = v_set(0);
+    for (ptrdiff_t k = 0; k < width; k += LANES) {
+        vec x = v_mul(v_set(scale), v_load((const real *)w + k));
+        reach = v_max(reach, v_max(x, v_negate(x)));
+        v_store((real *)factor + k, v_exp(x));
+    }
+    real lanes[LANES];
+    int in_range = 1;
+    v_store(lanes, reach);
+    for (int k = 0; k < LANES; k++)
+        in_range &= lanes[k] < EXP_LIMIT;
+    return in_range;
+}
+
+/* 2 v - 1 for the rows from `first` on */
+INLINE vec signs(uint32_t ones, int first)
+{
+    return v_fma(v_from_bits(ones >> first), v_set(2), v_set(-1));
+}
+
+/* total[r] += v z - softplus(z) = min(t, 0) - log(1 + exp(-|t|)) with t = (2 v - 1) z, over a run
+ * of sites and for a whole block. The two halves of that long chain are separate loops, each short
+ * enough for the processor to overlap several sites. */
+static void bernoulli_log(const void *z, const uint16_t *ones, const int *columns, int n_sites,
+                          double *total)
+{
+    enum { RUN = 16 };
+    real terms[RUN * NADE_BLOCK], odds[RUN * NADE_BLOCK];
+    double sum[NADE_BLOCK];
+    memcpy(sum, total, sizeof sum);
+    for (ptrdiff_t first = 0; first < n_sites; first += RUN) {
+        const ptrdiff_t n = n_sites - first < RUN ? n_sites - first : RUN;
+        for (ptrdiff_t s = 0; s < n; s++) {
+            UNROLL
+            for (int r = 0; r < NADE_BLOCK; r += LANES) {
+                vec logit = v_load((const real *)z + (first + s) * NADE_BLOCK + r);
+                vec t = v_mul(signs(ones[columns[first + s]], r), logit);
+                v_store(terms + s * NADE_BLOCK + r, v_min(v_set(0), t));
+                v_store(odds + s * NADE_BLOCK + r, v_exp(v_min(logit, v_negate(logit))));
+            }
+        }
+        for (ptrdiff_t i = 0; i < n * NADE_BLOCK; i += LANES)
+            v_store(terms + i, v_sub(v_load(terms + i), v_log1p(v_load(odds + i))));
+        for (ptrdiff_t s = 0; s < n; s++)
+            for (int r = 0; r < NADE_BLOCK; r++)
+                sum[r] += terms[s * NADE_BLOCK + r];
+    }
+    memcpy(total, sum, sizeof sum);
+}
+
+/* v - sigmoid(z) = (2 v - 1) sigmoid(-t), which does not cancel, for a whole block */
+static void bernoulli_residual(const void *z, uint32_t ones, double *residual)
+{
+    real result[NADE_BLOCK];
+    UNROLL
+    for (int r = 0; r < NADE_BLOCK; r += LANES) {
+        vec sign = signs(ones, r);
+        vec t = v_mul(sign, v_load((const real *)z + r));
+        v_store(result + r, v_div(sign, v_add(v_exp(t), v_set(1))));
+    }
+    for (int r = 0; r < NADE_BLOCK; r++)
+        residual[r] = result[r];
+}

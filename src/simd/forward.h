@@ -1,0 +1,104 @@
+/* The walk from inputs to outputs, and its derivative along a change of the weights. */
+
+INLINE void project_group(int width, int n_rows, const real *h, const real *u, real *out)
+{
+    vec sum[NADE_GROUP];
+    EACH_IN_GROUP(r) sum[r] = v_set(0);
+    EACH_VECTOR(i) {
+        vec weight = get(u, i);
+        UNROLL
+        for (int r = 0; r < n_rows; r++) {
+            vec value = get(h + r * UNITS, i);
+            sum[r] = i ? v_fma(weight, value, sum[r]) : v_mul(weight, value);
+        }
+    }
+    v_add_totals(sum, out);
+}
+
+/* out[r] += u . plane[r]. Every row is summed in the same order, wherever it stands. */
+INLINE void project(int width, int n_rows, const Plane *plane, const real *u, real *out)
+{
+    if (n_rows == 1) /* a lone row is common, and need not pay for a group */
+        project_group(width, 1, plane->row[0], u, out);
+    else
+        for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP)
+            project_group(width, NADE_GROUP, plane->row[first], u, out + first);
+}
+
+/* a += x_j W[:, j] */
+INLINE void apply(int width, const nade_block *block, const nade_panel *panel, State *state,
+                  ptrdiff_t j)
+{
+    if (block->additive)
+        EACH_SELECTED(r, block->active[j])
+            add_exactly(width, state, r, row_of(panel->w, j, width),
+                        block->inputs[j * NADE_BLOCK + r]);
+    else
+        EACH_SELECTED(r, block->active[j])
+            multiply(width, state, r, row_of(panel->factors, j, width));
+}
+
+/* The structures come by value, so that no store to the state can be taken to change them. */
+INLINE void walk_known(int width, nade_block block, nade_panel panel, State *state, int first,
+                       int end, real *outputs)
+{
+    ptrdiff_t j = first ? block.n_before[first - 1] : 1;
+    for (ptrdiff_t o = first; o < end; o++) {
+        for (; j < block.n_before[o]; j++)
+            apply(width, &block, &panel, state, j);
+        if (outputs)
+            project(width, block.n_rows, &state->h, row_of(panel.u, o, width),
+                    outputs + o * NADE_BLOCK);
+    }
+}
+
+/* outputs[o] += U[o] . h for first <= o < end, unless `outputs` is NULL. The state arrives as
+ * output first - 1 saw it, if there is one, and leaves as output end - 1 saw it. */
+static void walk(const nade_block *block, const nade_panel *panel, void *state, int first, int end,
+                 void *outputs)
+{
+    if (first == 0)
+        start(block, panel, state);
+    WITH_KNOWN_WIDTH(walk_known, panel->width, *block, *panel, state, first, end, outputs);
+}
+
+/* The tangent of an input that has just been applied: da += x dw, dh = h (1 - h) da */
+INLINE void perturb(int width, State *state, ptrdiff_t r, const real *dw, double x)
+{
+    EACH_VECTOR(i) {
+        vec da = v_fma(v_set(x), get(dw, i), get(state->da.row[r], i));
+        put(state->da.row[r], i, da);
+        put(state->dh.row[r], i, v_mul(da, slope(get(state->h.row[r], i))));
+    }
+}
+
+INLINE void walk_tangent_known(int width, nade_block block, nade_panel panel, nade_panel change,
+                               State *state, real *outputs, real *changes)
+{
+    for (int r = 0; r < NADE_BLOCK; r++)
+        EACH_VECTOR(i) put(state->da.row[r], i, v_set(0)), put(state->dh.row[r], i, v_set(0));
+    for (ptrdiff_t o = 0, j = 0; o < block.n_outputs; o++) {
+        for (; j < block.n_before[o]; j++) {
+            if (j)
+                apply(width, &block, &panel, state, j);
+            EACH_SELECTED(r, block.active[j])
+                perturb(width, state, r, row_of(change.w, j, width),
+                        block.inputs[j * NADE_BLOCK + r]);
+        }
+        const real *u = row_of(panel.u, o, width);
+        const Plane *planes[] = {&state->h, &state->h, &state->dh};
+        const real *weights[] = {u, row_of(change.u, o, width), u};
+        for (int term = 0; term < 3; term++)
+            project(width, block.n_rows, planes[term], weights[term],
+                    (term ? changes : outputs) + o * NADE_BLOCK);
+    }
+}
+
+/* A whole walk that also does changes[o] += dU[o] . h + U[o] . dh */
+static void walk_tangent(const nade_block *block, const nade_panel *panel, const nade_panel *change,
+                         void *state, void *outputs, void *changes)
+{
+    start(block, panel, state);
+    WITH_KNOWN_WIDTH(walk_tangent_known, panel->width, *block, *panel, *change, state, outputs,
+                     changes);
+}

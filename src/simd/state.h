@@ -1,0 +1,109 @@
+/* The hidden state of one block of rows in one panel.
+ *
+ * The pre-activation a of a hidden unit is carried in one of two forms:
+ *   multiplicative  exp(-a). An input multiplies it by a stored exp(-x w), so the loop has no
+ *                   exponential. Past |a| = EXP_LIMIT it sticks at 0 or infinity: see `escaped`.
+ *   additive        a itself, as a sum and its rounding error. Exact for any a and any input.
+ */
+
+/* A whole number of L1's ways, which it fills evenly. The padding keeps a store to one plane from
+ * being mistaken for one to the next, whose address would end in the same 12 bits. */
+typedef struct {
+    real row[NADE_BLOCK][UNITS];
+    char padding[5 * 64];
+} Plane;
+
+typedef struct {
+    Plane a;     /* a, or exp(-a) */
+    Plane h;     /* sigmoid(a) */
+    Plane error; /* what rounding has dropped from an additive a */
+    Plane da;    /* backward: the gradient at a from all later outputs. Tangent: its change */
+    Plane dh;    /* tangent: the change of h */
+} State;
+
+INLINE vec slope(vec h) { return v_fnma(h, h, h); }
+
+/* a += x w by Knuth's two-sum, so that an a that goes far and comes back keeps its digits. */
+OUTLINE void add_exactly(int width, State *state, ptrdiff_t r, const real *w, double x)
+{
+    for (ptrdiff_t i = 0; i < width / LANES; i++) {
+        vec a = get(state->a.row[r], i), step = v_mul(v_set(x), get(w, i));
+        vec sum = v_add(a, step);
+        vec taken = v_sub(sum, a);
+        vec dropped = v_add(v_sub(a, v_sub(sum, taken)), v_sub(step, taken));
+        vec error = v_add(get(state->error.row[r], i), dropped);
+        put(state->a.row[r], i, sum);
+        put(state->error.row[r], i, error);
+        put(state->h.row[r], i, v_negate(v_add(sum, error)));
+    }
+    /* In stages, each short enough for the processor to overlap several vectors */
+    for (ptrdiff_t i = 0; i < width / LANES; i++)
+        put(state->h.row[r], i, v_exp(get(state->h.row[r], i)));
+    for (ptrdiff_t i = 0; i < width / LANES; i++)
+        put(state->h.row[r], i, v_sigmoid_of_odds(get(state->h.row[r], i)));
+}
+
+/* exp(-a) *= factor */
+INLINE void multiply(int width, State *state, ptrdiff_t r, const real *factor)
+{
+    EACH_VECTOR(i) {
+        vec odds = v_mul(get(state->a.row[r], i), get(factor, i));
+        put(state->a.row[r], i, odds);
+#ifdef FAST_DIVIDER /* it works beside the multipliers, so it takes half of the reciprocals */
+        if (i % 2) {
+            put(state->h.row[r], i, v_div(v_set(1), v_add(odds, v_set(1))));
+            continue;
+        }
+#endif
+        put(state->h.row[r], i, v_sigmoid_of_odds(odds));
+    }
+}
+
+/* The reverse of `multiply`. The clamp keeps rounding from pushing a value that only just
+ * stayed in range on the way out over the edge on the way back. */
+INLINE void divide(int width, State *state, ptrdiff_t r, const real *factor)
+{
+    vec odds[VECTORS];
+    EACH_VECTOR(i) odds[i] = v_clamp(v_div(get(state->a.row[r], i), get(factor, i)), SMALLEST, LARGEST);
+    EACH_VECTOR(i) put(state->a.row[r], i, odds[i]);
+    EACH_VECTOR(i) put(state->h.row[r], i, v_sigmoid_of_odds(odds[i]));
+}
+
+/* a = c in whole groups of rows, so that the spare ones hold numbers too */
+OUTLINE void start(const nade_block *block, const nade_panel *panel, State *state)
+{
+    const int n_rows = (block->n_rows + NADE_GROUP - 1) & -NADE_GROUP;
+    const real *c = (const real *)(block->additive ? panel->w : panel->factors);
+    for (ptrdiff_t i = 0; i < panel->width / LANES; i++) {
+        vec a = get(c, i), h = block->additive ? v_sigmoid(a) : v_sigmoid_of_odds(a);
+        for (int r = 0; r < n_rows; r++) {
+            put(state->a.row[r], i, a);
+            put(state->h.row[r], i, h);
+        }
+        for (int r = 0; block->additive && r < n_rows; r++)
+            put(state->error.row[r], i, v_set(0));
+    }
+}
+
+/* The rows whose exp(-a) has at some point left the range of `real`. With subnormals flushed,
+ * 0 and infinity both survive every later product, and 0 * (most + 1 / least) is NaN for both. */
+static uint32_t escaped(const void *state, int width, int n_rows)
+{
+    const Plane *odds = &((const State *)state)->a;
+    uint32_t rows = 0;
+    for (int first = 0; first < n_rows; first += NADE_GROUP) {
+        vec probe[NADE_GROUP];
+        real total[NADE_GROUP] = {0};
+        EACH_IN_GROUP(r) {
+            vec least = get(odds->row[first + r], 0), most = least;
+            for (ptrdiff_t i = 1; i < width / LANES; i++) {
+                least = v_min(least, get(odds->row[first + r], i));
+                most = v_max(most, get(odds->row[first + r], i));
+            }
+            probe[r] = v_mul(v_add(most, v_reciprocal(least)), v_set(0));
+        }
+        v_add_totals(probe, total);
+        EACH_IN_GROUP(r) rows |= (uint32_t)(total[r] != 0) << (first + r);
+    }
+    return rows;
+}
