@@ -104,15 +104,5 @@ def column_proba(
             f"Column {column.name!r} is {column.kind}; column_proba needs a binary or categorical "
             "one. Use sample(given=...) or impute."
         )
-    scores = np.empty((table.n_rows, column.n_outcomes))
-
-    def fill(chunk: slice) -> None:
-        encoded = model.columns.encode(table.take(chunk), refusal, ignore=j)
-        encoded = encoded._replace(rows=encoded.rows.copy())
-        for outcome in range(column.n_outcomes):
-            encoded.rows[:, j] = outcome
-            scores[chunk, outcome] = model.score_encoded(encoded)
-
-    workers.run(fill, model.chunks(table.n_rows, column.n_outcomes))
-    probabilities: Array = softmax(scores, axis=1)
+    probabilities: Array = softmax(model.score_outcomes(table, j, workers, refusal), axis=1)
     return probabilities

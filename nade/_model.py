@@ -1,6 +1,7 @@
 """A fitted distribution over the user's tables: an equal mixture of one or more networks."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,10 @@ from nade._columns.tables import Table
 from nade._network import Network
 from nade._options import draw_seed
 from nade._storage import stored
-from nade._threads import Workers
+from nade._threads import Workers, spans
+
+# Encoding pays for each column at each call, so it takes up to this many chunks at once.
+SLAB_CHUNKS = 16
 
 
 @stored("Model")
@@ -24,24 +28,27 @@ class Model:
     networks: tuple[Network, ...]
 
     def score(self, table: Table, workers: Workers, refusal: str | None = None) -> Doubles:
-        if table.n_rows == 1:  # where a call's overhead is most of its time
-            return self.score_encoded(self.columns.encode(table.take(slice(1)), refusal))
-        scores = np.empty(table.n_rows)
-
-        def fill(chunk: slice) -> None:
-            scores[chunk] = self.score_encoded(self.columns.encode(table.take(chunk), refusal))
-
-        workers.run(fill, self.chunks(table.n_rows))
-        return scores
+        return self._answer(self.score_encoded, np.empty(table.n_rows), table, workers, refusal)
 
     def score_columns(self, table: Table, workers: Workers, refusal: str | None) -> Doubles:
         terms = np.empty((table.n_rows, table.n_columns))
+        return self._answer(self._mixed_terms, terms, table, workers, refusal)
 
-        def fill(chunk: slice) -> None:
-            terms[chunk] = self._mixed_terms(self.columns.encode(table.take(chunk), refusal))
+    def score_outcomes(
+        self, table: Table, j: int, workers: Workers, refusal: str | None
+    ) -> Doubles:
+        """Each row's score with each outcome of column j in place of its own"""
+        n_outcomes = self.columns.items[j].n_outcomes
 
-        workers.run(fill, self.chunks(table.n_rows))
-        return terms
+        def score_each(encoded: Encoded) -> Doubles:
+            rows, scores = encoded.rows.copy(), []
+            for outcome in range(n_outcomes):
+                rows[:, j] = outcome
+                scores.append(self.score_encoded(Encoded(rows, encoded.unseen)))
+            return np.column_stack(scores)
+
+        out = np.empty((table.n_rows, n_outcomes))
+        return self._answer(score_each, out, table, workers, refusal, j, n_outcomes)
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
         scores = [
@@ -62,8 +69,28 @@ class Model:
             rows[chosen] = network.sample(int(chosen.sum()), draw_seed(rng), workers)
         return rows
 
-    def chunks(self, n_rows: int, passes: int = 1) -> list[slice]:
-        return self.networks[0].chunks(n_rows, passes)
+    def _answer(
+        self,
+        question: Callable[[Encoded], Doubles],
+        out: Doubles,
+        table: Table,
+        workers: Workers,
+        refusal: str | None,
+        ignore: int | None = None,
+        passes: int = 1,
+    ) -> Doubles:
+        """Fill ``out`` with each row's answer, which costs ``passes`` scorings."""
+
+        def fill(slab: slice) -> None:
+            out[slab] = question(self.columns.encode(table.take(slab), refusal, ignore=ignore))
+
+        size, chunk = table.n_rows, self.networks[0].chunk_rows // (passes * len(self.networks))
+        if size > chunk:
+            n_slabs = -(-size // max(1, min(SLAB_CHUNKS * chunk, table.slab_rows)))
+            n_slabs += -n_slabs % min(workers.n_threads, -(-size // max(1, chunk)))
+            size = -(-size // n_slabs)
+        workers.run(fill, spans(table.n_rows, size))
+        return out
 
     def _terms(self, network: Network, encoded: Encoded) -> Doubles:
         terms = network.score_columns(encoded.rows)

@@ -18,7 +18,7 @@ from nade._threads import SERIAL, Workers, spans
 
 # A chunk takes a few milliseconds: long beside a call's overhead, short beside Ctrl-C's patience.
 CHUNK_COST, MOST_CHUNK_ROWS = 2**27, 2**14
-# Clearing and adding up a chunk's gradient costs as much as about ten of its rows. Within a chunk
+# Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a chunk
 # it is summed in the weights' precision.
 FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
 
@@ -111,9 +111,8 @@ class Network:
         self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
     ) -> Array:
         """The chunks and their order do not depend on the workers, so neither does the sum."""
-        affordable = CHUNK_COST // self.layout.row_cost
         # Small enough to share one batch among threads, and larger where there are rows to spare
-        size = max(affordable // 8, min(n_rows // 8, 2 * affordable))
+        size = max(self.chunk_rows // 8, min(n_rows // 8, 4 * self.chunk_rows))
         most = max(FEWEST_GRADIENT_ROWS, min(MOST_GRADIENT_ROWS, size))
         total = None
         for part in workers.map(work, _even_spans(n_rows, most)):
@@ -124,18 +123,18 @@ class Network:
 
     def _scores(self, rows: Rows, width: int, workers: Workers) -> Doubles:
         scores = np.empty((len(rows), width))
-        if len(rows) == 1:
-            forward.score(self.weights, rows[:], scores)
-            return scores
         workers.run(
             lambda chunk: forward.score(self.weights, rows[chunk], scores[chunk]),
             self.chunks(len(rows)),
         )
         return scores
 
-    def chunks(self, n_rows: int, passes: int = 1) -> list[slice]:
-        affordable = CHUNK_COST // (passes * self.layout.row_cost)
-        return _even_spans(n_rows, min(affordable, MOST_CHUNK_ROWS))
+    @cached_property
+    def chunk_rows(self) -> int:
+        return min(CHUNK_COST // self.layout.row_cost, MOST_CHUNK_ROWS)
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        return _even_spans(n_rows, self.chunk_rows)
 
 
 def _even_spans(n_rows: int, most: int) -> list[slice]:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import Self, TypeVar
 
 from joblib import effective_n_jobs
@@ -16,7 +17,6 @@ class Workers:
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self._n_jobs = n_jobs
-        self._n_threads = 0
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -26,23 +26,28 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
+    @cached_property
+    def n_threads(self) -> int:
+        return 1 if self._n_jobs == 1 else int(effective_n_jobs(self._n_jobs))
+
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         """Results in the order of the tasks, with few enough under way to bound their memory."""
-        if len(tasks) > 1 and not self._n_threads:
-            self._n_threads = 1 if self._n_jobs == 1 else effective_n_jobs(self._n_jobs)
-        if len(tasks) <= 1 or self._n_threads == 1:
+        if len(tasks) <= 1 or self.n_threads == 1:
             yield from map(work, tasks)
             return
-        self._pool = self._pool or ThreadPoolExecutor(self._n_threads, "nade")
+        self._pool = self._pool or ThreadPoolExecutor(self.n_threads, "nade")
         pending: deque[Future[Result]] = deque()
         for task in tasks:
-            if len(pending) == 2 * self._n_threads:
+            if len(pending) == 2 * self.n_threads:
                 yield pending.popleft().result()
             pending.append(self._pool.submit(work, task))
         while pending:
             yield pending.popleft().result()
 
     def run(self, work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+        if len(tasks) == 1:  # a generator would be a tenth of the time to score one row
+            work(tasks[0])
+            return
         for _ in self.map(work, tasks):
             pass
 

@@ -53,9 +53,10 @@ def _time_error(name: Any) -> ValueError:
 
 
 def values(series: nw.Series[Any]) -> Array:
-    if series.dtype.is_temporal():
+    dtype = series.dtype
+    if dtype.is_temporal():
         raise _time_error(series.name)
-    if series.dtype.is_nested():
+    if dtype.is_nested():
         raise TypeError(f"Column {series.name!r} holds lists or records. Expand it, or drop it.")
     return tidy(series.to_numpy(), series.name)
 

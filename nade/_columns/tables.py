@@ -71,8 +71,12 @@ class Table:
         """Numbers with NaN for a gap, or objects with None"""
         return frames.tidy(self.data[:, j], self.name(j))
 
+    @property
+    def slab_rows(self) -> int:
+        return max(1, SLAB_CELLS // self.n_columns)
+
     def slabs(self) -> list[slice]:
-        return spans(self.n_rows, max(1, SLAB_CELLS // self.n_columns))
+        return spans(self.n_rows, self.slab_rows)
 
 
 class MappedTable(Table):
@@ -107,6 +111,8 @@ class FrameTable(Table):
         return frames.describe_dtype(self.data.get_column(self.names[j]))
 
     def take(self, which: Which) -> Table:
+        if isinstance(which, slice) and which == slice(0, self.n_rows):
+            return self
         return FrameTable(self.data[which, :], self.names)
 
     def matrix(self) -> Array | None:
