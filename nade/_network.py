@@ -18,8 +18,8 @@ from nade._threads import SERIAL, Workers, spans
 
 # A chunk takes a few milliseconds: long beside a call's overhead, short beside Ctrl-C's patience.
 CHUNK_COST, MOST_CHUNK_ROWS = 2**27, 2**14
-# Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a chunk
-# it is summed in the weights' precision.
+# Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a
+# chunk it is summed in the weights' precision.
 FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
 
 

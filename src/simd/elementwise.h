@@ -9,11 +9,11 @@ static int exponentiate(const void *w, int width, double scale, void *factor)
         reach = v_max(reach, v_max(x, v_negate(x)));
         v_store((real *)factor + k, v_exp(x));
     }
-    real lanes[LANES];
+    real reaches[LANES];
     int in_range = 1;
-    v_store(lanes, reach);
+    v_store(reaches, reach);
     for (int k = 0; k < LANES; k++)
-        in_range &= lanes[k] < EXP_LIMIT;
+        in_range &= reaches[k] < EXP_LIMIT;
     return in_range;
 }
 

@@ -17,35 +17,45 @@ typedef uint64_t word;
 #endif
 #define VECTORS 8
 
-typedef struct {
-    real lane[LANES];
-} vec;
-
-#define LANEWISE(expression)        \
-    {                               \
-        vec v;                      \
+#define LANEWISE(expression)            \
+    {                                   \
+        vec v = {0};                    \
         for (int k = 0; k < LANES; k++) \
-            v.lane[k] = expression; \
-        return v;                   \
+            v.lane[k] = expression;     \
+        return v;                       \
     }
 
-static inline vec v_load(const real *p) LANEWISE(p[k])
+#ifdef __GNUC__ /* which does not find the vectors again in a tile that it has unrolled */
+typedef real lanes __attribute__((vector_size(16)));
+#define ARITHMETIC(operator) { return (vec){a.lane operator b.lane}; }
+#else
+typedef real lanes[LANES];
+#define ARITHMETIC(operator) LANEWISE(a.lane[k] operator b.lane[k])
+#endif
+
+typedef struct {
+    lanes lane;
+} vec;
+
 static inline vec v_set(double x) LANEWISE((real)x)
 static inline vec v_from_bits(uint32_t bits) LANEWISE((real)(bits >> k & 1))
-static inline vec v_add(vec a, vec b) LANEWISE(a.lane[k] + b.lane[k])
-static inline vec v_sub(vec a, vec b) LANEWISE(a.lane[k] - b.lane[k])
-static inline vec v_mul(vec a, vec b) LANEWISE(a.lane[k] * b.lane[k])
-static inline vec v_div(vec a, vec b) LANEWISE(a.lane[k] / b.lane[k])
+static inline vec v_add(vec a, vec b) ARITHMETIC(+)
+static inline vec v_sub(vec a, vec b) ARITHMETIC(-)
+static inline vec v_mul(vec a, vec b) ARITHMETIC(*)
+static inline vec v_div(vec a, vec b) ARITHMETIC(/)
 static inline vec v_min(vec a, vec b) LANEWISE(a.lane[k] < b.lane[k] ? a.lane[k] : b.lane[k])
 static inline vec v_max(vec a, vec b) LANEWISE(a.lane[k] > b.lane[k] ? a.lane[k] : b.lane[k])
 static inline vec v_fma(vec a, vec b, vec c) { return v_add(v_mul(a, b), c); }
 static inline vec v_fnma(vec a, vec b, vec c) { return v_sub(c, v_mul(a, b)); }
 static inline vec v_reciprocal(vec x) { return v_div(v_set(1), x); }
 
-static inline void v_store(real *p, vec v)
+static inline void v_store(real *p, vec v) { memcpy(p, &v, sizeof v); }
+
+static inline vec v_load(const real *p)
 {
-    for (int k = 0; k < LANES; k++)
-        p[k] = v.lane[k];
+    vec v;
+    memcpy(&v, p, sizeof v);
+    return v;
 }
 
 /* The number whose exponent field is the low bits of x's mantissa */
