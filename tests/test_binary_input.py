@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from nade import NADE
 
@@ -75,6 +76,21 @@ def test_a_memory_mapped_file(bits, clean, tmp_path):
     np.save(tmp_path / "rows.npy", bits)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     np.testing.assert_array_equal(NADE(**QUICK).fit(mapped).score(mapped), clean.score(bits))
+
+
+@pytest.mark.parametrize("view", [lambda X: X, np.asarray, lambda X: np.asarray(X)[1:, ::-1]])
+def test_a_narrow_mapped_file_trains_in_less_memory_than_it_fills(view, tmp_path, monkeypatch):
+    monkeypatch.setattr("nade._fitting.PREVIEW_CELLS", 2**16)
+    monkeypatch.setattr("nade._columns.tables.SLAB_CELLS", 2**16)
+    X = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(300_000, 40))
+    X[::3] = 1
+    tracemalloc.start()
+    with pytest.warns(ConvergenceWarning):
+        model = NADE(2, max_iter=1, solver="adam", random_state=0).fit(view(X))
+    score, peak = model.score(view(X)), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert score > -3
 
 
 def test_sparse_input_is_never_made_dense():

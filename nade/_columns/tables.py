@@ -1,5 +1,6 @@
 """One way to read rows and columns from an array, a sparse matrix or a data frame."""
 
+import mmap
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -147,7 +148,7 @@ class Selection(Table):
 
 def as_table(X: Any) -> Table:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return Table(X)
+        return _dense_table(X)
     if isinstance(X, Table):
         return X
     if nw.dependencies.is_into_dataframe(X):
@@ -163,7 +164,15 @@ def as_table(X: Any) -> Table:
     data = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
     if sparse.issparse(data):
         return SparseTable(data)
-    return MappedTable(data) if isinstance(X, np.memmap) else Table(data)
+    return _dense_table(data)
+
+
+def _dense_table(data: Array) -> Table:
+    """A view of a mapped file is on disk too, whatever its class."""
+    owner = data.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return MappedTable(data) if isinstance(owner, mmap.mmap) else Table(data)
 
 
 def _frame_table(X: Any) -> Table:

@@ -57,7 +57,11 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Data:
-    """The rows at ``index``, each repeated ``counts`` times on average"""
+    """The rows at ``index``, each repeated ``counts`` times on average.
+
+    The rows may be on disk and larger than memory, so unweighted ones cost little here: their
+    index is as narrow as it can be, and their counts are one number, broadcast.
+    """
 
     rows: Rows
     index: Indices
@@ -68,7 +72,7 @@ class Data:
     def weighted(cls, rows: Rows, weights: Doubles | None) -> Self:
         """Whole weights count repetitions. Others are only relative. Neither has a scale."""
         if weights is None:
-            return cls(rows, np.arange(len(rows)), np.ones(len(rows)))
+            return cls(rows, _numbers(len(rows)), _ones(len(rows)))
         index = np.flatnonzero(weights)
         counts = weights[index]
         if counts.max() < 2**53 and np.array_equal(counts, np.round(counts)):
@@ -92,30 +96,42 @@ class Data:
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Data", "Data"]:
         """(the rest, a share of the rows)"""
-        if self._is_tally():
-            held = rng.binomial(self.counts.astype(np.int64), share).astype(np.float64)
-        else:
-            held = self.counts * (rng.permutation(len(self.index)) < share * len(self.index))
-        rest, held_out = (
-            Data(self.rows, self.index[counts > 0], counts[counts > 0])
-            for counts in (self.counts - held, held)
-        )
-        return rest, held_out
+        if not self._is_tally():
+            chosen = rng.permutation(_numbers(len(self))) < share * len(self)
+            return self._part(~chosen, self.counts), self._part(chosen, self.counts)
+        held = rng.binomial(self.counts.astype(np.int64), share).astype(np.float64)
+        return self._part(self.counts > held, self.counts - held), self._part(held > 0, held)
+
+    def _part(self, kept: Array, counts: Doubles) -> "Data":
+        index = self.index[kept]
+        return Data(self.rows, index, _ones(len(index)) if self._is_unweighted else counts[kept])
+
+    @property
+    def _is_unweighted(self) -> bool:
+        return bool(self.counts.min() == 1 == self.counts.max())
 
     def _is_tally(self) -> bool:
         """Whether the counts look like the frequencies of distinct rows. Then holding a row out
         whole would hide a mode. With any other weights, dealing out its repetitions one by one
         would validate on training rows."""
-        whole = np.array_equal(self.counts, np.round(self.counts)) and self.counts.max() > 1
+        if self.counts.max() <= 1 or not np.array_equal(self.counts, np.round(self.counts)):
+            return False
         mostly_single = np.mean(self.counts == 1) >= 0.6
-        return bool(whole and (mostly_single or len(self) < 100 or self.n_states <= self.size))
+        return bool(mostly_single or len(self) < 100 or self.n_states <= self.size)
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Indices:
         """Shuffled rows, each as often as its share of n_rows to within one. With equal counts
         and n_rows = their number, a permutation."""
-        cumulative = np.cumsum(self.counts)
-        points = (np.arange(n_rows) + rng.uniform(0.01, 0.99)) * (cumulative[-1] / n_rows)
-        return rng.permutation(self.index[np.searchsorted(cumulative[:-1], points)])
+        offset = rng.uniform(0.01, 0.99)
+        if self._is_unweighted and n_rows == len(self):
+            return rng.permutation(self.index)
+        points = np.arange(n_rows) + offset
+        if self._is_unweighted:
+            chosen = (points * (len(self) / n_rows)).astype(np.intp)
+        else:
+            cumulative = np.cumsum(self.counts)
+            chosen = np.searchsorted(cumulative[:-1], points * (cumulative[-1] / n_rows))
+        return rng.permutation(self.index[chosen])
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Indices]:
         order = self.draw(self.epoch_length, rng)
@@ -134,3 +150,11 @@ class Data:
         for index in self.batches(size, rng):
             equal = np.full(len(index), 1 / len(index))
             yield Batch(self.rows[index], equal, equal, n_data, penalty, workers)
+
+
+def _numbers(n_rows: int) -> Indices:
+    return np.arange(n_rows, dtype=np.int32 if n_rows < 2**31 else np.int64)
+
+
+def _ones(n_rows: int) -> Doubles:
+    return np.broadcast_to(1.0, n_rows)

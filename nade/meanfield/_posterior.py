@@ -94,7 +94,8 @@ class Posterior:
 
         def count(chunk: slice) -> tuple[Doubles, Doubles, float]:
             sizes, ones = np.zeros_like(self.weights), np.zeros_like(self.means[1])
-            bound = assignments.count(*expected, data[chunk], data.counts[chunk], sizes, ones)
+            counts = np.ascontiguousarray(data.counts[chunk])
+            bound = assignments.count(*expected, data[chunk], counts, sizes, ones)
             return sizes, ones, bound
 
         sizes, ones, bound = np.zeros_like(self.weights), np.zeros_like(self.means[1]), 0.0
