@@ -2,8 +2,11 @@
 
     python bench/tables.py --data DIR [--parts wine adult mushroom speed]
 
-DIR holds red_wine.csv (with the RNADE paper's ten folds), adult-train.csv and mushroom.csv, from
-the UCI repository. NADE runs with its defaults. Peers are tuned on validation rows.
+DIR holds three tables from the UCI repository: adult-train.csv, mushroom.csv and red_wine.csv. The
+last has the 11 measurements, and a column "fold" that gives each row's test fold. Only the RNADE
+authors' own ten folds compare with their figures.
+
+NADE runs with its defaults. Peers are tuned on validation rows.
 """
 
 import argparse

@@ -4,8 +4,9 @@ from importlib import import_module
 from types import ModuleType
 
 from nade import meanfield, physics, plot
+from nade._divergence import symmetric_kl
 from nade._ensemble import NADEEnsemble
-from nade._estimates import Estimate, symmetric_kl
+from nade._estimate import Estimate
 from nade._estimator import NADE
 from nade._info import __version__, show_config
 from nade._solvers.adam import Adam

@@ -16,10 +16,9 @@ from nade._options import check_choice, check_count, generator
 from nade._threads import Workers
 
 
-class Estimator(DensityMixin, BaseEstimator):
-    """A density estimator that can be saved. ``_fitted`` is replaced whole, and never changed."""
-
-    _fitted: Any
+class Density(_storage.Saveable):
+    def score_samples(self, X: Any) -> Doubles:
+        raise NotImplementedError
 
     def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
         """The mean log-probability of the rows of X, in nats.
@@ -29,6 +28,7 @@ class Estimator(DensityMixin, BaseEstimator):
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         y : ignored
         sample_weight : array of shape (n_rows,), optional
+            Each row's weight in the mean.
 
         Returns
         -------
@@ -37,15 +37,15 @@ class Estimator(DensityMixin, BaseEstimator):
         scores = self.score_samples(X)
         return float(np.average(scores, weights=check_weights(sample_weight, len(scores))))
 
-    def save(self, path: _storage.FilePath) -> None:
-        """Write the fitted model to a file that ``nade.load`` opens. Replaces it atomically.
 
-        Parameters
-        ----------
-        path : str or path
-        """
+class Estimator(Density, DensityMixin, BaseEstimator):
+    """A density that is fitted. ``_fitted`` is replaced whole, and never changed."""
+
+    _fitted: Any
+
+    def save(self, path: _storage.FilePath) -> None:
         self._state()
-        _storage.write(path, self)
+        super().save(path)
 
     @property
     def columns_(self) -> Columns:
@@ -180,6 +180,7 @@ class Autoregressive(Estimator):
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
             What it holds in that column is ignored.
         column : name or position
+            The column to predict.
 
         Returns
         -------

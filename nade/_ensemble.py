@@ -27,6 +27,7 @@ class NADEEnsemble(Autoregressive):
     estimator : NADE, optional
         The options of every member. Defaults to ``NADE()``.
     n_orderings : int, default=8
+        The number of members.
     n_jobs : int, optional
         Members fitted at once, through joblib, and threads for every other call. Results do not
         depend on it.
@@ -35,8 +36,10 @@ class NADEEnsemble(Autoregressive):
 
     Attributes
     ----------
-    estimators_, columns_
-        See each.
+    estimators_ : list of NADE
+        The members.
+    columns_ : sequence
+        Each column's kind, labels and scale.
     """
 
     def __init__(

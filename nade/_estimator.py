@@ -18,7 +18,7 @@ from nade._columns.tables import Table, as_table
 from nade._fitting import History, Trainer, Validator, real_dtype, training_data, validator
 from nade._model import Model
 from nade._network import Network
-from nade._options import check_choice, check_jobs, check_number, generator
+from nade._options import check_choice, check_jobs, check_number, finite_reals, generator
 from nade._solvers.data import Source
 from nade._solvers.training import Run
 from nade._storage import stored
@@ -48,6 +48,7 @@ class NADE(Autoregressive):
     n_hidden : int or "auto", default="auto"
         Hidden units. "auto" grows with the numbers of rows and columns, from 64 to 768.
     solver : {"auto", "natural", "adam"}, NaturalGradient or Adam, default="auto"
+        "auto" is natural gradient.
     ordering : {"auto", "random"} or list of columns, default="auto"
         The order of the conditionals. "auto" is the table's own.
     direct : bool or "auto", default="auto"
@@ -68,6 +69,7 @@ class NADE(Autoregressive):
         The L1 penalty on the weights, against the log-likelihood summed over rows. "auto"
         searches for it on the validation rows, from a start that grows with the rows.
     batch_size : int or "auto", default="auto"
+        Rows in a step. "auto" grows with the root of their number, from 16 to 1,024.
     max_iter : int, default=1000
         The most epochs, those of the search for ``l1`` included.
     early_stopping : bool, default=True
@@ -88,8 +90,18 @@ class NADE(Autoregressive):
 
     Attributes
     ----------
-    columns_, ordering_, parameters_, validation_scores_, n_iter_, converged_, l1_
-        See each.
+    columns_ : sequence
+        Each column's kind, labels and scale.
+    ordering_, parameters_ : array
+        The order of the conditionals, and a flat copy of the weights.
+    validation_scores_ : array
+        The mean log-probability of the validation rows after each epoch.
+    n_iter_ : int
+        The epochs that were run.
+    converged_ : bool
+        Whether early stopping ended the fit.
+    l1_ : float
+        The penalty that was chosen.
     """
 
     def __init__(
@@ -206,13 +218,17 @@ class NADE(Autoregressive):
         Parameters
         ----------
         W : array of shape (H, D)
-        U : array of shape (D, H)
-            With ``tied=True``, W transposed or None.
+            From the columns to the hidden units.
+        U : array of shape (D, H) or None
+            From the hidden units to the outputs. None ties it to W transposed.
         b : array of shape (D,)
+            The outputs' biases.
         c : array of shape (H,)
+            The hidden units' biases.
         V : array of shape (D, D), optional
             V[i, j] is read only where column j comes before column i.
         offset : array of shape (D,), optional
+            Defaults to 0. Scoring is fastest where it is each column's commoner value.
         ordering : array of shape (D,), optional
             The columns, first to last. Every other array is indexed by column, not by this order.
         **options
@@ -243,6 +259,7 @@ class NADE(Autoregressive):
         -------
         dict
             W, U, b, c, V, offset and ordering. A 1 is the second of a column's two labels.
+            Options, such as ``tied`` and ``dtype``, are not among them.
         """
         fitted = self._state()
         return _textbook.to_weights(fitted.model.columns, fitted.network)
@@ -259,7 +276,7 @@ class NADE(Autoregressive):
         NADE
         """
         fitted = self._state()
-        theta = _textbook.finite_array("theta", theta, fitted.network.theta.dtype)
+        theta = finite_reals("theta", theta, fitted.network.theta.dtype)
         other = copy.copy(self)
         other._publish(fitted.model.columns, Network(fitted.network.layout, theta), fitted.history)
         return other
@@ -307,6 +324,7 @@ class NADE(Autoregressive):
             As for ``gradient``. If none is negative they weight F too, as for ``fisher``;
             otherwise F counts all rows alike.
         damping : float, default=1e-3
+            Larger values converge sooner, and bring the direction nearer to the gradient's.
 
         Returns
         -------

@@ -16,10 +16,9 @@ from nade._layout import Layout
 from nade._model import Model
 from nade._network import Network
 from nade._options import check_choice, check_count, check_number, is_auto
-from nade._solvers.adam import Adam
+from nade._solvers.choice import solver_settings
 from nade._solvers.data import Data, Source, Validation
 from nade._solvers.interface import SolverSettings
-from nade._solvers.natural import NaturalGradient
 from nade._solvers.search import Search
 from nade._solvers.training import Run
 from nade._storage import stored
@@ -27,11 +26,6 @@ from nade._threads import Workers
 
 Validator: TypeAlias = Callable[[Network, Workers], Validation]
 
-SOLVERS: dict[str, SolverSettings] = {
-    "auto": NaturalGradient(),
-    "natural": NaturalGradient(),
-    "adam": Adam(),
-}
 # With fewer rows none is held out, and training stops when its own score stalls.
 FEWEST_ROWS_TO_SPLIT = 4
 # The starting weights look at no more cells than this.
@@ -79,9 +73,7 @@ class Trainer:
             check_count("batch_size", self.batch_size)
         if not is_auto(self.l1):
             check_number("l1", self.l1, least=0)
-        if not isinstance(self.solver, Adam | NaturalGradient):
-            check_choice("solver, unless Adam or NaturalGradient,", self.solver, SOLVERS)
-        if getattr(self.solver, "curvature", None) == "sample":
+        if getattr(self.settings, "curvature", None) == "sample":
             raise ValueError(
                 "curvature='sample' is for rows drawn from the model. To fit data, give the solver "
                 "'kronecker' or 'cg'."
@@ -96,8 +88,7 @@ class Trainer:
 
     @property
     def settings(self) -> SolverSettings:
-        settings: SolverSettings = SOLVERS.get(self.solver, self.solver)
-        return settings
+        return solver_settings(self.solver)
 
     def first_network(
         self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
@@ -181,7 +172,7 @@ class Trainer:
                         scores.append(validate(run.average()).score)
                 history = History(self.max_iter, False, tuple(scores))
         history = replace(history, l1=l1, n_steps=run.n_steps, n_rows=training.size)
-        return _finite(run.average()), history
+        return run.average(), history
 
     def one_epoch(
         self, run: Run, data: Source, history: History, workers: Workers
@@ -194,7 +185,7 @@ class Trainer:
         history = History(
             history.n_iter + 1, False, history.validation_scores, l1, run.n_steps, n_rows
         )
-        return _finite(run.average()), history
+        return run.average(), history
 
     def _batch_size(self, n_rows: float) -> int:
         auto = is_auto(self.batch_size)
@@ -245,9 +236,3 @@ def real_dtype(dtype: Any) -> np.dtype[Any]:
             if dtype is not None and real == dtype:
                 return real
     raise ValueError(f"dtype must be 'float32' or 'float64'; got {dtype!r}.")
-
-
-def _finite(network: Network) -> Network:
-    if not np.isfinite(network.theta).all():
-        raise FloatingPointError("Training diverged. Lower the solver's learning_rate.")
-    return network

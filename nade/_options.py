@@ -6,6 +6,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from nade._arrays import Array
 
 
 def check_number(
@@ -43,6 +46,24 @@ def check_jobs(n_jobs: Any) -> None:
 def check_choice(name: str, value: Any, choices: Collection[object]) -> None:
     if not np.isscalar(value) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def finite_reals(
+    name: str, values: Any, dtype: DTypeLike = np.float64, shape: tuple[int, ...] | None = None
+) -> Array:
+    """A copy"""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"{name} must be real numbers; got {array.dtype}.")
+    with np.errstate(over="ignore"):
+        array = array.astype(dtype)
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be finite; got NaN, infinity or a value too large for {array.dtype}."
+        )
+    return array
 
 
 def is_auto(value: Any) -> bool:

@@ -41,6 +41,17 @@ def stored(name: str) -> Callable[[Stored], Stored]:
     return register
 
 
+class Saveable:
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that ``nade.load`` opens. Replaces it atomically.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        write(path, self)
+
+
 def write(path: FilePath, model: object) -> None:
     """Replace the file at ``path`` in one step, or not at all."""
     arrays: list[Array] = []

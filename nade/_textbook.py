@@ -12,38 +12,24 @@ from nade._columns.tables import Form
 from nade._fitting import resolve_ordering
 from nade._layout import Layout
 from nade._network import Network
+from nade._options import finite_reals
 
 # With no training rows to count, an unseen value is scored as if there had been this many.
 NOMINAL_ROWS = 10**6
 
 
-def finite_array(
-    name: str, values: Any, dtype: DTypeLike, shape: tuple[int, ...] | None = None
-) -> Array:
-    """A copy"""
-    if np.iscomplexobj(values):
-        raise ValueError(f"{name} must be real.")
-    with np.errstate(over="ignore"):
-        array: Array = np.array(values, dtype)
-    if shape is not None and array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN, infinity or a value too large for {array.dtype}.")
-    return array
-
-
 def from_weights(
     W: Any, U: Any, b: Any, c: Any, V: Any, offset: Any, ordering: Any, tied: bool, dtype: DTypeLike
 ) -> tuple[Columns, Network]:
-    W = finite_array("W", W, dtype)
+    W = finite_reals("W", W, dtype)
     if W.ndim != 2 or W.shape[1] == 0:
         raise ValueError(f"W must have shape (hidden units, columns); got {W.shape}.")
     H, D = W.shape
-    U = W.T if U is None and tied else finite_array("U", U, dtype, (D, H))
+    U = W.T if U is None and tied else finite_reals("U", U, dtype, (D, H))
     if tied and not np.array_equal(U, W.T):
         raise ValueError("With tied=True, U must be W transposed, or None.")
-    b = finite_array("b", b, np.float64, (D,))
-    offset = np.zeros(D) if offset is None else finite_array("offset", offset, np.float64, (D,))
+    b = finite_reals("b", b, np.float64, (D,))
+    offset = np.zeros(D) if offset is None else finite_reals("offset", offset, np.float64, (D,))
     columns = Columns(
         tuple(bit_column(j, "int8", 0, m > 0.5, NOMINAL_ROWS) for j, m in enumerate(offset)),
         Form("array", "int8"),
@@ -52,13 +38,13 @@ def from_weights(
     layout = Layout(order, offset, H, bool(tied), V is not None)
     theta = np.empty(layout.n_parameters, dtype)
     parts = layout.split(theta)
-    parts.w[0], parts.w[1:], parts.u[:] = finite_array("c", c, dtype, (H,)), W.T[order], U[order]
+    parts.w[0], parts.w[1:], parts.u[:] = finite_reals("c", c, dtype, (H,)), W.T[order], U[order]
     b = b[order]
     if V is not None:
-        by_input = finite_array("V", V, dtype, (D, D)).T[np.ix_(order, order)]
+        by_input = finite_reals("V", V, dtype, (D, D)).T[np.ix_(order, order)]
         parts.v[:] = by_input[layout.direct_mask()]
         b += _offset_bias(layout, np.triu(by_input, 1))
-    parts.b[:] = finite_array("b", b, dtype)
+    parts.b[:] = finite_reals("b", b, dtype)
     return columns, Network(layout, theta)
 
 

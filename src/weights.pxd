@@ -32,7 +32,7 @@ cdef class Packed:
 cdef class Weights(Packed):
     cdef const unsigned char[::1] flat
     cdef const char* v  # in flat
-    cdef readonly bint multiplicative
+    cdef bint multiplicative
 
     cdef void pack(self) noexcept nogil
 

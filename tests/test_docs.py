@@ -4,6 +4,7 @@ import inspect
 import re
 import runpy
 from pathlib import Path
+from types import FunctionType
 
 import matplotlib
 import pytest
@@ -37,20 +38,33 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", ["", "plot", "dask", "meanfield", "physics"])
-def test_public_names_have_docstrings_and_a_place_in_the_docs(module):
-    module = getattr(nade, module) if module else nade
-    text = "".join(page.read_text("utf-8") for page in PAGES)
-    for name in set(module.__all__) - {"__version__"}:
-        public = {name: getattr(module, name)}
-        if inspect.isclass(public[name]):
-            for base in public[name].__mro__:
-                if base.__module__.startswith("nade"):
-                    public |= {
-                        key: getattr(base, key)
-                        for key, member in vars(base).items()
-                        if isinstance(member, property | classmethod) or inspect.isfunction(member)
-                        if not key.startswith("_") and key != "start"
-                    }
-        assert [key for key, item in public.items() if not inspect.getdoc(item)] == []
-        assert [key for key in public if not re.search(rf"\b{key}\b", text)] == []
+def public_names():
+    """(name, object) for each module's names, and for the members that nade gives its classes"""
+    for module in (nade, nade.plot, nade.dask, nade.meanfield, nade.physics):
+        for name in module.__all__:
+            item = getattr(module, name)
+            if callable(item):
+                yield name, item
+            for base in getattr(item, "__mro__", ()):
+                for key, member in vars(base).items():
+                    is_member = isinstance(member, property | classmethod | FunctionType)
+                    is_ours = base.__module__.startswith("nade")
+                    if is_member and is_ours and not key.startswith("_"):
+                        yield key, getattr(item, key)
+
+
+def test_the_reference_lists_every_public_name():
+    code = " ".join(re.findall("`([^`]+)`", (ROOT / "docs/reference.md").read_text("utf-8")))
+    assert {name for name, _ in public_names()} - set(re.findall(r"\w+", code)) == set()
+
+
+def test_every_public_name_has_a_docstring_that_lists_its_parameters():
+    """Users receive the four classes that are left out, and never call them."""
+    for name, item in public_names():
+        text = inspect.getdoc(item)
+        assert text, name
+        if callable(item) and name not in ("Estimate", "Chains", "ThermalState", "QuantumState"):
+            section = re.search(r"^Parameters\n-+\n(.*?)(\n\n\w+\n-|\Z)", text, re.M | re.S)
+            heads = re.findall(r"^[^\s:][^:\n]*", section[1], re.M) if section else []
+            expected = [key for key in inspect.signature(item).parameters if key != "self"]
+            assert re.findall(r"\w+", " ".join(heads)) == expected, name

@@ -50,7 +50,7 @@ def test_the_metric_is_the_symmetric_kl_of_a_small_step(model):
 def test_a_sampled_divergence_has_an_honest_error_bar(model, monkeypatch):
     other = NADE.from_weights(**twin.random_weights(6, 4, seed=1))
     exact = nade.symmetric_kl(model, other).value
-    monkeypatch.setattr(nade._estimates, "MOST_STATES", 2)
+    monkeypatch.setattr(nade._divergence, "MOST_STATES", 2)
     estimates = [nade.symmetric_kl(model, other, 300, seed) for seed in range(200)]
     deviations = [(estimate.value - exact) / estimate.error for estimate in estimates]
     assert abs(np.mean(deviations)) < 0.3
@@ -113,7 +113,7 @@ def test_the_sample_space_solve_is_spring(model, monkeypatch, band_bytes):
 def test_a_collapsed_batch_takes_no_step(model):
     network, batch = model._fitted.network, even_batch(np.zeros((20, 6), np.uint8), np.zeros(20))
     for name in ("kronecker", "cg", "sample"):
-        solver = NaturalGradient(curvature=name).start(network, np.random.default_rng(0))
+        solver = NaturalGradient(curvature=name)._start(network, np.random.default_rng(0))
         np.testing.assert_array_equal(solver.step(network, batch).theta, network.theta)
 
 
@@ -148,7 +148,7 @@ def test_a_step_climbs_and_reaches_the_radius(model, curvature):
     reward = rows.sum(axis=1)
     batch = even_batch(rows, (reward - reward.mean()) / 256)
     settings = NaturalGradient(radius=1e-3, learning_rate=1, damping=0.01, curvature=curvature)
-    moved = settings.start(network, np.random.default_rng(0)).step(network, batch)
+    moved = settings._start(network, np.random.default_rng(0)).step(network, batch)
     assert dot(moved.theta - network.theta, batch.gradient(network)) > 0
     divergence = nade.symmetric_kl(model, model.with_parameters(moved.theta)).value
     assert divergence == pytest.approx(1e-3, rel=0.25)
@@ -167,7 +167,7 @@ def test_a_failed_step_is_retried_with_more_damping(model, monkeypatch, fault):
 
     monkeypatch.setattr(curvatures.Kronecker, "direction", fragile)
     network = model._fitted.network
-    solver = NaturalGradient(damping=1e-3).start(network, np.random.default_rng(0))
+    solver = NaturalGradient(damping=1e-3)._start(network, np.random.default_rng(0))
     moved = solver.step(network, even_batch(X))
     assert dampings == pytest.approx([1e-3, 1e-2, 1e-1])
     assert moved.score(X).mean() > network.score(X).mean()
@@ -180,7 +180,7 @@ def test_damping_rises_on_overshoot_and_follows_the_size_of_the_data(model, monk
     )
     for n_data, rate in [(1000, 0.01), (10_000, 0.01), (10_000, 5)]:
         network = model._fitted.network
-        solver = NaturalGradient(learning_rate=rate).start(network, np.random.default_rng(0))
+        solver = NaturalGradient(learning_rate=rate)._start(network, np.random.default_rng(0))
         mass = np.full(len(X), 1 / len(X))
         for _ in range(3):
             network = solver.step(network, Batch(X, mass, mass, n_data))
@@ -195,3 +195,9 @@ def test_damping_rises_on_overshoot_and_follows_the_size_of_the_data(model, monk
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         NaturalGradient(**{name: value})
+
+
+def test_an_estimate_formats_like_a_number():
+    estimate = nade.Estimate(1.23456, 0.0123)
+    assert f"{estimate:.3f}" == "1.235 +- 0.012"
+    assert f"{estimate}" == "1.23456 +- 0.012"

@@ -2,7 +2,6 @@ from nade._arrays import Reals
 from nade._core.sites import Sites
 
 class Weights:
-    multiplicative: bool
     def __init__(
         self,
         sites: Sites,

@@ -31,7 +31,7 @@ class Adam:
     def __post_init__(self) -> None:
         check_number("learning_rate", self.learning_rate, above=0)
 
-    def start(self, network: Network, rng: np.random.Generator) -> "AdamSolver":
+    def _start(self, network: Network, rng: np.random.Generator) -> "AdamSolver":
         return AdamSolver(self, network)
 
 

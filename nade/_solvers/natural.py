@@ -62,7 +62,7 @@ class NaturalGradient:
             check_number("damping", self.damping, above=0)
         check_choice("curvature", self.curvature, CURVATURES)
 
-    def start(self, network: Network, rng: np.random.Generator) -> "NaturalSolver":
+    def _start(self, network: Network, rng: np.random.Generator) -> "NaturalSolver":
         return NaturalSolver(self, rng)
 
 

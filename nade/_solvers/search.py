@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from nade._network import Network
 from nade._solvers.data import Validation
-from nade._solvers.training import Run
+from nade._solvers.training import DIVERGED, Run
 
 L1_FACTOR = 2.5
 # The last trial keeps the penalty, and cuts the learning rate to this share.
@@ -66,7 +66,7 @@ class Search:
             self.epoch(run, l1, pace)
             score, merit, deviation = self.validate(run.average())
             if not math.isfinite(score):
-                raise FloatingPointError("Training diverged. Lower the solver's learning_rate.")
+                raise FloatingPointError(DIVERGED)
             self.scores.append(score)
             if self.best is None or merit > self.best.merit:
                 self.best = Checkpoint(run.fork(), l1, merit)

@@ -16,6 +16,7 @@ from nade._threads import Workers
 AVERAGING_POWER = 6
 # Direct connections are penalised this many times as hard as W and U.
 DIRECT_PENALTY = 2.5
+DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
 
 class Run:
@@ -27,13 +28,15 @@ class Run:
         """``n_steps`` is the number of steps that ``network`` is already the average of."""
         self.network, self.rng, self.n_steps = network, rng, n_steps
         self.settings = settings
-        self.solver = settings.start(network, rng)
+        self.solver = settings._start(network, rng)
         self._average = network.theta.copy()
 
     def fork(self) -> Self:
         return copy.deepcopy(self)
 
     def average(self) -> Network:
+        if not np.isfinite(self._average).all():
+            raise FloatingPointError(DIVERGED)
         return Network(self.network.layout, self._average.copy())
 
     def step(self, batch: Batch, pace: float = 1.0) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nade import _storage
 from nade._arrays import Array, Doubles
-from nade._base import check_weights
+from nade._base import Density
 from nade._columns.schema import Columns, EncodedRows
 from nade._core.meanfield import first_logits
 from nade._estimator import NADE
@@ -30,7 +30,7 @@ LARGEST_WEIGHT = 1e150
 
 @_storage.stored("meanfield.AutoregressiveRBM")
 @dataclass(frozen=True, eq=False)
-class AutoregressiveRBM:
+class AutoregressiveRBM(Density):
     """A normalised model with exact scores and direct samples, made from an RBM.
 
     The RBM has the energy -b.v - c.h - h.W v. Each of its conditionals p(v_i | earlier columns) is
@@ -42,6 +42,7 @@ class AutoregressiveRBM:
     Parameters
     ----------
     W : array of shape (n_hidden, n_columns)
+        The RBM's couplings.
     b : array of shape (n_columns,)
         The visible biases.
     c : array of shape (n_hidden,)
@@ -120,22 +121,6 @@ class AutoregressiveRBM:
         with Workers(self.n_jobs) as workers:
             return np.concatenate([self._score(rows[s], workers) for s in self._slabs(len(rows))])
 
-    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
-        """The mean of ``score_samples``.
-
-        Parameters
-        ----------
-        X : as for ``score_samples``
-        y : ignored
-        sample_weight : array of shape (n_rows,), optional
-
-        Returns
-        -------
-        float
-        """
-        weights = check_weights(sample_weight, self._columns.check(X).n_rows)
-        return float(np.average(self.score_samples(X), weights=weights))
-
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draw independent rows from this model, in one pass and with no Markov chain.
 
@@ -173,15 +158,6 @@ class AutoregressiveRBM:
         options = {"dtype": "float64", "warm_start": True, **inherited, **options}
         U = None if options.get("tied", True) else self.W.T
         return NADE.from_weights(self.W, U, self.b, self.c, **options)
-
-    def save(self, path: _storage.FilePath) -> None:
-        """Write the weights and options to a file that ``nade.load`` opens.
-
-        Parameters
-        ----------
-        path : str or path
-        """
-        _storage.write(path, self)
 
     @cached_property
     def _columns(self) -> Columns:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nade._arrays import Array, Doubles
 from nade._core import sweeps
-from nade._options import check_choice, check_count, check_number, draw_seed
+from nade._options import check_choice, check_count, check_number, draw_seed, finite_reals
 from nade._storage import stored
 from nade._threads import Workers, spans
 from nade.physics._spins import (
@@ -16,7 +16,6 @@ from nade.physics._spins import (
     Bits,
     SpinFunction,
     evaluate,
-    finite_reals,
     per_site,
     to_bits,
     to_spins,
@@ -65,6 +64,7 @@ class Ising:
         J : float, default=1.0
             The coupling of each bond. Positive is ferromagnetic.
         h : float or array of shape (n_sites,), optional
+            The field on each site.
 
         Returns
         -------

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nade._arrays import Array, Doubles
 from nade._base import Autoregressive
 from nade._columns.schema import Encoded
-from nade._estimates import Estimate
+from nade._estimate import Estimate
 from nade._options import check_count, check_jobs, check_number, generator, is_auto
 from nade._threads import Workers, spans
 from nade.physics._distribution import Distribution
@@ -116,10 +116,13 @@ def metropolis(
     H : Ising or callable
         As for ``thermal_state``. Sweeps of a function call it once for each site.
     beta : float
+        The inverse temperature.
     n_steps : int, default=1000
         The steps to record.
     n_chains : int, default=64
+        Independent chains, run side by side.
     n_sweeps : int, default=1
+        Sweeps between two proposals.
     n_warmup : int or "auto", default="auto"
         Steps to discard first. "auto" is a tenth of ``n_steps``, and at least 100.
     n_sites : int, optional

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Indices
-from nade._estimates import STATES_AT_ONCE, Estimate
+from nade._divergence import STATES_AT_ONCE
+from nade._estimate import Estimate
 from nade._storage import stored
 from nade._threads import Workers, spans
 from nade.physics._hamiltonians import TransverseIsing
@@ -133,6 +134,7 @@ class QuantumState(State):
         Parameters
         ----------
         sites : sequence of int
+            The subsystem. The other sites are traced out.
         n_samples : int, default=50000
             Pairs of draws. The error is up to exp(entropy) / sqrt(n_samples).
         random_state : int, Generator or RandomState, optional

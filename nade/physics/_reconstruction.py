@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nade._network import Network
 from nade._options import generator
 from nade._solvers.adam import Adam
+from nade._solvers.choice import solver_settings
 from nade._solvers.interface import Batch, Penalty
 from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
@@ -173,8 +174,10 @@ def _starts(
         networks = [_defaults.initial_phase(data.n_sites, width, rng) for _ in range(N_STARTS)]
     return [
         Fit(
-            Run(modulus, options.settings(MODULUS_SOLVER, ADAM), rng),
-            None if network is None else Run(network, options.settings(PHASE_SOLVER, ADAM), rng),
+            Run(modulus, solver_settings(options.solver, MODULUS_SOLVER, ADAM), rng),
+            None
+            if network is None
+            else Run(network, solver_settings(options.solver, PHASE_SOLVER, ADAM), rng),
             phase.negated,
         )
         for network in networks

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nade._arrays import Doubles
+from nade._options import finite_reals
 
 Bits: TypeAlias = NDArray[np.uint8]
 # Not int8, in which a dot product of two rows overflows in silence past 127 sites
@@ -56,16 +57,6 @@ def evaluate(function: SpinFunction, bits: Bits, name: str) -> Doubles:
             f"returned shape {values.shape}, not {(len(bits),)}."
         )
     return finite_reals(f"What {name} returns", values)
-
-
-def finite_reals(name: str, values: Any) -> Doubles:
-    """A float64 copy"""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be real numbers; got {array.dtype}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite; got NaN or infinity.")
-    return array.astype(np.float64)
 
 
 def per_site(name: str, values: Any, n_sites: int) -> Doubles:

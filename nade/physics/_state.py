@@ -28,7 +28,7 @@ class History:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class State:
+class State(_storage.Saveable):
     """Immutable: training returns a new state, and leaves the one that it started from alone."""
 
     _distribution: Distribution
@@ -79,15 +79,6 @@ class State:
         """
         with Workers(self._n_jobs) as workers:
             return self._distribution.score(to_bits(spins, self.n_sites), workers)
-
-    def save(self, path: _storage.FilePath) -> None:
-        """Write the state to a file that ``nade.load`` opens. Replaces it atomically.
-
-        Parameters
-        ----------
-        path : str or path
-        """
-        _storage.write(path, self)
 
     def __repr__(self) -> str:
         done = "" if self.progress == 1 else f", {self.progress:.0%} trained"

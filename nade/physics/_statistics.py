@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from nade._arrays import Doubles
-from nade._estimates import Estimate
+from nade._estimate import Estimate
 
 
 def mean(values: Doubles) -> Estimate:

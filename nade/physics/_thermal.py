@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nade._arrays import Doubles
-from nade._estimates import Estimate
+from nade._estimate import Estimate
 from nade._options import check_number, generator
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Doubles
-from nade._estimates import Estimate
+from nade._estimate import Estimate
 from nade._storage import stored
 from nade._threads import Workers
 from nade.physics._hamiltonians import Energy

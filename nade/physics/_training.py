@@ -10,9 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from nade._options import check_choice, check_count, check_jobs, is_auto
-from nade._solvers.adam import Adam
-from nade._solvers.natural import NaturalGradient
+from nade._options import check_count, check_jobs, is_auto
+from nade._solvers.choice import solver_settings
 from nade.physics._state import History, State
 
 AnyState = TypeVar("AnyState", bound=State)
@@ -33,9 +32,7 @@ class Options:
     verbose: bool
 
     def __post_init__(self) -> None:
-        if not isinstance(self.solver, Adam | NaturalGradient):
-            names = ("auto", "natural", "adam")
-            check_choice("solver, unless Adam or NaturalGradient,", self.solver, names)
+        solver_settings(self.solver)
         for name, least in (("n_hidden", 0), ("n_steps", 0), ("batch_size", 2)):
             if not is_auto(getattr(self, name)):
                 check_count(name, getattr(self, name), least)
@@ -46,11 +43,6 @@ class Options:
     def count(self, name: str, default: int) -> int:
         value = getattr(self, name)
         return default if is_auto(value) else int(value)
-
-    def settings(self, natural: NaturalGradient, adam: Adam) -> NaturalGradient | Adam:
-        if isinstance(self.solver, Adam | NaturalGradient):
-            return self.solver
-        return adam if self.solver == "adam" else natural
 
     def history_from(self, init: Any, kind: type[State], n_sites: int) -> History:
         """Checks ``init``. Its schedule goes on if unfinished; otherwise a new one starts."""

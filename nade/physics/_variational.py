@@ -6,6 +6,7 @@ import numpy as np
 
 from nade._arrays import Doubles
 from nade._options import draw_seed
+from nade._solvers.choice import solver_settings
 from nade._solvers.interface import Batch
 from nade._solvers.training import Run
 from nade._threads import Workers
@@ -49,7 +50,7 @@ class Minimiser:
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
         solvers = _defaults.solvers(start.network.layout, self.batch_size, budget.damping)
-        self.run = Run(start.network, options.settings(*solvers), rng)
+        self.run = Run(start.network, solver_settings(options.solver, *solvers), rng)
 
     def __call__(
         self, name: str, history: History, state: Callable[[Distribution, History], AnyState]

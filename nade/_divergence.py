@@ -1,7 +1,6 @@
-"""Monte Carlo figures with their error bars."""
+"""The divergence between two models."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,32 +8,12 @@ import numpy as np
 from nade._arrays import Array, Doubles
 from nade._base import Autoregressive
 from nade._columns.schema import Columns, Encoded
+from nade._estimate import Estimate
 from nade._options import check_count, generator
 from nade._threads import SERIAL, spans
 
 MOST_STATES = 2**20
 STATES_AT_ONCE = 2**15
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A number with its standard error.
-
-    Attributes
-    ----------
-    value : float
-    error : float
-        One standard error, or 0 if the value is exact.
-    """
-
-    value: float
-    error: float
-
-    def __float__(self) -> float:
-        return self.value
-
-    def __str__(self) -> str:
-        return f"{self.value:.8g} +- {self.error:.2g}"
 
 
 def symmetric_kl(
