@@ -1,19 +1,27 @@
-"""nade.dask.fit on a local cluster of two processes, against a fit in one process.
+"""nade.dask.fit on a local cluster, against a fit on one core.
 
-    python bench/cluster.py --data DIR [--set plants]
+    python bench/cluster.py --data DIR [--set plants] [--workers 2]
+    python bench/cluster.py [--workers 2]
 
-Bytes are all that crossed the loopback interface during the fit (on Linux), the data included.
+With data, a whole fit: its loss, rounds, and the bytes that crossed the loopback interface (on
+Linux), the data included. Without, one epoch of equal batches for ever larger models.
 """
 
 import argparse
 import time
+from functools import partial
 
 import dask.array as da
+import numpy as np
 import psutil
 from datasets import load
 from distributed import Client, LocalCluster
+from timing import best_times, problem
 
 import nade
+
+SIZES = [(64, 64), (128, 128), (256, 128), (256, 256), (512, 256), (784, 512)]
+BATCH, STEPS = 8192, 16
 
 
 class CountingClient(Client):
@@ -28,32 +36,51 @@ def loopback_bytes() -> int:
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--set", default="plants")
-    arguments = parser.parse_args()
-    train, valid, test = load(arguments.data, arguments.set)
+def spread(X: np.ndarray, client: Client) -> da.Array:
+    return da.from_array(X, (-(-len(X) // len(client.nthreads())), -1)).persist()
 
-    start = time.perf_counter()
+
+def whole_fit(client: CountingClient, splits: tuple[np.ndarray, ...]) -> None:
+    (train, valid, test), start = splits, time.perf_counter()
     local = nade.NADE(random_state=0).fit(train, X_val=valid)
     seconds = time.perf_counter() - start
-    print(
-        f"one process: {-local.score(test):.2f} nats, {local.n_iter_} epochs, {seconds:.0f} s, "
-        f"{seconds / local.n_iter_ / len(train) * 1e6:.1f} microseconds a row"
-    )
+    print(f"one core: {-local.score(test):.2f} nats, {local.n_iter_} epochs, {seconds:.0f} s")
 
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0")
-    with cluster, CountingClient(cluster) as client:
-        X = da.from_array(train, (-(-len(train) // 2), -1))
-        start, sent = time.perf_counter(), loopback_bytes()
-        model = nade.dask.fit(nade.NADE(random_state=0), X, valid)
-        seconds, sent = time.perf_counter() - start, loopback_bytes() - sent
+    start, sent = time.perf_counter(), loopback_bytes()
+    model = nade.dask.fit(nade.NADE(random_state=0), spread(train, client), valid)
+    seconds, sent = time.perf_counter() - start, loopback_bytes() - sent
     print(
         f"cluster: {-model.score(test):.2f} nats, {model.n_iter_} epochs, {seconds:.0f} s, "
         f"{client.rounds} rounds of {seconds / client.rounds * 1e3:.0f} ms, {sent / 1e6:.0f} MB, "
         f"or {sent / client.rounds / model.parameters_.nbytes:.1f} times the weights a round"
     )
+
+
+def break_even(client: Client) -> None:
+    print("| columns x hidden units | seconds on one core | on the cluster | gain |")
+    print("|---" * 4 + "|")
+    for D, H in SIZES:
+        X = problem(D, H, 0.15, BATCH * STEPS)[1]
+        model = nade.NADE(H, batch_size=BATCH, max_iter=1, early_stopping=False, random_state=0)
+        fits = {0: partial(model.fit, X), 1: partial(nade.dask.fit, model, spread(X, client))}
+        local, remote = best_times(fits, 2).values()
+        print(f"| {D} x {H} | {local:.1f} | {remote:.1f} | {local / remote:.2f}x |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data")
+    parser.add_argument("--set", default="plants")
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    cluster = LocalCluster(
+        n_workers=arguments.workers, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+    )
+    with cluster, CountingClient(cluster) as client:
+        if arguments.data:
+            whole_fit(client, load(arguments.data, arguments.set))
+        else:
+            break_even(client)
 
 
 if __name__ == "__main__":

@@ -208,7 +208,7 @@ def training_data(columns: Columns, table: Table, weights: Doubles | None) -> Da
 def validator(columns: Columns, X_val: Any, refusal: str | None) -> Validator:
     """Scores X_val as the fitted model will. A bad value in it fails now, not after an epoch."""
     table = columns.check(X_val)
-    EncodedRows(columns, table, refusal).checked()
+    EncodedRows(columns, table, refusal).check()
     return lambda network, workers: Validation.of(
         network, Model(columns, (network,)).score(table, workers)
     )

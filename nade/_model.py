@@ -51,12 +51,13 @@ class Model:
         return self._answer(score_each, out, table, workers, refusal, j, n_outcomes)
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
-        scores = [
-            network.score(encoded.rows)
-            if encoded.unseen is None
-            else self._terms(network, encoded).sum(axis=1)
-            for network in self.networks
-        ]
+        scores = [network.score(encoded.rows) for network in self.networks]
+        if encoded.unseen is not None:
+            # Only these rows are summed another way, so that no score depends on its neighbours.
+            odd = encoded.unseen.any(axis=1)
+            few = Encoded(encoded.rows[odd], encoded.unseen[odd])
+            for score, network in zip(scores, self.networks, strict=True):
+                score[odd] = self._terms(network, few).sum(axis=1)
         return _log_mean_exp(scores)
 
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Array:

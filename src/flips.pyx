@@ -75,6 +75,7 @@ cdef bint score_block(Heads stem, Trunk trunk, Heads branch, double* out) noexce
     cdef const Site* site
     cdef double[BLOCK] before, total
     cdef Py_ssize_t r, s, n_sites = trunk.sites.n_sites
+    branch.trunk.reverse = False  # it never walks from 0, and each block must round alike
     trunk.start_outputs(trunk.weights, 0, n_sites, trunk.outputs)
     for r in range(BLOCK):
         before[r] = 0

@@ -7,11 +7,13 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import nade
 from nade import NADE
 from nade._solvers.training import Run
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -66,7 +68,7 @@ def test_a_fit_on_sorted_partitions_matches_one_machine(teacher, bits):
 
 @pytest.mark.usefixtures("client")
 def test_a_frame_with_values_that_only_one_partition_has(people, monkeypatch):
-    monkeypatch.setattr(nade.dask._training, "SURVEY_CELLS", 1000)
+    monkeypatch.setattr("nade.dask._survey.SURVEY_CELLS", 1000)
     X = people.copy()
     X.loc[1400, "job"], X.loc[7, "income"], X.loc[900, "gain"] = "rare", np.nan, -3
     lazy = dd.from_pandas(X, 3)
@@ -105,3 +107,59 @@ def test_bad_arguments_are_refused(teacher, bits):
         nade.dask.score_samples(teacher, bits)
     with pytest.raises(ValueError, match="backend='dask'"):
         nade.dask.fit(nade.NADEEnsemble(), da.from_array(bits))
+    with pytest.raises(ValueError, match="X_val has no rows"):
+        nade.dask.fit(NADE(), da.from_array(bits), da.from_array(bits[:0]))
+    with pytest.raises(TypeError, match=r"nade\.dask"):
+        teacher.score(dd.from_pandas(pd.DataFrame(bits), 2))
+
+
+@pytest.fixture
+def in_process():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.mark.usefixtures("in_process")
+def test_labels_that_dask_turns_into_text_keep_their_scores():
+    X = pd.DataFrame({"flag": [True, True, False, None] * 50, "code": [1, 2, "n/a", 2.5] * 50})
+    lazy, local = dd.from_pandas(X, 2), NADE(**SHORT, max_iter=2).fit(X)
+    for model in (local, nade.dask.fit(NADE(**SHORT, max_iter=2), lazy)):
+        model.handle_unknown = "error"
+        scores = nade.dask.score_samples(model, lazy).compute()
+        np.testing.assert_array_equal(scores, model.score_samples(X))
+    assert set(nade.dask.sample(local, 200, 0).compute()["flag"]) == {True, False, None}
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_samples_of_a_model_of_other_frames(library):
+    build = getattr(pytest.importorskip(library), "DataFrame" if library == "polars" else "table")
+    model = NADE(**SHORT, max_iter=1).fit(build({"a": ["x", "y"] * 9, "b": [1, None, 2] * 6}))
+    rows = nade.dask.sample(model, 99, 0).compute()
+    assert (set(rows["a"]), set(rows["b"].dropna())) == ({"x", "y"}, {1, 2})
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("form", [sparse.csr_array, lambda X: np.ma.masked_equal(X, 0)])
+def test_sparse_and_masked_chunks(form, bits):
+    lazy = da.from_array(bits.astype(int), (700, -1)).map_blocks(form, meta=form(bits[:0]))
+    model = nade.dask.fit(NADE(**SHORT, max_iter=1), lazy)
+    scores = nade.dask.score_samples(model, lazy).compute()
+    np.testing.assert_array_equal(scores, model.score_samples(form(bits)))
+
+
+@pytest.mark.usefixtures("in_process")
+def test_few_rows_are_gathered_yet_the_columns_are_those_of_all(monkeypatch):
+    monkeypatch.setattr("nade.dask._survey.SURVEY_CELLS", 300)
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    X[:, 1] = np.arange(3000) // 30
+    options = {**SHORT, "max_iter": 1, "columns": {1: "categorical"}}
+    sizes, infer = [], nade._estimator.infer_columns
+    monkeypatch.setattr(
+        "nade._estimator.infer_columns", lambda t, *rest: sizes.append(t.n_rows) or infer(t, *rest)
+    )
+    spread = nade.dask.fit(NADE(**options), da.from_array(X, (1000, -1))).columns_
+    local = NADE(**options).fit(X).columns_
+    assert sizes[0] < 400
+    assert spread[1].labels == local[1].labels
+    assert spread.unseen_scores == pytest.approx(local.unseen_scores, abs=0.01)

@@ -277,3 +277,19 @@ def test_categorical_booleans_and_a_name_that_is_nan(tmp_path):
     model = nade.load(tmp_path / "model")
     assert model.sample(30, 0)["flag"].dtype == X["flag"].dtype
     assert np.isfinite(model.score(X))
+
+
+def test_a_label_is_found_whether_it_was_read_as_text_or_not():
+    numbers = pd.DataFrame({"flag": [True, False, True] * 10, "size": [7, 8, 8] * 10})
+    for fitted in (numbers, numbers.astype(str)):
+        model = NADE(4, max_iter=1, early_stopping=False, handle_unknown="error").fit(fitted)
+        assert model.score(numbers) == model.score(numbers.astype(str))
+        with pytest.raises(ValueError, match="'007'"):
+            model.score(numbers.assign(size="007"))
+
+
+def test_an_unseen_label_changes_no_other_score(people_model, people):
+    odd = people.copy()
+    odd.loc[5, "job"] = "new"
+    changed = people_model.score_samples(odd) != people_model.score_samples(people)
+    assert np.flatnonzero(changed).tolist() == [5]

@@ -1,5 +1,6 @@
 """One column: what it can hold, and its values to and from the cells of the core."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,6 +97,12 @@ class Column:
     def _has_text(self) -> bool:
         return any(isinstance(label, str) for label in self.labels)
 
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        """One reader gives True or 7 where another gives "True" or "7", so each finds the other."""
+        own = {label: code for code, label in enumerate(self.labels)}
+        return {other: code for label, code in own.items() for other in _respelled(label)} | own
+
     def _snapped(self, values: Array) -> Doubles:
         """A float64 copy, in which a label or point mass is found even if it, or the values, have
         been through float32."""
@@ -111,8 +118,8 @@ class Column:
     def _encode_labels(self, values: Array) -> tuple[Doubles, Array]:
         gap = len(self.labels) if self.missing else -1
         if values.dtype == object or self._has_text or not self.labels:
-            codes = {label: code for code, label in enumerate(self.labels)}
-            cells = np.fromiter(map(codes.get, values.tolist(), repeat(-1)), float, len(values))
+            codes = map(self._codes.get, values.tolist(), repeat(-1))
+            cells = np.fromiter(codes, float, len(values))
         else:
             labels = np.array(self.labels)
             found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)
@@ -126,6 +133,18 @@ class Column:
         cells: Array = np.round(values) if self.kind == "integer" else values
         outside = (cells < self.scale.low) | (cells > self.scale.high)
         return cells, outside if self.missing else outside | np.isnan(cells)
+
+
+def _respelled(label: Any) -> list[Any]:
+    """The texts that Python prints for a number, or the number that it prints as a text"""
+    if not isinstance(label, str):
+        kinds = [float, int, bool] if math.isfinite(label) else []
+        return [str(kind(label)) for kind in kinds if kind(label) == label]
+    for parse in ({"True": True, "False": False}.__getitem__, int, float):
+        with contextlib.suppress(KeyError, ValueError):
+            if str(number := parse(label)) == label:
+                return [number]
+    return []
 
 
 def gaps_in(values: Array) -> Array:

@@ -29,7 +29,7 @@ def infer_columns(
         if binarize is not None and binarize != wanted.binarize:
             raise ValueError(f"binarize={binarize}, but columns= has binarize={wanted.binarize}.")
         return wanted.in_form_of(wanted.check(table))
-    kinds = _requested_kinds(table, wanted)
+    kinds = requested_kinds(table, wanted)
     if binarize is not None:
         if set(kinds) - {"auto", "binary"}:
             raise ValueError("binarize makes every column binary, so columns= can name no other.")
@@ -49,7 +49,7 @@ def bit_column(name: Any, dtype: Any, low: int, typical: bool, n_rows: int) -> C
     return Column(name, "binary", dtype, (low, 1), False, float(typical), unseen_score(n_rows, 2))
 
 
-def _requested_kinds(table: Table, wanted: Any) -> list[str]:
+def requested_kinds(table: Table, wanted: Any) -> list[str]:
     kinds = ["auto"] * table.n_columns
     if isinstance(wanted, str):
         kinds = [wanted] * table.n_columns

@@ -61,6 +61,10 @@ class Columns:
     def all_binary(self) -> bool:
         return all(column.kind == "binary" for column in self)
 
+    @property
+    def cell_dtype(self) -> type[np.uint8 | np.float64]:
+        return np.uint8 if self.all_binary else np.float64
+
     @cached_property
     def n_states(self) -> float:
         """How many different rows there can be"""
@@ -108,7 +112,7 @@ class Columns:
         matrix = None if self._low is None else table.matrix()
         if matrix is not None and (bits := to_bits(matrix, self._low, self.binarize)) is not None:
             return Encoded(bits, None)
-        rows = np.zeros((table.n_rows, len(self)), np.uint8 if self.all_binary else np.float64)
+        rows = np.zeros((table.n_rows, len(self)), self.cell_dtype)
         unseen = np.zeros(rows.shape, bool)
         for j, column in enumerate(self):
             if j != ignore:
@@ -183,15 +187,20 @@ class EncodedRows:
     def __getitem__(self, which: Which) -> Array:
         return self.columns.encode(self.table.take(which), self.refusal).rows
 
+    def check(self) -> None:
+        """One pass over them all, so that a bad value fails at once"""
+        for slab in self.table.slabs():
+            self[slab]
+
     def checked(self) -> Rows:
-        """After one pass over them all, so that a bad value fails at once. Keeps that pass's
-        result, unless the table is one that must not be made dense."""
-        slabs = (self[slab] for slab in self.table.slabs())
-        if self.table.fits_in_memory:
-            return np.concatenate(list(slabs))
-        for _ in slabs:
-            pass
-        return self
+        """Keeps the result of that pass, unless the table is one that must not be made dense."""
+        if not self.table.fits_in_memory:
+            self.check()
+            return self
+        rows = np.empty((len(self), len(self.columns)), self.columns.cell_dtype)
+        for slab in self.table.slabs():
+            rows[slab] = self[slab]
+        return rows
 
 
 def _wide_enough(dtype: Any, columns: Iterable[Array]) -> Any:

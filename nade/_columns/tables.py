@@ -153,6 +153,11 @@ def as_table(X: Any) -> Table:
         return X
     if nw.dependencies.is_into_dataframe(X):
         return _frame_table(X)
+    if hasattr(X, "columns"):  # as an array, it would be matched by position
+        raise TypeError(
+            f"X is a lazy or unknown kind of frame, {type(X).__module__}.{type(X).__name__}. "
+            "Compute or collect it first or, for a Dask frame, use the functions of nade.dask."
+        )
     if isinstance(X, np.ma.MaskedArray):
         X = (
             np.where(np.ma.getmaskarray(X), np.array(None), X.data)

@@ -1,10 +1,12 @@
 """Lazy scores and samples."""
 
 import copy
+from importlib import import_module
 from typing import Any
 
 import dask
 import dask.array as da
+import narwhals as nw
 import numpy as np
 
 from nade._options import check_count, draw_seed, generator
@@ -28,7 +30,7 @@ def _frozen(model: Any) -> Any:
 
 
 def _score_block(block: Any, model: Any) -> Any:
-    return model.score_samples(block) if len(block) else np.empty(0)
+    return model.score_samples(block) if block.shape[0] else np.empty(0)
 
 
 def _score_frame(frame: Any, model: Any) -> Any:
@@ -65,7 +67,8 @@ def _sample_block(model: Any, rows: slice, seed: int, given: Any) -> Any:
     if hasattr(block, "toarray"):
         return block.toarray()
     if hasattr(block, "to_pandas"):
-        block = block.to_pandas(use_pyarrow_extension_array=True)
+        arrow = nw.from_native(block, eager_only=True).to_arrow()
+        block = arrow.to_pandas(types_mapper=import_module("pandas").ArrowDtype)
     return block if isinstance(block, np.ndarray) else block.set_axis(range(rows.start, rows.stop))
 
 
@@ -105,7 +108,8 @@ def sample(
         from dask import dataframe
 
         divisions = [*(rows.start for rows in pieces), n_samples - 1]
-        return dataframe.from_delayed(blocks, meta, divisions, verify_meta=False)
+        with dask.config.set({"dataframe.convert-string": False}):  # or True would become "True"
+            return dataframe.from_delayed(blocks, meta, divisions, verify_meta=False)
     return da.concatenate(
         [
             da.from_delayed(block, (rows.stop - rows.start, meta.shape[1]), meta=meta)

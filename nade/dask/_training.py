@@ -9,10 +9,8 @@ import numpy as np
 
 from nade import _defaults
 from nade._arrays import Array
-from nade._columns.column import gaps_in
-from nade._columns.inference import MOST_INTEGER_LABELS
+from nade._columns.column import unseen_score
 from nade._columns.schema import Columns, EncodedRows
-from nade._columns.tables import as_table
 from nade._estimator import NADE
 from nade._fitting import UNSEEN_IN_TRAINING, Trainer, Validator, validator
 from nade._model import Model
@@ -22,9 +20,8 @@ from nade._solvers.data import Validation
 from nade._threads import SERIAL, Workers
 from nade.dask._lazy import partitions
 from nade.dask._remote import RemoteData, pooled, shared
+from nade.dask._survey import survey
 
-# The columns are inferred from about this many cells, gathered from all partitions.
-SURVEY_CELLS = 2**21
 # A round costs far more than a local step, so batches are this many times as large.
 BATCH_FACTOR = 8
 
@@ -49,18 +46,19 @@ def fit(estimator: NADE, X: Any, X_val: Any = None) -> NADE:
     if not isinstance(estimator, NADE):
         raise ValueError(
             "nade.dask.fit takes a NADE. To spread an ensemble's members over a cluster, call its "
-            "fit under joblib.parallel_config(backend='dask')."
+            "fit on a table in memory under joblib.parallel_config(backend='dask')."
         )
     trainer, tables = estimator._trainer(), partitions(X)
     seed = draw_seed(generator(estimator.random_state))
-    n_each = max(16, SURVEY_CELLS // (X.shape[1] * len(tables)))
-    surveys = dask.compute(
-        *(
-            dask.delayed(_survey)(table, n_each, is_auto(estimator.columns), [seed, i])
-            for i, table in enumerate(tables)
-        )
-    )
-    columns = estimator._columns_for(as_table(_stack(surveys)), trainer, estimator._warm())
+    previous, wanted = estimator._warm(), estimator.columns
+    inferred = previous is None and not isinstance(wanted, Columns)
+    sample, n_rows = survey(tables, X.shape[1], wanted if inferred else "auto", seed)
+    columns = estimator._columns_for(sample, trainer, previous)
+    if inferred:
+        # An unseen value's score depends on how many rows there were to see it in.
+        shift = unseen_score(n_rows, 1) - unseen_score(sample.n_rows, 1)
+        items = (replace(c, unseen_score=c.unseen_score + shift) for c in columns)
+        columns = replace(columns, items=tuple(items))
     remote = shared(columns)
     data = RemoteData.persisted(
         [dask.delayed(_encode)(table, remote, [seed, i]) for i, table in enumerate(tables)]
@@ -81,52 +79,24 @@ def _for_few_rounds(trainer: Trainer, n_rows: int) -> Trainer:
     return replace(trainer, batch_size=BATCH_FACTOR * _defaults.batch_size(n_rows), solver=solver)
 
 
-def _survey(part: Any, n_rows: int, automatic: bool, seed: list[int]) -> Any:
-    """Random rows, and a witness to each label, gap, extreme and fraction that the part holds"""
-    if not len(part):
-        return part
-    table = as_table(part)
-    chosen = [np.random.default_rng(seed).permutation(table.n_rows)[:n_rows]]
-    for j in range(table.n_columns):
-        values = table.column(j)
-        gaps = gaps_in(values)
-        present = np.flatnonzero(~gaps)
-        if values.dtype == object:
-            witnesses = np.array(list({v: i for i, v in enumerate(values[present])}.values()), int)
-        else:
-            distinct, witnesses = np.unique(values[present], return_index=True)
-            labelled = isinstance(table.dtype(j), tuple) or not automatic
-            if len(distinct) > (10_000 if labelled else MOST_INTEGER_LABELS):
-                spread = np.linspace(0, len(distinct) - 1, MOST_INTEGER_LABELS + 1).astype(int)
-                witnesses = witnesses[[*spread, np.argmax(distinct != np.round(distinct))]]
-        chosen += [present[witnesses], np.flatnonzero(gaps)[:1]]
-    return getattr(part, "iloc", part)[np.unique(np.concatenate(chosen))]
-
-
-def _stack(parts: tuple[Any, ...]) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    from dask.dataframe.dispatch import concat  # it joins categories that differ between parts
-
-    return concat(list(parts))
-
-
 def _encode(part: Any, columns: Columns, seed: list[int]) -> Array:
-    if not len(part):
+    if not part.shape[0]:
         return np.empty(0)
     rows = EncodedRows(columns, columns.check(part), UNSEEN_IN_TRAINING).checked()
-    return rows[np.random.default_rng(seed).permutation(len(part))]
+    return rows[np.random.default_rng(seed).permutation(part.shape[0])]
 
 
 def _validate_table(part: Any, model: Model, refusal: str | None) -> tuple[int, Validation]:
-    if not len(part):
+    if not part.shape[0]:
         return 0, Validation(0, 0, 0)
     scores = model.score(model.columns.check(part), SERIAL, refusal)
-    return len(part), Validation.of(model.networks[0], scores)
+    return part.shape[0], Validation.of(model.networks[0], scores)
 
 
 def _remote_validator(columns: Columns, X_val: Any, refusal: str | None) -> Validator:
     tables = dask.persist(*partitions(X_val, "X_val"))
+    if not any(dask.compute(*(table.shape[0] for table in tables))):
+        raise ValueError("X_val has no rows.")
 
     def validate(network: Network, workers: Workers) -> Validation:
         model = shared(Model(columns, (network,)))

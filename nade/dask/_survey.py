@@ -1,0 +1,59 @@
+"""A few rows of a table on a cluster, from which its columns can be inferred."""
+
+from typing import Any
+
+import dask
+import numpy as np
+from scipy import sparse
+
+from nade._arrays import Array
+from nade._columns.column import gaps_in
+from nade._columns.inference import MOST_INTEGER_LABELS, requested_kinds
+from nade._columns.tables import Table, as_table
+
+# About this many cells are gathered at random, from all partitions.
+SURVEY_CELLS = 2**21
+
+
+def survey(parts: list[Any], n_columns: int, wanted: Any, seed: int) -> tuple[Table, int]:
+    """Those rows, and how many there are in all. ``wanted`` is the ``columns`` option."""
+    n_each = max(16, SURVEY_CELLS // (n_columns * len(parts)))
+    tasks = [dask.delayed(_pick)(part, n_each, wanted, [seed, i]) for i, part in enumerate(parts)]
+    samples, lengths = zip(*dask.compute(*tasks), strict=True)
+    return as_table(_stack(samples)), sum(lengths)
+
+
+def _pick(part: Any, n_rows: int, wanted: Any, seed: list[int]) -> tuple[Any, int]:
+    if not part.shape[0]:
+        return part, 0
+    table = as_table(part)
+    chosen = [np.random.default_rng(seed).permutation(table.n_rows)[:n_rows]]
+    for j, kind in enumerate(requested_kinds(table, wanted)):
+        labelled = kind == "categorical" or (kind == "auto" and isinstance(table.dtype(j), tuple))
+        chosen.append(_witnesses(table.column(j), labelled))
+    rows = table.data if sparse.issparse(part) else getattr(part, "iloc", part)
+    return rows[np.unique(np.concatenate(chosen))], table.n_rows
+
+
+def _witnesses(values: Array, labelled: bool) -> Array:
+    """A row for each label, for a gap, for each extreme and for a fraction"""
+    gaps = gaps_in(values)
+    present = np.flatnonzero(~gaps)
+    if values.dtype == object:
+        found = np.array(list({v: i for i, v in enumerate(values[present])}.values()), int)
+    else:
+        distinct, found = np.unique(values[present], return_index=True)
+        if not labelled and len(distinct) > MOST_INTEGER_LABELS:
+            spread = np.linspace(0, len(distinct) - 1, MOST_INTEGER_LABELS + 1).astype(int)
+            found = found[[*spread, np.argmax(distinct != np.round(distinct))]]
+    return np.concatenate([present[found], np.flatnonzero(gaps)[:1]])
+
+
+def _stack(parts: tuple[Any, ...]) -> Any:
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(parts)
+    if isinstance(parts[0], np.ndarray):
+        return np.ma.concatenate(parts)  # type: ignore[no-untyped-call, unused-ignore]
+    from dask.dataframe.dispatch import concat  # it joins categories that differ between parts
+
+    return concat(list(parts))
