@@ -15,6 +15,8 @@ from nade._model import Model
 from nade._options import check_choice, check_count, generator
 from nade._threads import Workers
 
+SCORE_THEM_INSTEAD = "Set handle_unknown='score' to give such cells a low score instead."
+
 
 class Density(_storage.Saveable):
     def score_samples(self, X: Any) -> Doubles:
@@ -205,10 +207,10 @@ class Autoregressive(Estimator):
         raise NotImplementedError
 
     def _refusal(self) -> str | None:
-        if self._handle_unknown() == "score":
-            return None
-        check_choice("handle_unknown", self._handle_unknown(), ("score", "error"))
-        return "Set handle_unknown='score' to give such cells a low score instead."
+        choice = self._handle_unknown()
+        if choice != "score" and choice != "error":
+            check_choice("handle_unknown", choice, ("score", "error"))
+        return None if choice == "score" else SCORE_THEM_INSTEAD
 
 
 def check_weights(sample_weight: Any, n_rows: int, signed: bool = False) -> Doubles | None:

@@ -85,12 +85,14 @@ class Model:
         def fill(slab: slice) -> None:
             out[slab] = question(self.columns.encode(table.take(slab), refusal, ignore=ignore))
 
-        size, chunk = table.n_rows, self.networks[0].chunk_rows // (passes * len(self.networks))
-        if size > chunk:
-            n_slabs = -(-size // max(1, min(SLAB_CHUNKS * chunk, table.slab_rows)))
-            n_slabs += -n_slabs % min(workers.n_threads, -(-size // max(1, chunk)))
-            size = -(-size // n_slabs)
-        workers.run(fill, spans(table.n_rows, size))
+        n_rows, chunk = table.n_rows, self.networks[0].chunk_rows // (passes * len(self.networks))
+        if n_rows <= chunk:
+            fill(slice(0, n_rows))
+        else:
+            n_slabs = -(-n_rows // max(1, min(SLAB_CHUNKS * chunk, table.slab_rows)))
+            # As many for each thread, where there are chunks enough to go round
+            n_slabs += -n_slabs % min(workers.n_threads, -(-n_rows // max(1, chunk)))
+            workers.run(fill, spans(n_rows, -(-n_rows // n_slabs)))
         return out
 
     def _terms(self, network: Network, encoded: Encoded) -> Doubles:
