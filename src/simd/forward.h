@@ -59,6 +59,11 @@ static void walk(const nade_block *block, const nade_panel *panel, void *state, 
 {
     if (first == 0)
         start(block, panel, state);
+    else { /* panels take turns, in more streams than the hardware follows */
+        const char *w = block->additive ? panel->w : panel->factors;
+        fetch(UNITS, row_of(panel->u, end, panel->width), 1);
+        fetch(UNITS, row_of(w, block->n_before[first - 1], panel->width), 2);
+    }
     WITH_KNOWN_WIDTH(walk_known, panel->width, *block, *panel, state, first, end, outputs);
 }
 
