@@ -4,11 +4,13 @@
     python bench/cluster.py [--workers 2]
 
 With data, a whole fit: its loss, rounds, and the bytes that crossed the loopback interface (on
-Linux), the data included. Without, one epoch of equal batches for ever larger models.
+Linux), the data included. Without, the same steps for ever larger models, beside as many threads
+as there are workers.
 """
 
 import argparse
 import time
+import warnings
 from functools import partial
 
 import dask.array as da
@@ -20,8 +22,9 @@ from timing import best_times, problem
 
 import nade
 
-SIZES = [(64, 64), (128, 128), (256, 128), (256, 256), (512, 256), (784, 512)]
-BATCH, STEPS = 8192, 16
+SIZES = [(64, 64), (256, 128), (512, 256), (784, 512)]
+N_ROWS = 2**17
+EQUAL_STEPS = {"batch_size": 8192, "max_iter": 4, "early_stopping": False, "random_state": 0}
 
 
 class CountingClient(Client):
@@ -57,14 +60,18 @@ def whole_fit(client: CountingClient, splits: tuple[np.ndarray, ...]) -> None:
 
 
 def break_even(client: Client) -> None:
-    print("| columns x hidden units | seconds on one core | on the cluster | gain |")
+    print("| columns x hidden units | seconds on one core | gain: cluster | threads |")
     print("|---" * 4 + "|")
     for D, H in SIZES:
-        X = problem(D, H, 0.15, BATCH * STEPS)[1]
-        model = nade.NADE(H, batch_size=BATCH, max_iter=1, early_stopping=False, random_state=0)
-        fits = {0: partial(model.fit, X), 1: partial(nade.dask.fit, model, spread(X, client))}
-        local, remote = best_times(fits, 2).values()
-        print(f"| {D} x {H} | {local:.1f} | {remote:.1f} | {local / remote:.2f}x |", flush=True)
+        X = problem(D, H, 0.15, N_ROWS)[1]
+        fits = {
+            "one": partial(nade.NADE(H, **EQUAL_STEPS).fit, X),
+            "cluster": partial(nade.dask.fit, nade.NADE(H, **EQUAL_STEPS), spread(X, client)),
+            "threads": partial(nade.NADE(H, n_jobs=len(client.nthreads()), **EQUAL_STEPS).fit, X),
+        }
+        one, *others = best_times(fits, 1).values()
+        gains = " | ".join(f"{one / seconds:.2f}x" for seconds in others)
+        print(f"| {D} x {H} | {one:.1f} | {gains} |", flush=True)
 
 
 def main() -> None:
@@ -73,6 +80,7 @@ def main() -> None:
     parser.add_argument("--set", default="plants")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "Sending large graph")  # the rows, once
     cluster = LocalCluster(
         n_workers=arguments.workers, threads_per_worker=1, dashboard_address="127.0.0.1:0"
     )

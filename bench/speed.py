@@ -9,10 +9,13 @@ Candidates take turns, and each keeps its best time, so that a noisy moment favo
 import argparse
 import os
 import tracemalloc
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from peers import PEERS, made
 from threadpoolctl import threadpool_limits
 from timing import best_times, problem
@@ -61,19 +64,35 @@ def against_peers(D: int, H: int, share: float) -> None:
     )
 
 
-def scaling() -> None:
-    weights, X = problem(*SHAPES[0], 16384)
-    model, parallel = (nade.NADE.from_weights(*weights, n_jobs=n) for n in (1, 2))
-    with ThreadPoolExecutor(2) as pool:
-        calls = {
-            "one": partial(model.score_samples, X),
-            "two Python threads": lambda: list(pool.map(model.score_samples, np.split(X, 2))),
-            "n_jobs=2": partial(parallel.score_samples, X),
+def on_threads(n_threads: int) -> None:
+    """Beside an sgemm in as many threads, which shows what these cores have to give"""
+    weights, X = problem(*SHAPES[0], 4096 * n_threads)
+    floats = X.astype(np.float32)
+    serial, parallel = (nade.NADE.from_weights(*weights, n_jobs=n) for n in (1, n_threads))
+    one_epoch = {"max_iter": 1, "early_stopping": False, "batch_size": 512 * n_threads}
+    fits = [partial(nade.NADE(256, n_jobs=n, **one_epoch).fit, X) for n in (1, n_threads)]
+    with threadpool_limits(1), ThreadPoolExecutor(n_threads) as pool:
+
+        def whole_and_split(work: Callable[[np.ndarray], object], rows: np.ndarray) -> list[Any]:
+            return [partial(work, rows), lambda: list(pool.map(work, np.split(rows, n_threads)))]
+
+        pairs = {
+            "sgemm": whole_and_split(lambda rows: rows @ weights[0].T, floats),
+            "scoring from Python threads": whole_and_split(serial.score_samples, X),
+            "scoring by n_jobs": [partial(m.score_samples, X) for m in (serial, parallel)],
+            "sampling by n_jobs": [partial(m.sample, len(X)) for m in (serial, parallel)],
+            "fitting by n_jobs": fits,
         }
-        times = best_times(calls, 10)
+        times = best_times({(k, i): f for k in pairs for i, f in enumerate(pairs[k])}, 12)
+    print(
+        f"{n_threads} threads:", ", ".join(f"{k} {times[k, 0] / times[k, 1]:.2f}x" for k in pairs)
+    )
+
+
+def scaling() -> None:
     print()
-    for name in list(calls)[1:]:
-        print(f"{name}: {times['one'] / times[name]:.2f}x")
+    for power in range(1, cpu_count().bit_length()):
+        on_threads(2**power)
 
     weights, row = problem(256, 256, 0.5, 1)
     score = nade.NADE.from_weights(*weights).score_samples
