@@ -1,5 +1,6 @@
 """Binary data in all the forms that users hold it in."""
 
+import mmap
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nade import NADE
+from nade._columns.tables import as_table
 
 QUICK = {"n_hidden": 8, "max_iter": 1, "early_stopping": False, "random_state": 0}
 FORMS = {
@@ -91,6 +93,22 @@ def test_a_narrow_mapped_file_trains_in_less_memory_than_it_fills(view, tmp_path
     tracemalloc.stop()
     assert peak < X.nbytes / 2
     assert score > -3
+
+
+@pytest.mark.skipif(not hasattr(mmap, "MADV_WILLNEED"), reason="the system takes no advice")
+@pytest.mark.parametrize(("step", "starts"), [(1, [0, 5]), (-1, [8, 3])])
+def test_only_the_pages_of_a_batch_are_asked_for(step, starts, monkeypatch):
+    class Spy(mmap.mmap):
+        def madvise(self, option, start, length):
+            asked.append((start, length))
+            super().madvise(option, start, length)
+
+    monkeypatch.setattr("nade._columns.tables.LARGE_FILE", 0)
+    asked, page = [], mmap.PAGESIZE
+    X = np.ndarray((9, page), np.uint8, Spy(-1, 9 * page))
+    as_table(X[::step, 10:30][:, ::step]).take(np.array([0, 5], np.int32))
+    as_table(X.T).take(np.array([0, 5]))
+    assert asked == [(start * page, 30) for start in starts]
 
 
 def test_sparse_input_is_never_made_dense():

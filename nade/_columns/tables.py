@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -18,6 +19,8 @@ from nade._threads import spans
 Which: TypeAlias = slice | Indices
 # Cells in one slab of a pass over a whole table
 SLAB_CELLS = 2**20
+# Bytes from which a mapped file may not stay in the system's cache
+LARGE_FILE = 2**28
 
 
 @stored("Form")
@@ -82,6 +85,27 @@ class Table:
 
 class MappedTable(Table):
     fits_in_memory = False
+
+    def __init__(self, data: Array, file: mmap.mmap) -> None:
+        super().__init__(data)
+        self.file = file
+
+    def take(self, which: Which) -> Table:
+        large = len(self.file) >= LARGE_FILE and hasattr(mmap, "MADV_WILLNEED")
+        if large and not isinstance(which, slice):
+            self._request(which)
+        return super().take(which)
+
+    def _request(self, rows: Indices) -> None:
+        """Ask for just these rows' pages, all at once. Left to fault one by one, each would
+        bring in up to megabytes of its neighbours."""
+        low, high = byte_bounds(self.data[:1])
+        if high - low > abs(self.data.strides[0]):  # stored by columns
+            return
+        first = low - byte_bounds(np.frombuffer(self.file, np.uint8))[0]
+        for start in (first + rows.astype(np.int64) * self.data.strides[0]).tolist():
+            lead = start % mmap.PAGESIZE
+            self.file.madvise(mmap.MADV_WILLNEED, start - lead, lead + high - low)
 
 
 class SparseTable(Table):
@@ -177,7 +201,7 @@ def _dense_table(data: Array) -> Table:
     owner = data.base
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return MappedTable(data) if isinstance(owner, mmap.mmap) else Table(data)
+    return MappedTable(data, owner) if isinstance(owner, mmap.mmap) else Table(data)
 
 
 def _frame_table(X: Any) -> Table:
