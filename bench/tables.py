@@ -12,6 +12,7 @@ NADE runs with its defaults. Peers are tuned on validation rows.
 import argparse
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 from sklearn.neighbors import KernelDensity, NearestNeighbors
+from threadpoolctl import threadpool_limits
+from timing import best_times
 
 import nade
 
@@ -187,10 +190,11 @@ def speed() -> None:
         "GaussianMixture": tuned(MIXTURES[::3], train[:5000]).fit(train),
     }
     print("\nScoring, after fitting 30,000 rows of 10 real columns:")
-    for name, model in models.items():
-        some, start = test[: 500 if name == "KernelDensity" else None], time.process_time()
-        model.score_samples(some)
-        print(f"{name}: {len(some) / (time.process_time() - start):,.0f} rows/s")
+    some = {name: test[: 500 if name == "KernelDensity" else None] for name in models}
+    with threadpool_limits(1):
+        times = best_times({k: partial(m.score_samples, some[k]) for k, m in models.items()}, 5)
+    for name, seconds in times.items():
+        print(f"{name}: {len(some[name]) / seconds:,.0f} rows/s")
 
 
 def main() -> None:
