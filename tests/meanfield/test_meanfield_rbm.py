@@ -195,7 +195,7 @@ def test_save_and_pickle(tmp_path):
     ("change", "message"),
     [
         ({"W": np.ones(6)}, "W must have shape"),
-        ({"W": np.full((4, 6), np.nan)}, "W holds NaN"),
+        ({"W": np.full((4, 6), np.nan)}, "W must be finite"),
         ({"W": np.full((4, 6), 1e308)}, "W holds"),
         ({"W": np.ones((0, 6)), "c": []}, "hidden unit"),
         ({"b": np.ones(4)}, "b must have shape"),
