@@ -1,6 +1,5 @@
 """Conditional questions in the user's terms: given values, gaps to fill, one column's odds."""
 
-import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -16,6 +15,7 @@ from nade._model import Model
 from nade._options import draw_seed
 from nade._posterior import Posterior
 from nade._threads import Workers
+from nade._warnings import warn_user
 
 # An answer is poor if it rests on fewer effective candidates than this, or than it has draws.
 POOR_SIZE = 10
@@ -44,10 +44,10 @@ def sample_given(
     posterior = Posterior(model, row, roles, rng, workers)
     rows = posterior.draw(n_rows)
     if posterior.effective_size < max(n_rows, POOR_SIZE):
-        warnings.warn(
+        warn_user(
             f"The effective sample size is only {posterior.effective_size:.0f} for {n_rows} rows, "
             f"so they are approximate and may repeat. {ADVICE}",
-            stacklevel=3,
+            UserWarning,
         )
     return columns.decode(rows)
 
@@ -86,10 +86,10 @@ def impute(
         return len(group) * (posterior.effective_size < max(draw * len(group), POOR_SIZE))
 
     if n_poor := sum(workers.map(fill, list(twins.values()))):
-        warnings.warn(
+        warn_user(
             f"The effective sample size is poor for {n_poor} of {len(rows)} rows, so what was "
             f"filled in there is approximate. {ADVICE}",
-            stacklevel=3,
+            UserWarning,
         )
     return columns.fill(table, rows, gaps)
 

@@ -1,13 +1,11 @@
 """The NADE estimator."""
 
 import copy
-import warnings
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
-from sklearn.exceptions import ConvergenceWarning
 
 from nade import _metric, _textbook
 from nade._arrays import Array, Doubles, Reals
@@ -23,6 +21,7 @@ from nade._solvers.data import Source
 from nade._solvers.training import Run
 from nade._storage import stored
 from nade._threads import Workers
+from nade._warnings import warn_user
 
 # partial_fit cannot know how many rows will come, so it sizes the network for at least this many.
 EXPECTED_STREAM = 10_000
@@ -399,11 +398,9 @@ class NADE(Autoregressive):
             start = previous.network if previous else None
             network, history = trainer.fit(columns, data, held_out, start, rng, workers)
         if self.early_stopping and not history.converged:
-            warnings.warn(
+            warn_user(
                 f"Training reached max_iter={self.max_iter} epochs before the validation score "
                 "had settled. Raise max_iter for a better fit.",
-                ConvergenceWarning,
-                stacklevel=3,
             )
         self._publish(columns, network, history)
         return self

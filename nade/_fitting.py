@@ -16,7 +16,7 @@ from nade._layout import Layout
 from nade._model import Model
 from nade._network import Network
 from nade._options import check_choice, check_count, check_number, is_auto
-from nade._solvers.choice import solver_settings
+from nade._solvers.choice import check_fits_data, solver_settings
 from nade._solvers.data import Data, Source, Validation
 from nade._solvers.interface import SolverSettings
 from nade._solvers.search import Search
@@ -73,11 +73,7 @@ class Trainer:
             check_count("batch_size", self.batch_size)
         if not is_auto(self.l1):
             check_number("l1", self.l1, least=0)
-        if getattr(self.settings, "curvature", None) == "sample":
-            raise ValueError(
-                "curvature='sample' is for rows drawn from the model. To fit data, give the solver "
-                "'kronecker' or 'cg'."
-            )
+        check_fits_data(self.settings)
         check_choice("direct", self.direct, ("auto", True, False))
         check_choice("tied", self.tied, (True, False))
         check_choice("early_stopping", self.early_stopping, (True, False))

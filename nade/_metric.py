@@ -1,10 +1,7 @@
 """A network's gradient, Fisher matrix and natural gradient over any number of rows."""
 
-import warnings
-
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
-from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Doubles, Rows
 from nade._network import Network
@@ -12,6 +9,7 @@ from nade._solvers.curvatures import solve_exactly
 from nade._solvers.interface import Batch
 from nade._solvers.kronecker import KroneckerInverse, Shrinkage
 from nade._threads import Workers
+from nade._warnings import warn_user
 
 # Of the residual, relative to the gradient, by the item size of the weights
 TOLERANCES = {4: 1e-6, 8: 1e-11}
@@ -60,11 +58,9 @@ def natural_gradient(
             network, batch, target / scale, damping, inverse, tolerance, MOST_ITERATIONS
         )
     if not residual <= WARN_ABOVE:
-        warnings.warn(
+        warn_user(
             f"Conjugate gradients stopped at a relative residual of {residual:.1e}. Raise damping, "
             "or use dtype='float64'.",
-            ConvergenceWarning,
-            stacklevel=3,
         )
     solution *= scale
     return solution

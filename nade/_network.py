@@ -107,6 +107,12 @@ class Network:
             np.float64,
         )
 
+    def divergences(self, other: "Network", rows: Array) -> Doubles:
+        """The symmetric KL divergence from the other's conditionals, summed along each row"""
+        out = np.empty(len(rows))
+        curvature.divergences(self.weights, other.weights, rows, out)
+        return out
+
     def sum_over_chunks(
         self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
     ) -> Array:

@@ -8,8 +8,10 @@ from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 # OpenBLAS spreads a product with m n k > 64^3 over its own threads. That would ignore n_jobs, make
 # rounding depend on their number, and can give wrong products when several Python threads do it
 # at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836).
+# A piece is SIDE x SIDE x DEPTH. One as deep as it is wide ran at two thirds of that speed.
 cdef enum:
     SIDE = 64
+    DEPTH = 32
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t size, Py_ssize_t piece) noexcept nogil:
@@ -36,9 +38,9 @@ cdef inline void gemm(
     cdef Py_ssize_t column, inner, i, j
     cdef int wide, deep
     for column in range(pieces(n, SIDE)):
-        for inner in range(pieces(k, SIDE)):
-            i, j = inner * SIDE, column * SIDE
-            deep, wide = min(k - i, SIDE), min(n - j, SIDE)
+        for inner in range(pieces(k, DEPTH)):
+            i, j = inner * DEPTH, column * SIDE
+            deep, wide = min(k - i, DEPTH), min(n - j, SIDE)
             left = <floating*>a + (i * lda if transpose_a else i)
             right = <floating*>b + (j * ldb + i if transpose_b else i * ldb + j)
             if floating is float:

@@ -64,6 +64,28 @@ def fisher_product(
     return total
 
 
+def divergences(Weights weights not None, Weights other not None, rows, double[::1] out not None):
+    """out[n] = the sum over sites of the symmetric KL divergence between two networks'
+    conditionals, given the earlier cells of row n"""
+    if other.sites is not weights.sites or other.tiles != weights.tiles:
+        raise ValueError("the weights do not match")
+    cdef Heads heads = Heads(weights, rows), others = Heads(other, rows)
+    check_row_weights(heads, out)
+    cdef double[BLOCK] total
+    cdef Py_ssize_t s
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while heads.load_next() and others.load_next():
+            walk_in_range(heads.trunk)
+            walk_in_range(others.trunk)
+            memset(total, 0, sizeof(total))
+            for s in range(weights.sites.n_sites):
+                heads.add_divergence(others, &weights.sites.at[s], total)
+            memcpy(&out[heads.first], total, heads.trunk.block.n_rows * sizeof(double))
+        restore_subnormals(mode)
+
+
 def layer_statistics(
     Weights weights not None, rows, const double[::1] row_weights not None,
     floating[:, ::1] inputs not None, floating[:, ::1] curvatures not None,

@@ -36,6 +36,7 @@ cdef class Heads:
         self, const Site* site, const double* weight, uint64_t* streams
     ) noexcept nogil
     cdef void fisher_diagonal(self, const Site* site, const double* weight) noexcept nogil
+    cdef void add_divergence(self, Heads other, const Site* site, double* total) noexcept nogil
     cdef void draw(
         self, const Site* site, uint64_t* streams, Role role, double* log_weight
     ) noexcept nogil

@@ -203,6 +203,29 @@ cdef class Heads:
                     self.result[k] *= 1 - self.result[k]
             write_row(self, site, r, weight[r])
 
+    cdef void add_divergence(self, Heads other, const Site* site, double* total) noexcept nogil:
+        """total[row] += the symmetric KL divergence between two heads' distributions. For logits z
+        it is sum (p - p') (z - z'), which stays large where only one of the two is certain."""
+        cdef double[BLOCK] own, others
+        cdef Py_ssize_t r, k, at = <Py_ssize_t>site.first_output * BLOCK
+        cdef int itemsize = self.trunk.itemsize
+        if site.head == BERNOULLI:
+            self.trunk.tiles.bernoulli_residual(bernoulli.logits(self.trunk, site), 0, own)
+            self.trunk.tiles.bernoulli_residual(bernoulli.logits(other.trunk, site), 0, others)
+            for r in range(BLOCK):
+                total[r] += (others[r] - own[r]) * (
+                    read(self.trunk.outputs, at + r, itemsize)
+                    - read(other.trunk.outputs, at + r, itemsize)
+                )
+            return
+        for r in range(self.trunk.block.n_rows):
+            read_row(self, site, r)
+            read_row(other, site, r)
+            softmax(self.z, site.n_logits, self.result)
+            softmax(other.z, site.n_logits, other.result)
+            for k in range(site.n_logits):
+                total[r] += (self.result[k] - other.result[k]) * (self.z[k] - other.z[k])
+
     cdef void draw(
         self, const Site* site, uint64_t* streams, Role role, double* log_weight
     ) noexcept nogil:

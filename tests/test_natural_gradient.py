@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import twin
+from scipy.special import expit
 
 import nade
 from nade import NADE, NaturalGradient
@@ -151,7 +152,24 @@ def test_a_step_climbs_and_reaches_the_radius(model, curvature):
     moved = settings._start(network, np.random.default_rng(0)).step(network, batch)
     assert dot(moved.theta - network.theta, batch.gradient(network)) > 0
     divergence = nade.symmetric_kl(model, model.with_parameters(moved.theta)).value
-    assert divergence == pytest.approx(1e-3, rel=0.25)
+    assert 0.5e-3 < divergence < 1.1e-3
+
+
+@pytest.mark.parametrize("curvature", ["kronecker", "cg"])
+def test_the_radius_holds_where_the_fisher_matrix_is_blind(curvature):
+    """The model is nearly certain of 0s and the rows are all 1s, so F foretells no change."""
+    weights = twin.random_weights(6, 40, offset=None) | {"b": np.full(6, -14.0)}
+    before = NADE.from_weights(**weights, dtype="float64")
+    network, rows = before._fitted.network, np.ones((200, 6), np.uint8)
+    settings = NaturalGradient(radius=0.1, learning_rate=1, damping=1e-6, curvature=curvature)
+    solver, lengths = settings._start(network, np.random.default_rng(0)), []
+    for _ in range(8):
+        network = solver.step(network, even_batch(rows))
+        after = before.with_parameters(network.theta)
+        z, moved = (twin.forward(rows[:1], **m.to_weights())[0] for m in (before, after))
+        lengths.append(np.sum((expit(z) - expit(moved)) * (z - moved)))
+        before = after
+    assert 0.05 < max(lengths) <= 0.1
 
 
 @pytest.mark.parametrize("fault", ["factorisation", "not finite"])

@@ -21,3 +21,11 @@ def solver_settings(solver: Any, *tuned: SolverSettings) -> SolverSettings:
     check_choice("solver, unless Adam or NaturalGradient,", solver, SOLVERS)
     default = SOLVERS[solver]
     return next((settings for settings in tuned if type(settings) is type(default)), default)
+
+
+def check_fits_data(settings: SolverSettings) -> None:
+    if isinstance(settings, NaturalGradient) and settings.curvature == "sample":
+        raise ValueError(
+            "curvature='sample' is for rows drawn from the model. To fit data, give the solver "
+            "'kronecker' or 'cg'."
+        )

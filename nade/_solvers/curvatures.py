@@ -25,7 +25,6 @@ BAND_BYTES = 2**27
 class Direction(NamedTuple):
     vector: Reals
     square_length: float  # vector^T F vector, by the curvature's own F
-    exact: bool  # whether that F is the batch's true one
 
 
 class Curvature(Protocol):
@@ -45,8 +44,8 @@ class Kronecker:
 
     def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
-        vector = self.inverse(self.mean, batch.workers)
-        return Direction(vector, dot(vector, self.mean), exact=False)
+        vector = self.inverse(self.mean, batch.workers, batch.shrinkage.longest)
+        return Direction(vector, dot(vector, self.mean))
 
     def update(self, network: Network, batch: Batch, damping: float) -> None:
         gradient = batch.gradient(network)
@@ -84,7 +83,7 @@ class MatrixFree(Kronecker):
         )
         # The residual of conjugate gradients is orthogonal to its solution, converged or not.
         square_length = dot(vector, self.mean) - damping * dot(vector, vector)
-        return Direction(vector.astype(network.theta.dtype), square_length, exact=True)
+        return Direction(vector.astype(network.theta.dtype), square_length)
 
 
 def solve_exactly(
@@ -135,7 +134,7 @@ class SampleSpace:
         coefficients = root * solution - batch.mass * dot(root, solution)
         self.previous = carried + batch.combine_gradients(network, coefficients)
         image += np.einsum("nm,m->n", gram, solution)
-        return Direction(self.previous.copy(), dot(image, image), exact=True)
+        return Direction(self.previous.copy(), dot(image, image))
 
     @staticmethod
     def _gram(network: Network, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nade._arrays import Doubles, Reals, Rows
 from nade._core import curvature, updates
+from nade._linalg import dot
 from nade._network import Network
 from nade._solvers.kronecker import Shrinkage
 from nade._solvers.moments import Moments, measure
@@ -69,13 +70,20 @@ class Batch:
     def moments(self, network: Network, rng: np.random.Generator) -> Moments:
         return measure(network, self.rows[:], self.mass, rng, self.workers)
 
-    def sketch(self) -> "Batch":
-        """Few enough of the rows to measure curvature on, each picked in proportion to its mass"""
-        if len(self.mass) <= SKETCH_ROWS:
+    def divergence(self, network: Network, other: Network, n_rows: int) -> float:
+        """The symmetric KL divergence between two networks, measured on some of the rows"""
+        few = self.sketch(n_rows)
+        return dot(few.mass, network.divergences(other, few.rows[:]))
+
+    def sketch(self, n_rows: int = SKETCH_ROWS) -> "Batch":
+        """Few enough of the rows to measure curvature on. Light rows get half the picks, because
+        they are there to show what the heavy ones cannot."""
+        if len(self.mass) <= n_rows:
             return self
-        points = (np.arange(SKETCH_ROWS) + 0.5) / SKETCH_ROWS
-        picked = np.searchsorted(np.cumsum(self.mass)[:-1], points)
-        mass = np.full(SKETCH_ROWS, 1 / SKETCH_ROWS)
+        odds = (self.mass + 1 / len(self.mass)) / 2
+        picked = np.searchsorted(np.cumsum(odds)[:-1], (np.arange(n_rows) + 0.5) / n_rows)
+        mass = self.mass[picked] / odds[picked]
+        mass /= mass.sum()
         return replace(self, rows=self.rows[picked], weights=mass, mass=mass)
 
 

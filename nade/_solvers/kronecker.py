@@ -30,6 +30,9 @@ class Shrinkage(NamedTuple):
     direct: float = 0.4
     # V's damping over the rest's. It has the most weights for what it explains, and overfits first.
     direct_damping: float = 25.0
+    # The most that a full step may ask of one weight. More means that the few rows which set the
+    # weight's curvature do not include those which set its gradient.
+    longest: float = 1.0
 
 
 class DirectBlock(NamedTuple):
@@ -86,7 +89,7 @@ class KroneckerInverse:
     def __deepcopy__(self, memo: object) -> "KroneckerInverse":
         return self
 
-    def __call__(self, gradient: Reals, workers: Workers) -> Reals:
+    def __call__(self, gradient: Reals, workers: Workers, longest: float = np.inf) -> Reals:
         direction = np.empty_like(gradient)
         g, d = self.layout.split(gradient), self.layout.split(direction)
         centred = g.u - g.b[:, None] * self.hidden_mean
@@ -101,9 +104,11 @@ class KroneckerInverse:
             d.u[:] += centred * self.u_scale
         else:
             np.multiply(centred, self.u_scale, out=d.u)
-        d.b[:] = g.b * self.bias_scale - row_dots(d.u, self.hidden_mean)
+        d.u.clip(-longest, longest, out=d.u)
+        d.w.clip(-longest, longest, out=d.w)
+        d.b[:] = np.clip(g.b * self.bias_scale, -longest, longest) - row_dots(d.u, self.hidden_mean)
         for direct_block in self.direct_blocks:
-            self._apply_direct(direct_block, g, d, workers)
+            self._apply_direct(direct_block, g, d, workers, longest)
         return direction
 
     def _factor_direct(
@@ -115,6 +120,8 @@ class KroneckerInverse:
             inputs = slice(block.start + skip, block.stop)
             mean = self.input_mean[inputs]
             covariance = square[skip:, skip:] / moments.input_sum[0] - np.outer(mean, mean)
+            # Of inputs that are constant, that difference leaves only rounding.
+            covariance += np.diag(1e-4 * mean**2)
             mask = self.layout.direct_mask(inputs)
             outputs = slice(np.count_nonzero(~mask[:1]), None)
             mask = mask[:, outputs]
@@ -131,7 +138,9 @@ class KroneckerInverse:
                 )
             )
 
-    def _apply_direct(self, block: DirectBlock, g: Parts, d: Parts, workers: Workers) -> None:
+    def _apply_direct(
+        self, block: DirectBlock, g: Parts, d: Parts, workers: Workers, longest: float
+    ) -> None:
         """An output needs the inverse of R's leading block over the inputs before it. Those are
         the leading blocks of one L^-1, so a mask between two products serves every output."""
         mean = self.input_mean[block.inputs]
@@ -142,6 +151,7 @@ class KroneckerInverse:
         dense *= block.mask
         dense = product(block.root.T, dense, workers, (UPPER, block.shape, block.shape))
         dense *= block.scale
+        dense.clip(-longest, longest, out=dense)
         d.v[block.packed] = dense[block.mask]
         d.b[block.outputs] -= np.einsum("j,jo->o", mean, dense)
 

@@ -1,16 +1,15 @@
 """Natural-gradient steps: how far to go along a curvature's direction, and how much to damp it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from nade._linalg import dot
 from nade._network import Network
 from nade._options import check_choice, check_number, is_auto
-from nade._solvers.curvatures import Curvature, Direction, Kronecker, MatrixFree, SampleSpace
+from nade._solvers.curvatures import Curvature, Kronecker, MatrixFree, SampleSpace
 from nade._solvers.interface import Batch
+from nade._solvers.trust import bounded_step
 from nade._storage import stored
 
 CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
@@ -18,8 +17,9 @@ CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
     "cg": MatrixFree,
     "sample": SampleSpace,
 }
-# Steps between two checks of an approximate length against the true Fisher matrix
+# The most steps between two changes of the damping
 CHECK_INTERVAL = 20
+STRETCH_SHARE = 0.3  # of each measured step in the running stretch
 RETRIES, RETRY_FACTOR = 12, 10
 
 
@@ -35,6 +35,7 @@ class NaturalGradient:
     ----------
     radius : float, default=1.0
         The largest symmetric KL divergence, in nats, between the model before and after a step.
+        It is measured on rows of each step's batch.
     learning_rate : float, default=0.08
         The share of the full natural step to take.
     momentum : float, default=0.85
@@ -76,7 +77,7 @@ class NaturalSolver:
         self.settings, self.rng = settings, rng
         self.curvature = self._new_curvature()
         self.boost = 1.0  # damping over its least value
-        self.stretch = 1.0  # true d^T F d over the curvature's own
+        self.stretch = 1.0  # a step's measured divergence over the curvature's own
         self.n_steps = self.next_check = 0
 
     def step(self, network: Network, batch: Batch, pace: float = 1.0) -> Network:
@@ -100,30 +101,21 @@ class NaturalSolver:
         least = self.settings.damping
         damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))
-        if not math.isfinite(direction.square_length):
-            raise FloatingPointError("the direction is not finite")
+        foretold = self.stretch * direction.square_length
+        step = bounded_step(network, direction.vector, rate, foretold, batch, self.settings.radius)
+        if (own := step.rate**2 * direction.square_length) > 0:
+            self.stretch += max(STRETCH_SHARE, 1 / self.n_steps) * (
+                step.divergence / own - self.stretch
+            )
         if self.n_steps > self.next_check:
             self.next_check = self.n_steps + min(CHECK_INTERVAL, self.n_steps // 3)
-            self._check(network, batch, direction, rate)
-        divergence = self.stretch * direction.square_length  # of the full step: d^T F d
-        if rate**2 * divergence > self.settings.radius:
-            rate = math.sqrt(self.settings.radius / divergence)
-        theta = direction.vector
-        theta *= rate
-        theta += network.theta
-        if not np.isfinite(theta).all():
-            raise FloatingPointError("the step is not finite")
-        return Network(network.layout, theta)
+            self._adjust_damping(rate)
+        return step.network
 
-    def _check(self, network: Network, batch: Batch, direction: Direction, rate: float) -> None:
+    def _adjust_damping(self, rate: float) -> None:
         """Along the direction, the quadratic model peaks at a rate of 1 / stretch. A rate past
         that overshoots, so the curvature needs more damping; one well short of it, less."""
-        if not direction.exact and direction.square_length > 0:
-            true = dot(direction.vector, batch.sketch().fisher_product(network, direction.vector))
-            if not math.isfinite(true):
-                raise FloatingPointError("the direction is not finite")
-            self.stretch = true / direction.square_length
         if rate * self.stretch > 1:
             self.boost *= 1.5
-        elif rate * self.stretch < 0.5 or direction.exact:
+        elif rate * self.stretch < 0.5:
             self.boost = max(1.0, self.boost / 1.5)

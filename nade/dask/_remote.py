@@ -22,6 +22,8 @@ from nade._threads import Workers
 
 # A step draws on at most this many partitions, which bounds its tasks and its traffic.
 MOST_PARTITIONS = 32
+# Rows that are gathered in each epoch, to measure its steps on
+LOCAL_ROWS = 1024
 
 
 def shared(value: Any) -> Any:
@@ -83,8 +85,12 @@ class RemoteBatch(Batch):
         seed = draw_seed(rng)
         return Moments(*map(np.array, self._sum(_moments, _add_moments, shared(network), seed)))
 
-    def sketch(self) -> Self:
-        share = min(1, SKETCH_ROWS / sum(length for _, _, length in self.windows))
+    def divergence(self, network: Network, other: Network, n_rows: int) -> float:
+        """On rows that are at hand, so that it costs no round"""
+        return float(network.divergences(other, self.rows[:n_rows]).mean())
+
+    def sketch(self, n_rows: int = SKETCH_ROWS) -> Self:
+        share = min(1, n_rows / sum(length for _, _, length in self.windows))
         windows = [(rows, start, max(1, round(share * n))) for rows, start, n in self.windows]
         return replace(self, windows=windows)
 
@@ -133,10 +139,11 @@ class RemoteData:
     def objectives(
         self, size: int, n_data: float, penalty: Penalty, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
-        none = np.empty(0)
+        none, pool = np.empty(0), self.preview(min(LOCAL_ROWS, self.epoch_length), rng)
         for _ in range(-(-self.epoch_length // size)):
             windows = self._windows(min(size, self.epoch_length), rng)
-            yield RemoteBatch(none, none, none, n_data, penalty, workers, windows=windows)
+            rows = pool[rng.integers(len(pool), size=SKETCH_ROWS)]
+            yield RemoteBatch(rows, none, none, n_data, penalty, workers, windows=windows)
 
     def _windows(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
         """Equal slots, dealt to the partitions in proportion to their lengths"""

@@ -1,11 +1,9 @@
 """The Bayesian Bernoulli mixture estimator."""
 
-import warnings
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import ClassifierTags
 
 from nade._arrays import Doubles
@@ -17,6 +15,7 @@ from nade._options import check_count, check_jobs, check_number, generator
 from nade._solvers.data import Data
 from nade._storage import stored
 from nade._threads import Workers
+from nade._warnings import warn_user
 from nade.meanfield._ascent import Ascent, Progress
 from nade.meanfield._posterior import Components
 
@@ -118,11 +117,9 @@ class BernoulliMixture(Estimator):
         with Workers(self.n_jobs) as workers:
             progress = ascent.fit(data, rng, workers)
         if not progress.converged:
-            warnings.warn(
+            warn_user(
                 f"The ELBO had not settled after max_iter={self.max_iter} epochs. Raise max_iter "
                 "or tol.",
-                ConvergenceWarning,
-                stacklevel=2,
             )
         self._fitted = Fitted(columns, progress)
         return self

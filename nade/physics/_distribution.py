@@ -47,6 +47,17 @@ class Distribution:
         mixed: Doubles = np.logaddexp.reduce(scores) - math.log(len(scores))
         return mixed
 
+    def as_drawn(self, bits: Bits, rng: np.random.Generator, workers: Workers) -> Bits:
+        """For each row, one of its images, picked by its share of q. Rows that follow q then
+        follow the network's own p."""
+        images = [rows for rows, _ in self._images(bits)]
+        if len(images) == 1:
+            return bits
+        scores = np.array([self.network.score(rows, workers) for rows in images])
+        picked = np.argmax(scores + rng.gumbel(size=scores.shape), axis=0)
+        drawn: Bits = np.array(images)[picked, np.arange(len(bits))]
+        return drawn
+
     def flip_ratios(self, bits: Bits, workers: Workers) -> Doubles:
         """(rows, sites): sqrt(q(v with that one spin flipped) / q(v))"""
         log_q, total, n_images = self.score(bits, workers), np.zeros(bits.shape), 0

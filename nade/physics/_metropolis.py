@@ -1,11 +1,9 @@
 """Exact Markov chain Monte Carlo, with a learnt distribution for its proposals."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Doubles
 from nade._base import Autoregressive
@@ -13,6 +11,7 @@ from nade._columns.schema import Encoded
 from nade._estimate import Estimate
 from nade._options import check_count, check_jobs, check_number, generator, is_auto
 from nade._threads import Workers, spans
+from nade._warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
 from nade.physics._spins import Bits, SpinFunction, Spins, evaluate, to_bits, to_spins
@@ -140,7 +139,8 @@ def metropolis(
     Warns
     -----
     ConvergenceWarning
-        If the chains are short beside the energy's autocorrelation time.
+        If the chains are short beside the energy's autocorrelation time, or most of them never
+        move or never accept a proposal.
     """
     proposal = _as_proposal(state)
     energy = as_energy(H, proposal.n_sites if proposal and n_sites is None else n_sites)
@@ -169,18 +169,38 @@ def metropolis(
         except KeyboardInterrupt:
             if n_done < 2:
                 raise
-            warnings.warn(f"Interrupted after {n_done} steps.", ConvergenceWarning, stacklevel=2)
+            warn_user(f"Interrupted after {n_done} steps.")
     acceptance = chain_mean(accepted[:n_done]) if proposal else None
     chains = Chains(to_spins(samples[:n_done]), energies[:n_done], acceptance)
-    time = chains.autocorrelation_time().value
-    if time > max(2, n_done / FEWEST_TIMES):
-        warnings.warn(
-            f"The energy's autocorrelation time is at least {time:.0f} steps, so {n_done} steps "
-            "have not converged. Raise n_steps, or train the state further.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    if doubt := _doubt(chains, accepted[:n_done]):
+        warn_user(doubt)
     return chains
+
+
+def _doubt(chains: Chains, accepted: Doubles) -> str | None:
+    n_steps, time = len(accepted), chains.autocorrelation_time().value
+    if time > max(2, n_steps / FEWEST_TIMES):
+        return (
+            f"The energy's autocorrelation time is at least {time:.0f} steps, so {n_steps} steps "
+            "have not converged. Raise n_steps, or train the state further."
+        )
+    if n_steps < FEWEST_TIMES:
+        return None
+    # Reversing every spin is no news of a chain's valley.
+    overlaps = np.abs(np.einsum("tci,ci->tc", chains.samples, chains.samples[0]))
+    n_sites = chains.samples.shape[2]
+    if n_sites > 1 and (frozen := np.mean((overlaps == n_sites).all(axis=0))) > 0.5:
+        return (
+            f"{frozen:.0%} of the chains never left their start in {n_steps} steps, so they cannot "
+            "tell whether it is the right valley. Propose from a thermal_state of this H, at "
+            "this beta or a smaller one."
+        )
+    if chains.acceptance is not None and (deaf := np.mean(~accepted.any(axis=0))) > 0.5:
+        return (
+            f"{deaf:.0%} of the chains never accepted a proposal, so they move by single flips "
+            "alone and may miss whole modes. Train the state further, on this H and this beta."
+        )
+    return None
 
 
 class FittedProposal:

@@ -1,19 +1,18 @@
 """A pure state of qubits, and what can be measured on it."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Indices
 from nade._divergence import STATES_AT_ONCE
 from nade._estimate import Estimate
 from nade._storage import stored
 from nade._threads import Workers, spans
+from nade._warnings import warn_user
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._spins import Bits, SpinFunction, count_states, enumerated, evaluate
 from nade.physics._state import N_SAMPLES, State
@@ -153,11 +152,9 @@ class QuantumState(State):
         swaps = self._measure(swap, n_samples, random_state, group=2)
         purity = mean(swaps)
         if purity.value <= LEAST_PURITY_ERRORS * purity.error:
-            warnings.warn(
+            warn_user(
                 f"The purity, {purity}, is too near 0 for its logarithm to be trusted. "
                 "Raise n_samples, or take fewer sites.",
-                ConvergenceWarning,
-                stacklevel=2,
             )
         if purity.value <= 0:
             return Estimate(math.inf, math.inf)

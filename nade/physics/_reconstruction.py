@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nade._network import Network
 from nade._options import generator
 from nade._solvers.adam import Adam
-from nade._solvers.choice import solver_settings
+from nade._solvers.choice import check_fits_data, solver_settings
 from nade._solvers.interface import Batch, Penalty
 from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
@@ -23,7 +23,7 @@ from nade.physics._measurements import Likelihood, Measurements, Terms, likeliho
 from nade.physics._quantum import QuantumState
 from nade.physics._state import History
 from nade.physics._symmetries import Symmetries
-from nade.physics._training import Options, interruptible_check, train, warn
+from nade.physics._training import Options, checked, train
 from nade.physics._wavefunction import PHASE_SCALE, Phase
 
 # The phases' likelihood has local maxima, so several starts race for the first share of the steps.
@@ -87,6 +87,7 @@ def reconstruct(
         If the state explains the shots worse than coin tosses do.
     """
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
+    check_fits_data(solver_settings(solver))
     data, rng = Measurements(shots, bases), generator(random_state)
     history = options.history_from(init, QuantumState, data.n_sites)
     budget = _defaults.reconstruction_budget(data.n_shots, data.terms_per_outcome)
@@ -114,10 +115,9 @@ def reconstruct(
     with Workers(n_jobs) as workers:
         n_steps = options.count("n_steps", budget.n_steps)
         state = train("reconstruct", step, snapshot, history, n_steps, options)
-        if state.progress == 1:
-            with interruptible_check():
-                _check(leader(), data.draw(JUDGED_BATCHES * size, rng), workers)
-    return state
+        return checked(
+            state, lambda: _doubt(leader(), data.draw(JUDGED_BATCHES * size, rng), workers)
+        )
 
 
 @dataclass
@@ -191,12 +191,13 @@ def _likelihood(
     return likelihood(terms, log_q, phase.factors(terms.rows, workers), dephasing)
 
 
-def _check(fit: Fit, terms: Terms, workers: Workers) -> None:
+def _doubt(fit: Fit, terms: Terms, workers: Workers) -> str | None:
     """Full dephasing makes a coin toss of every rotated site."""
     own, dephased = (fit.score(terms, share, workers) for share in (DEPHASING[1][-1], 1.0))
     trivial = max(dephased, -terms.rows.shape[1] * math.log(2))
     if own < trivial - SHORTFALL:
-        warn(
+        return (
             f"The state has not converged: its mean log-likelihood is {own:.4g}, where coin tosses "
             f"get {trivial:.4g}. Raise n_steps. If that fails, the shots may be of a mixed state."
         )
+    return None

@@ -10,6 +10,7 @@ from nade import _storage
 from nade._arrays import Array, Doubles
 from nade._options import check_count, generator
 from nade._threads import Workers, spans
+from nade._warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._spins import Bits, Spins, to_bits, to_spins
 
@@ -25,6 +26,7 @@ class History:
 
     losses: Doubles = field(default_factory=lambda: np.zeros(0))
     progress: float = 0.0  # the share of the schedule that is done
+    doubt: str | None = None  # what the check at its end objected to
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +84,7 @@ class State(_storage.Saveable):
 
     def __repr__(self) -> str:
         done = "" if self.progress == 1 else f", {self.progress:.0%} trained"
+        done += ", not converged" if self._history.doubt else ""
         return f"<{type(self).__name__}: {self.n_sites} sites{done}>"
 
     def _measure(
@@ -93,6 +96,8 @@ class State(_storage.Saveable):
     ) -> Array:
         """``measure`` of fresh draws, joined along its last axis. A sample is ``group`` rows."""
         check_count("n_samples", n_samples, least=2)
+        if self._history.doubt:
+            warn_user(f"This estimate cannot be trusted. {self._history.doubt}")
         rng, draw = generator(random_state), self._distribution.sample
         with Workers(self._n_jobs) as workers:
             parts = [

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from nade._arrays import Doubles
-from nade._estimate import Estimate
-from nade._options import check_number, generator
+from nade._options import check_number, draw_seed, generator
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
 from nade._threads import SERIAL, Workers
 from nade.physics import _defaults
+from nade.physics._annealing import anneal, between, calls_per_sweep, energy_scale, uniform
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
 from nade.physics._spins import Bits, SpinFunction
@@ -20,15 +20,18 @@ from nade.physics._state import History
 from nade.physics._statistics import Importance
 from nade.physics._symmetries import symmetries_of
 from nade.physics._thermal_state import ThermalState
-from nade.physics._training import Options, interruptible_check, warn
-from nade.physics._variational import Minimiser, can_continue
+from nade.physics._training import Options, checked
+from nade.physics._variational import Minimiser, Sample, can_continue
 
-N_PROBES, N_CHECK_DRAWS = 256, 4096
-LEAST_EFFECTIVE_SHARE = 0.2
-# The check for missing modes anneals N_PROBES chains through this many sweeps. A function's sweep
-# calls it once for each site, so it gets about as many calls as that in all.
-N_CHECK_SWEEPS, FEWEST_CHECK_SWEEPS = 500, 10
-# It objects if they find a log Z that is larger by this much, plus this many standard errors.
+# Scouts report in shifts, and a step makes about this many calls of an energy function for them.
+N_SCOUTS, SCOUT_SHIFTS, CALLS_PER_STEP = 512, 4, 4
+# A row is missed if log q is short by this much, plus this many deviations of the draws' own error.
+SLACK, SLACK_DEVIATIONS, STRONGEST_PULL = 1.0, 3.0, 1.0
+
+N_CHECK_DRAWS, LEAST_EFFECTIVE_SHARE = 4096, 0.2
+# The final check objects to this share of Z in rows that are drawn this many times too rarely,
+MISSING_SHARE, TOO_RARE = 0.005, 100
+# or to an annealed log Z that is larger by this much, plus this many standard errors.
 MISSING_LOG_MASS, MISSING_ERRORS = 0.02, 4
 
 
@@ -91,7 +94,7 @@ def thermal_state(
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history = options.history_from(init, ThermalState, energy.n_sites)
     rng, budget = generator(random_state), _defaults.thermal_budget(energy.n_sites)
-    beta, symmetries, scale = float(beta), symmetries_of(energy), _energy_scale(energy)
+    beta, symmetries, scale = float(beta), symmetries_of(energy), energy_scale(energy)
 
     first_beta = 0.0
     if init is not None and can_continue(init._distribution, symmetries):
@@ -100,78 +103,81 @@ def thermal_state(
             first_beta = init._first_beta
         else:
             reached = budget.annealed(init.progress)
-            first_beta = _between(init._first_beta, init.beta, reached, scale)
+            first_beta = between(init._first_beta, init.beta, reached, scale)
         if init.beta != beta:
             history = History(history.losses)
     else:
         width = options.count("n_hidden", budget.n_hidden)
         network, history = _defaults.initial_network(energy.n_sites, width, rng, energy), History()
 
-    def losses(q: Distribution, bits: Bits, annealed: float, workers: Workers) -> Doubles:
-        now = _between(first_beta, beta, annealed, scale)
-        return q.score(bits, workers) + now * energy._energies(bits)
+    scouts = Scouts(energy, rng)
 
-    minimise = Minimiser(Distribution(network, symmetries), losses, 1.0, budget, options, rng)
-    state = minimise(
+    def draw(q: Distribution, size: int, annealed: float, workers: Workers) -> Sample:
+        now = between(first_beta, beta, annealed, scale)
+        bits = q.network.sample(size, draw_seed(rng), workers)
+        losses = q.score(bits, workers) + now * energy._energies(bits)
+        missed, pulls = scouts.missed(q, now, losses, workers)
+        weights = np.append(losses.mean() - losses, pulls) / size
+        mass = np.full(len(weights), 1 / len(weights))
+        return Sample(np.concatenate([bits, missed]), weights, mass, float(losses.mean()))
+
+    state = Minimiser(Distribution(network, symmetries), draw, budget, options, rng)(
         "thermal_state",
         history,
         lambda q, history: ThermalState(q, history, n_jobs, beta, energy, first_beta),
     )
-    if state.progress == 1:
-        with interruptible_check():
-            _check(state, scale, rng)
-    return state
+    return checked(state, lambda: _doubt(state, rng))
 
 
-def _uniform(n_sites: int, rng: np.random.Generator) -> Bits:
-    return rng.integers(2, size=(N_PROBES, n_sites), dtype=np.uint8)
+class Scouts:
+    """Markov chains that cool down beside the state.
+
+    The free energy hardly minds a missing mode, and its gradient there vanishes with q. So a mode
+    that is light at one temperature and heavy at a lower one would be lost for good. Wherever a
+    scout stands on a row that q makes far too rare, that row joins the batch and pulls q up.
+    """
+
+    def __init__(self, energy: Energy, rng: np.random.Generator) -> None:
+        self.energy, self.rng, self.n_steps = energy, rng, 0
+        self.bits = uniform(N_SCOUTS, energy.n_sites, rng)
+
+    def missed(
+        self, q: Distribution, beta: float, losses: Doubles, workers: Workers
+    ) -> tuple[Bits, Doubles]:
+        """Those rows and their weights, given log q + beta E of some draws from q"""
+        if self.n_steps % -(-calls_per_sweep(self.energy) // CALLS_PER_STEP) == 0:
+            self.energy._sweep(self.bits, beta, 1, self.rng, workers)
+        self.n_steps += 1
+        bits = self.bits[self.n_steps % SCOUT_SHIFTS :: SCOUT_SHIFTS]
+        own = q.score(bits, workers) + beta * self.energy._energies(bits)
+        deficits = losses.mean() - own - (SLACK + SLACK_DEVIATIONS * losses.std())
+        rows = bits[deficits > 0]
+        pulls = np.minimum(deficits[deficits > 0], STRONGEST_PULL)
+        return q.as_drawn(rows, self.rng, workers) if len(rows) else rows, pulls
 
 
-def _energy_scale(energy: Energy) -> float:
-    """The energy's spread per site at beta = 0: of the order of the critical temperature"""
-    energies = energy._energies(_uniform(energy.n_sites, np.random.default_rng(0)))
-    return float(energies.std()) / math.sqrt(energy.n_sites) or 1.0
-
-
-def _between(first: float, last: float, share: float, scale: float) -> float:
-    """Linear in beta while that is small and geometric beyond, so that a very cold target does
-    not rush the transition."""
-    if share == 1:
-        return last
-    start, end = math.asinh(first * scale), math.asinh(last * scale)
-    return math.sinh(start + share * (end - start)) / scale
-
-
-def _check(state: ThermalState, scale: float, rng: np.random.Generator) -> None:
+def _doubt(state: ThermalState, rng: np.random.Generator) -> str | None:
     importance = Importance(state._draw(N_CHECK_DRAWS, rng).log_weights)
     share, own = importance.effective_share().value, importance.log_normaliser()
     if share < LEAST_EFFECTIVE_SHARE:
-        warn(
+        return (
             f"The state has not converged: its effective sample size is {share:.2g} of its draws. "
             "Raise n_steps, batch_size or n_hidden."
         )
-        return
-    other = _annealed_log_partition(state._energy, state.beta, scale, rng)
-    margin = MISSING_LOG_MASS + MISSING_ERRORS * math.hypot(own.error, other.error)
-    if other.value > own.value + margin:
-        warn(
-            f"The state has collapsed onto part of the distribution: it gives log Z = {own}, but "
-            f"annealed Markov chains find {other}. Raise n_steps or batch_size."
+    ends, other = anneal(state._energy, state.beta, rng)
+    found = np.unique(ends, axis=0)
+    log_p = -state.beta * state._energy._energies(found) - own.value
+    lost = log_p[state._distribution.score(found, SERIAL) < log_p - math.log(TOO_RARE)]
+    # Z is at least what the state sees plus the rows that it is known not to draw.
+    gap = float(np.logaddexp.reduce(lost, initial=0.0))
+    if other.value - own.value > MISSING_LOG_MASS + MISSING_ERRORS * math.hypot(
+        own.error, other.error
+    ):
+        gap = max(gap, other.value - own.value)
+    if gap > MISSING_SHARE:
+        return (
+            "The state has collapsed onto part of the distribution: annealed Markov chains find "
+            f"{-math.expm1(-gap):.1%} of the Boltzmann weight where it hardly draws, so its log Z "
+            f"of {own} is about {gap:.2g} too low. Raise n_steps or batch_size."
         )
-
-
-def _annealed_log_partition(
-    energy: Energy, beta: float, scale: float, rng: np.random.Generator
-) -> Estimate:
-    """Annealed importance sampling (Neal, 2001). A state's own weights cannot show a mode that it
-    never draws. This estimate of Z is unbiased, so it is rarely much too large."""
-    calls_per_sweep = 1 if isinstance(energy, Ising) else energy.n_sites
-    n_sweeps = max(FEWEST_CHECK_SWEEPS, N_CHECK_SWEEPS // calls_per_sweep)
-    bits, previous = _uniform(energy.n_sites, rng), 0.0
-    log_weights = np.full(N_PROBES, energy.n_sites * math.log(2))
-    for sweep in range(1, n_sweeps + 1):
-        now = _between(0.0, beta, sweep / n_sweeps, scale)
-        log_weights -= (now - previous) * energy._energies(bits)
-        energy._sweep(bits, now, 1, rng, SERIAL)
-        previous = now
-    return Importance(log_weights).log_normaliser()
+    return None

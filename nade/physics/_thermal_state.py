@@ -1,17 +1,16 @@
 """A learnt Boltzmann distribution, and what can be estimated from it."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from nade._arrays import Array, Doubles
 from nade._estimate import Estimate
 from nade._storage import stored
 from nade._threads import Workers
+from nade._warnings import warn_user
 from nade.physics._hamiltonians import Energy
 from nade.physics._spins import Bits, SpinFunction, evaluate
 from nade.physics._state import N_SAMPLES, State
@@ -172,10 +171,8 @@ def _importance(draws: Draws) -> Importance:
     importance, n_draws = Importance(draws.log_weights), len(draws.log_weights)
     effective = importance.effective_share().value * n_draws
     if effective < max(LEAST_EFFECTIVE_SHARE * n_draws, min(FEWEST_EFFECTIVE_DRAWS, n_draws / 2)):
-        warnings.warn(
+        warn_user(
             f"The effective sample size is only {effective:.1f} of {n_draws} draws, so neither "
             "this estimate nor its error can be trusted. Train further, or use metropolis.",
-            ConvergenceWarning,
-            stacklevel=3,
         )
     return importance

@@ -1,17 +1,15 @@
 """The loop that every job shares: its options, progress, callback and interruption."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from nade._options import check_count, check_jobs, is_auto
 from nade._solvers.choice import solver_settings
+from nade._warnings import warn_user
 from nade.physics._state import History, State
 
 AnyState = TypeVar("AnyState", bound=State)
@@ -86,7 +84,7 @@ def train(
                 if options.callback is not None and _is_true(options.callback(current())):
                     break
         except KeyboardInterrupt:
-            warn(f"Interrupted at step {done} of {n_steps}. Pass the state as init= to go on.")
+            warn_user(f"Interrupted at step {done} of {n_steps}. Pass the state as init= to go on.")
         except Exception as error:
             if done > first:
                 vars(error)["state"] = current()
@@ -95,13 +93,19 @@ def train(
     return current()
 
 
-@contextmanager
-def interruptible_check() -> Iterator[None]:
-    """Ctrl-C during a final check must not cost the trained state."""
+def checked(state: AnyState, doubt: Callable[[], str | None]) -> AnyState:
+    """A finished state, which warns of what its check found and remembers it. Ctrl-C during the
+    check must not cost the trained state."""
+    if state.progress < 1:
+        return state
     try:
-        yield
+        found = doubt()
     except KeyboardInterrupt:
-        warn("Interrupted after training, before its convergence was checked.")
+        warn_user("Interrupted after training, before its convergence was checked.")
+        return state
+    if found:
+        warn_user(found)
+    return replace(state, _history=replace(state._history, doubt=found))
 
 
 def _is_true(answer: object) -> bool:
@@ -119,8 +123,3 @@ def progress_bar(name: str, total: int, verbose: bool, initial: int = 0) -> "tqd
         mininterval=0.5,
         disable=not verbose,
     )
-
-
-def warn(message: str) -> None:
-    """From a function that a public one has called"""
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,11 +1,11 @@
 """Minimises the mean of a local loss over rows that the model itself draws."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from nade._arrays import Doubles
-from nade._options import draw_seed
 from nade._solvers.choice import solver_settings
 from nade._solvers.interface import Batch
 from nade._solvers.training import Run
@@ -26,6 +26,15 @@ def can_continue(start: Distribution, symmetries: Symmetries) -> bool:
     return symmetries.flip or not start.symmetries.flip
 
 
+class Sample(NamedTuple):
+    """One step's rows. The step climbs sum(weights * log p(rows))."""
+
+    rows: Bits
+    weights: Doubles
+    mass: Doubles  # each row's share of the Fisher matrix
+    loss: float
+
+
 class Minimiser:
     """The gradient of E_q[loss] is E_q[(loss - its mean) grad log q] for both the free energy and
     the energy of sqrt(q). If q is a mixture, the loss is even in v, and so that equals the same
@@ -34,15 +43,13 @@ class Minimiser:
     def __init__(
         self,
         start: Distribution,
-        losses: Callable[[Distribution, Bits, float, Workers], Doubles],
-        unit: float,
+        draw: Callable[[Distribution, int, float, Workers], Sample],
         budget: _defaults.Budget,
         options: Options,
         rng: np.random.Generator,
     ) -> None:
-        """``losses`` is also told the share of the annealing that is done.
-        A loss of one ``unit`` should cost one nat."""
-        self.symmetries, self.losses, self.unit = start.symmetries, losses, unit
+        """``draw`` is told the size of a batch, and the share of the annealing that is done."""
+        self.symmetries, self.draw = start.symmetries, draw
         self.budget, self.options = budget, options
         # The flip frees the network to hold just one of two ordered phases. The permutations
         # would multiply the cost of a step, so they are applied only to the result.
@@ -66,13 +73,9 @@ class Minimiser:
             )
 
     def _step(self, progress: float, workers: Workers) -> float:
-        network, size = self.run.network, self.batch_size
-        bits = network.sample(size, draw_seed(self.run.rng), workers)
-        q = Distribution(network, self.trained_with)
-        losses = self.losses(q, bits, self.budget.annealed(progress), workers)
-        weights = (losses.mean() - losses) / (self.unit * size)
-        mass = np.full(size, 1 / size)
-        batch = Batch(bits, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
+        q, size = Distribution(self.run.network, self.trained_with), self.batch_size
+        rows, weights, mass, loss = self.draw(q, size, self.budget.annealed(progress), workers)
+        batch = Batch(rows, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
         pace = np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE))
         self.run.step(batch, float(pace))
-        return float(losses.mean())
+        return loss

@@ -129,3 +129,12 @@ def test_ties_are_fair_when_the_couplings_are_not_exact_in_binary():
     options = {"n_steps": 1, "n_chains": 100_000, "n_warmup": 30, "random_state": 0}
     samples = metropolis(None, lattice, 2.0, **options).samples[0]
     assert chi_square_p(samples, boltzmann(lattice, 2.0)[0]) > 1e-4
+
+
+def test_chains_that_never_move_or_never_accept_say_so():
+    J = 1 - np.eye(12)
+    frozen = thermal_state(Ising(J, -2.0), 2.0, **QUICK)
+    with pytest.warns(ConvergenceWarning, match="never left their start"):
+        metropolis(frozen, Ising(J, 0.5), 2.0, n_steps=50, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="never accepted"):
+        metropolis(frozen, Ising(0 * J, 1.0), 1.0, n_steps=50, random_state=0)

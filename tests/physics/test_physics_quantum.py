@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+from nade import NaturalGradient
 from nade.physics import Ising, TransverseIsing, ground_state, reconstruct
 from nade.physics._measurements import Measurements, likelihood
 
@@ -198,3 +199,21 @@ def test_a_flip_correlation_is_covered_where_rare_rows_carry_it():
     for seed in range(6):
         estimate = state.pauli({0: "X", 3: "X"}, 10_000, seed)
         assert abs(estimate.value - exact) < 3.5 * estimate.error
+
+
+@pytest.mark.parametrize(("field", "h"), [(0.2, 0), (0.4, 0), (0.2, 1)])
+def test_an_ordered_ring_keeps_its_rare_flips(field, h):
+    model = TransverseIsing(Ising.lattice(6, h=h), field)
+    matrix, psi = dense.hamiltonian(model), ground_state(model, random_state=0).amplitudes()
+    assert psi @ matrix @ psi == pytest.approx(np.linalg.eigvalsh(matrix)[0], rel=1e-4)
+
+
+def test_a_ground_state_in_the_wrong_valley_warns():
+    down = ground_state(TransverseIsing(Ising.lattice((3, 3), h=-0.3), 0.3), **QUICK)
+    with pytest.warns(ConvergenceWarning, match="wrong valley"):
+        ground_state(TransverseIsing(Ising.lattice((3, 3), h=0.05), 0.3), init=down, **QUICK)
+
+
+def test_reconstruction_refuses_the_curvature_for_drawn_rows():
+    with pytest.raises(ValueError, match="curvature='sample'"):
+        reconstruct([[0, 1]], solver=NaturalGradient(curvature="sample"))

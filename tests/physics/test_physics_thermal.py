@@ -26,7 +26,7 @@ def plaquettes(spins):
 @pytest.fixture(scope="module")
 def rough():
     """Far enough from the target that weighted and plain means differ by many errors"""
-    return thermal_state(GLASS, 1.0, n_hidden=0, n_steps=25, batch_size=256, random_state=0)
+    return thermal_state(GLASS, 1.0, n_hidden=0, n_steps=32, batch_size=256, random_state=0)
 
 
 @pytest.mark.parametrize(
@@ -131,11 +131,27 @@ def test_unconverged_state_and_its_estimates_warn():
         state.log_partition(1000, 0)
 
 
-def test_missing_mode_warns_though_the_weights_are_even():
-    up = thermal_state(Ising.lattice((3, 3), h=1), 2.0, **QUICK)
-    with pytest.warns(ConvergenceWarning, match="collapsed"):
-        stuck = thermal_state(Ising.lattice((3, 3), h=-0.05), 2.0, init=up, **QUICK)
-    assert stuck.effective_sample_size(1000, 0).value > 0.9
+@pytest.fixture(scope="module")
+def up():
+    return thermal_state(Ising.lattice((3, 3), h=1), 2.0, **QUICK)
+
+
+def test_scouts_bring_back_a_mode_that_the_state_never_draws(up):
+    H = Ising.lattice((3, 3), h=-0.05)
+    p, q = boltzmann(H, 2.0)[0], thermal_state(H, 2.0, init=up, **QUICK).score_samples(all_spins(9))
+    assert up.score_samples(all_spins(9))[-1] < -12
+    np.testing.assert_allclose(np.exp(q[[0, -1]]), p[[0, -1]], atol=0.02)
+
+
+@pytest.mark.parametrize("h", [-0.05, 0.12])  # the missing mode has 86% or 1.3% of the weight
+def test_a_missing_mode_warns_though_the_weights_are_even_and_is_remembered(up, h, tmp_path):
+    with pytest.warns(ConvergenceWarning, match="collapsed.*Raise n_steps"):
+        stuck = thermal_state(Ising.lattice((3, 3), h=h), 2.0, init=up, n_steps=1, random_state=0)
+    stuck.save(tmp_path / "state")
+    loaded = nade.load(tmp_path / "state")
+    assert "not converged" in repr(loaded)
+    with pytest.warns(ConvergenceWarning, match="cannot be trusted.*collapsed"):
+        assert loaded.effective_sample_size(1000, 0).value > 0.9
 
 
 @pytest.mark.parametrize(

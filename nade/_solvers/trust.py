@@ -1,0 +1,55 @@
+"""The trust region: a step is measured as it is taken, and shortened until it fits.
+
+The Fisher matrix foretells a step's length only while the step is small, and it vanishes where
+the model is nearly certain. So the divergence is measured between the two real networks.
+"""
+
+import math
+from typing import NamedTuple
+
+from nade._arrays import Reals
+from nade._network import Network
+from nade._solvers.interface import Batch
+
+# No sample of rows shows what a step does to the rows that it lacks, such as a mode that the
+# model has nearly lost. So no parameter moves further than this, whatever the rows say.
+LONGEST_MOVE = 1.0
+# A glance at a few rows clears a step that uses under this share of the radius.
+GLANCE_ROWS, GLANCE_SHARE, PROBE_ROWS = 16, 0.1, 96
+# Steps aim for this share of the radius, so that few need a second try.
+AIM = 0.8
+MOST_TRIES = 30
+
+
+class Step(NamedTuple):
+    network: Network
+    rate: float
+    divergence: float
+
+
+def bounded_step(
+    network: Network, direction: Reals, rate: float, foretold: float, batch: Batch, radius: float
+) -> Step:
+    """Along the direction, by ``rate`` or less. ``foretold`` is the divergence that is expected of
+    a rate of 1. May raise FloatingPointError."""
+    largest = max(float(direction.max()), -float(direction.min()))
+    if not math.isfinite(largest + foretold):
+        raise FloatingPointError("the direction is not finite")
+    if rate * largest > LONGEST_MOVE:
+        rate = LONGEST_MOVE / largest
+    if rate**2 * foretold > AIM * radius:
+        rate = math.sqrt(AIM * radius / foretold)
+    n_rows = GLANCE_ROWS if rate**2 * foretold < GLANCE_SHARE * radius else PROBE_ROWS
+    for _ in range(MOST_TRIES):
+        theta = direction * rate
+        theta += network.theta
+        moved = Network(network.layout, theta)
+        divergence = batch.divergence(network, moved, n_rows)
+        if n_rows == GLANCE_ROWS and not divergence < GLANCE_SHARE * radius:
+            n_rows = PROBE_ROWS
+            divergence = batch.divergence(network, moved, n_rows)
+        if divergence <= radius:
+            return Step(moved, rate, divergence)
+        # A divergence that grows faster than the step's square would ask for too deep a cut.
+        rate *= max(math.sqrt(AIM * radius / divergence), 0.2) if divergence < math.inf else 0.2
+    raise FloatingPointError("no step stays within the radius")
