@@ -1,4 +1,4 @@
-"""Builds src/NAME.pyx as nade._core.NAME. NADE_CHECKED=1 turns on Cython's bounds checks."""
+"""Builds each NAME.pyx in src/ as nade._core.NAME. NADE_CHECKED=1 turns on bounds checks."""
 
 import os
 import shutil
@@ -27,12 +27,9 @@ if CHECKED:  # a sanitizer takes minutes to instrument the unrolled tiles at a h
 
 # Cython looks for a cimported module under its dotted name.
 declarations = Path("build/pxd")
-shutil.copytree(
-    SOURCE,
-    declarations / "nade/_core",
-    ignore=shutil.ignore_patterns("simd", "*.pyx"),
-    dirs_exist_ok=True,
-)
+(declarations / "nade/_core").mkdir(parents=True, exist_ok=True)
+for pxd in SOURCE.rglob("*.pxd"):
+    shutil.copy2(pxd, declarations / "nade/_core")
 
 
 class BuildWithoutRunpath(build_ext):
@@ -59,7 +56,7 @@ def extension(pyx: Path) -> Extension:
 
 setup(
     ext_modules=cythonize(
-        [extension(pyx) for pyx in sorted(SOURCE.glob("*.pyx"))],
+        [extension(pyx) for pyx in sorted(SOURCE.rglob("*.pyx"))],
         build_dir="build/checked" if CHECKED else "build/c",
         include_path=[str(declarations)],
         compiler_directives={

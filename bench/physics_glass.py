@@ -12,7 +12,7 @@ import numpy as np
 import physics_exact as exact
 
 from nade import physics
-from nade._threads import SERIAL
+from nade._utils.threads import SERIAL
 from nade.physics._statistics import autocorrelation_time
 
 

@@ -4,18 +4,20 @@ from importlib import import_module
 from types import ModuleType
 
 from nade import meanfield, physics, plot
-from nade._divergence import symmetric_kl
-from nade._ensemble import NADEEnsemble
-from nade._estimate import Estimate
-from nade._estimator import NADE
-from nade._info import __version__, show_config
+from nade._estimators.divergence import symmetric_kl
+from nade._estimators.ensemble import NADEEnsemble
+from nade._estimators.nade import NADE
+from nade._inference.conditions import Between
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
-from nade._storage import load
+from nade._utils.estimate import Estimate
+from nade._utils.info import __version__, show_config
+from nade._utils.storage import load
 
 __all__ = [
     "NADE",
     "Adam",
+    "Between",
     "Estimate",
     "NADEEnsemble",
     "NaturalGradient",

@@ -1,20 +1,31 @@
 """Pictures of a fitted model. Needs matplotlib, the ``plot`` extra."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.stats import rankdata
 
-from nade._arrays import Array
-from nade._base import Autoregressive
-from nade._columns.column import Column
-from nade._options import generator
-from nade._threads import SERIAL
+from nade._columns.base import Column
+from nade._columns.numbers import Number
+from nade._columns.schema import Columns
+from nade._columns.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Time
+from nade._estimators.autoregressive import Autoregressive
+from nade._utils.arrays import Array, Doubles
+from nade._utils.options import draw_seed, generator
 
 __all__ = ["compare", "learning_curve"]
 
 MOST_COLUMNS, MOST_LABELS, PANELS_ACROSS = 36, 20, 4
+MOST_ROWS, N_PAIRS, POINTS_IN_PAIR, N_BINS = 20_000, 4, 1500, 40
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+# One column's numbers, or a row of each column's, for the data and for the samples
+Sides: TypeAlias = dict[str, Doubles]
+Panel: TypeAlias = tuple[str, Callable[[Any], None]]
 
 
 def learning_curve(model: Any, *, ax: Any = None) -> Any:
@@ -43,15 +54,18 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
 def compare(
     model: Autoregressive, X: Any, *, columns: Sequence[Any] | None = None, random_state: Any = None
 ) -> Any:
-    """Plot the distribution of each column of X beside that of the model's samples.
+    """Plot the columns of X, and pairs of them, beside those of the model's samples.
+
+    A time gets panels for its hour and its weekday too. A pair of times shows their difference.
 
     Parameters
     ----------
-    model : NADE or NADEEnsemble
+    model : NADE, DeepNADE or NADEEnsemble
     X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         At most 20,000 of its rows are used.
-    columns : list of names or positions, optional
-        Defaults to the first 36.
+    columns : list of names or positions, and of pairs of them, optional
+        Defaults to the first 36. Without a pair in the list, the four pairs of its numeric columns
+        that depend most on each other are added.
     random_state : int, Generator or RandomState, optional
 
     Returns
@@ -60,46 +74,126 @@ def compare(
     """
     fitted, rng = model._model(), generator(random_state)
     schema = fitted.columns
-    table = schema.check(X)
-    shown = (
-        range(len(schema))[:MOST_COLUMNS]
-        if columns is None
-        else list(map(schema.position, columns))
-    )
-    rows, unseen = schema.encode(table.take(rng.permutation(table.n_rows)[:20_000]))
-    samples = fitted.sample(max(len(rows), 5_000), rng, SERIAL)
+    table = model._read(schema, X)
+    rows, unseen = schema.encode(table.take(rng.permutation(table.n_rows)[:MOST_ROWS]))
+    samples = fitted.network.sample(max(len(rows), 5_000), draw_seed(rng))
+    data = rows if unseen is None else np.where(unseen, np.nan, rows)
+    sides = {"data": schema.last_cells(data), "samples": schema.last_cells(samples)}
 
-    across = min(PANELS_ACROSS, len(shown))
-    down = math.ceil(len(shown) / across)
+    singles, pairs = _chosen(schema, columns)
+    panels = [panel for j in singles for panel in _column_panels(schema.items[j], _of(sides, j))]
+    for j, k in pairs or _closest_pairs(schema, singles, sides["data"]):
+        panels.append(_pair_panel(schema.items[j], schema.items[k], _of(sides, [j, k]), rng))
+    across = min(PANELS_ACROSS, len(panels))
+    down = math.ceil(len(panels) / across)
     figure = _pyplot().figure(figsize=(3.2 * across, 2.6 * down), layout="constrained")
-    for place, j in enumerate(shown, start=1):
-        column, ax = schema.items[j], figure.add_subplot(down, across, place)
-        cells = {"data": rows[slice(None) if unseen is None else ~unseen[:, j], j]}
-        (_histograms if column.scale else _bars)(ax, column, {**cells, "samples": samples[:, j]})
-        ax.set_title(str(column.name), parse_math=False)
+    for place, (title, draw) in enumerate(panels, start=1):
+        draw(ax := figure.add_subplot(down, across, place))
+        ax.set_title(title, parse_math=False)
     figure.axes[0].legend()
     return figure
 
 
-def _histograms(ax: Any, column: Column, cells: dict[str, Array]) -> None:
-    low, high = np.nanquantile(np.concatenate(list(cells.values())), [0.002, 0.998])
-    edges = np.histogram_bin_edges([], 40, (low, high))
-    if column.kind == "integer":  # the same number of integers in every bin
-        step = math.ceil((high - low + 1) / 40)
-        edges = np.arange(math.floor(low) - 0.5, high + step, step)
-    for label, values in cells.items():
-        ax.stairs(np.histogram(values, edges)[0] / max(len(values), 1), edges, label=label)
+def _of(sides: Sides, which: int | list[int]) -> Sides:
+    return {label: numbers[:, which] for label, numbers in sides.items()}
 
 
-def _bars(ax: Any, column: Column, cells: dict[str, Array]) -> None:
-    shares = {
-        label: np.bincount(codes.astype(np.intp), minlength=column.n_outcomes) / max(len(codes), 1)
-        for label, codes in cells.items()
+def _chosen(schema: Columns, keys: Sequence[Any] | None) -> tuple[list[int], list[tuple[int, int]]]:
+    if keys is None:
+        return list(schema.modelled[:MOST_COLUMNS]), []
+    singles, pairs = [], []
+    for key in keys:
+        if isinstance(key, tuple | list) and len(key) == 2 and key not in list(schema.names):
+            pairs.append((schema.position(key[0]), schema.position(key[1])))
+        else:
+            singles.append(schema.position(key))
+    if not {*singles, *np.ravel(pairs)} <= set(schema.modelled) or not singles + pairs:
+        raise ValueError("columns must name some of the model's columns, and no ignored one.")
+    return singles, pairs
+
+
+def _closest_pairs(schema: Columns, shown: list[int], data: Doubles) -> list[tuple[int, int]]:
+    """By the mutual information of their eighths"""
+    bins = {
+        j: (8 * (rankdata(np.nan_to_num(data[:, j])) - 0.5) / len(data)).astype(np.intp)
+        for j in shown
+        if schema.items[j].is_numeric
     }
+
+    def entropy(codes: Array) -> float:
+        shares = np.unique(codes, return_counts=True)[1] / len(codes)
+        return float(-np.sum(shares * np.log(shares)))
+
+    def information(pair: tuple[int, int]) -> float:
+        one, other = bins[pair[0]], bins[pair[1]]
+        return entropy(one) + entropy(other) - entropy(8 * one + other)
+
+    return sorted(combinations(bins, 2), key=information, reverse=True)[:N_PAIRS]
+
+
+def _column_panels(column: Column, sides: Sides) -> Iterator[Panel]:
+    name = str(column.name)
+    if not isinstance(column, Number):
+        yield name, partial(_bars, (*column.labels, "missing")[: column.n_outcomes], sides)
+        return
+    yield name, partial(_histograms, sides, column.step, column)
+    if isinstance(column, Datetime) and column.months is None:
+        local = {label: column.wall_clock(numbers) for label, numbers in sides.items()}
+        if column.step < DAY:
+            hours = {label: numbers % DAY // HOUR for label, numbers in local.items()}
+            yield f"{name}: hour", partial(_histograms, hours, 1, None)
+        days = {label: (numbers - FIRST_MONDAY) // DAY % 7 for label, numbers in local.items()}
+        yield f"{name}: weekday", partial(_bars, WEEKDAYS, days)
+
+
+def _pair_panel(one: Column, other: Column, sides: Sides, rng: np.random.Generator) -> Panel:
+    if isinstance(one, Datetime) and isinstance(other, Datetime):
+        lags = {label: pair[:, 1] - pair[:, 0] for label, pair in sides.items()}
+        unit, word = (MINUTE, "minutes") if np.nanmedian(abs(lags["data"])) < DAY else (DAY, "days")
+        scaled = {label: lag / unit for label, lag in lags.items()}
+        return f"{other.name} - {one.name}, {word}", partial(_histograms, scaled, 0, None)
+
+    def scatter(ax: Any) -> None:
+        for label, pair in sides.items():
+            few = pair[: min(POINTS_IN_PAIR, len(sides["data"]))]
+            x, y = (
+                _on_axis(c, v) if c.is_numeric else v + rng.uniform(-0.3, 0.3, len(v))
+                for c, v in zip((one, other), few.T, strict=True)
+            )
+            ax.scatter(x, y, s=3, alpha=0.4, linewidths=0, label=label)
+
+    return f"{other.name} against {one.name}", scatter
+
+
+def _on_axis(column: Column | None, numbers: Doubles) -> Array:
+    """Dates as such, and durations in hours"""
+    if isinstance(column, Datetime):
+        return column.decode(numbers[:, None])
+    return numbers / HOUR if isinstance(column, Time) else numbers
+
+
+def _histograms(sides: Sides, step: float, column: Column | None, ax: Any) -> None:
+    low, high = np.nanquantile(
+        np.concatenate(list(sides.values())), [0.002, 0.998], method="nearest"
+    )
+    edges = np.histogram_bin_edges([], N_BINS, (low, high))
+    if step:  # as many of the grid's values in every bin
+        width = step * math.ceil(((high - low) / step + 1) / N_BINS)
+        edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
+    for label, values in sides.items():
+        shares = np.histogram(values[~np.isnan(values)], edges)[0] / max(len(values), 1)
+        ax.stairs(shares, _on_axis(column, edges), label=label)
+    if isinstance(column, Datetime):
+        ax.tick_params("x", labelrotation=30, labelsize=7)
+
+
+def _bars(labels: tuple[Any, ...], sides: Sides, ax: Any) -> None:
+    known = {label: codes[~np.isnan(codes)].astype(np.intp) for label, codes in sides.items()}
+    shares = {k: np.bincount(v, minlength=len(labels)) / max(len(v), 1) for k, v in known.items()}
     commonest = np.sort(np.argsort(-shares["data"])[:MOST_LABELS])
     for shift, (label, share) in zip((-0.2, 0.2), shares.items(), strict=True):
         ax.bar(np.arange(len(commonest)) + shift, share[commonest], 0.4, label=label)
-    names = [str((*column.labels, "missing")[k])[:14] for k in commonest]
+    names = [str(labels[k])[:14] for k in commonest]
     ax.set_xticks(range(len(names)), names, rotation=90, fontsize=7, parse_math=False)
 
 

@@ -20,6 +20,18 @@ cdef extern from "tiles.h" nogil:
         char* factors
         char* u_squares
 
+    ctypedef struct Component "nade_component":
+        double centre, unit, least_mean, most_mean
+        double log_scale, least_log_scale, most_log_scale
+
+    ctypedef struct Bins "nade_bins":
+        bint point
+        double low[16]
+        double high[16]
+        double width[16]
+        double floor[16]
+        double ceiling[16]
+
     ctypedef struct Tiles "nade_tiles":
         int itemsize, units, grain, state_bytes, hidden_at, gradient_at
         void (*walk)(const Block*, const Panel*, void*, int, int, void*) noexcept nogil
@@ -34,6 +46,11 @@ cdef extern from "tiles.h" nogil:
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
         void (*bernoulli_log)(const void*, const uint16_t*, const int*, int, double*) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil
+        void (*softmax)(const void*, const void*, ptrdiff_t, void*, double*, double*) noexcept nogil
+        void (*logistic)(
+            const Component*, const Bins*, const void*, const void*, bint, void*, void*, void*,
+            void*,
+        ) noexcept nogil
 
 
 cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import nade
 from nade import NADE
-from nade._solvers.training import Run
+from nade._training.run import Run
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -154,9 +154,10 @@ def test_few_rows_are_gathered_yet_the_columns_are_those_of_all(monkeypatch):
     X = np.random.default_rng(0).normal(size=(3000, 2))
     X[:, 1] = np.arange(3000) // 30
     options = {**SHORT, "max_iter": 1, "columns": {1: "categorical"}}
-    sizes, infer = [], nade._estimator.infer_columns
+    sizes, infer = [], nade._estimators.trained.infer_columns
     monkeypatch.setattr(
-        "nade._estimator.infer_columns", lambda t, *rest: sizes.append(t.n_rows) or infer(t, *rest)
+        "nade._estimators.trained.infer_columns",
+        lambda t, *rest: sizes.append(t.n_rows) or infer(t, *rest),
     )
     spread = nade.dask.fit(NADE(**options), da.from_array(X, (1000, -1))).columns_
     local = NADE(**options).fit(X).columns_

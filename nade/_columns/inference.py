@@ -5,17 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from nade._arrays import Array, Doubles
-from nade._columns.column import KINDS, Column, gaps_in, refuse_infinity, refuse_text, unseen_score
-from nade._columns.frames import numpy_dtype
-from nade._columns.scales import LARGEST_INTEGER, fit_scale
-from nade._columns.schema import Columns, position_of, threshold, to_bits
+from nade._columns.base import Column, Survey, refuse_infinity
+from nade._columns.bits import bit_cells, threshold
+from nade._columns.dtypes import is_labelled
+from nade._columns.hygiene import complaint
+from nade._columns.ignored import Ignored
+from nade._columns.labels import Binary, Categorical, are_whole
+from nade._columns.matching import position_of
+from nade._columns.numbers import Integer, Real
+from nade._columns.parts import count
+from nade._columns.relations import MOST_ROWS, relate, unrelated
+from nade._columns.schema import Columns
 from nade._columns.tables import Table
-from nade._options import check_choice
+from nade._columns.times import Datetime, Duration
+from nade._columns.values import gaps_in
+from nade._utils.arrays import Array, Doubles
+from nade._utils.memory import check_memory
+from nade._utils.options import check_choice
+from nade._utils.warnings import warn_user
 
+KINDS: dict[str, type[Column]] = {
+    cls.kind: cls for cls in (Binary, Categorical, Integer, Real, Datetime, Duration, Ignored)
+}
 MOST_INTEGER_LABELS = 20
 # Text is an identifier if it has more than 20 different values, in this share of its cells.
 IDENTIFIER_SHARE = 0.8
+COLUMN_BYTES = 1000
+# A value of many digits that only one row holds is no point mass, however heavy that row is.
+HEAVIEST_MEASUREMENT = 7
 
 
 def infer_columns(
@@ -23,30 +40,47 @@ def infer_columns(
     wanted: Any = "auto",
     binarize: float | None = None,
     weights: Doubles | None = None,
+    bounds: Any = None,
+    ordering: Any = "auto",
 ) -> Columns:
     """``wanted`` is the ``columns`` option."""
     if isinstance(wanted, Columns):
-        if binarize is not None and binarize != wanted.binarize:
-            raise ValueError(f"binarize={binarize}, but columns= has binarize={wanted.binarize}.")
-        return wanted.in_form_of(wanted.check(table))
-    kinds = requested_kinds(table, wanted)
+        wanted.check_options(binarize, bounds, "columns=")
+        columns = wanted.in_form_of(table)
+        if isinstance(ordering, str):
+            return columns
+        return unrelated(columns, columns.out_of_turn(columns.order(ordering)))
+    check_memory(
+        COLUMN_BYTES * table.n_columns, f"A model of {table.n_columns:,} columns", "Drop some"
+    )
+    kinds, limits = requested_kinds(table, wanted), requested_bounds(table, bounds)
+    if set(kinds) == {"ignore"}:
+        raise ValueError("columns= ignores every column, which leaves nothing to model.")
     if binarize is not None:
-        if set(kinds) - {"auto", "binary"}:
+        if set(kinds) - {"auto", "binary", "ignore"}:
             raise ValueError("binarize makes every column binary, so columns= can name no other.")
-        kinds = ["binary"] * table.n_columns
-    items = _columns_of_bits(table, binarize) if set(kinds) <= {"auto", "binary"} else None
-    if items is None:
-        # A typical row counts once, whatever the scale of the weights.
-        counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
-        items = [
-            _infer(table.name(j), table.dtype(j), table.column(j), counts, kind, binarize)
-            for j, kind in enumerate(kinds)
-        ]
-    return Columns(tuple(items), table.form, binarize)
+        kinds = [kind if kind == "ignore" else "binary" for kind in kinds]
+    plain = set(kinds) <= {"auto", "binary"} and not limits
+    if plain and (bits := _columns_of_bits(table, binarize)):
+        return Columns(tuple(bits), table.form, binarize)
+    # A typical row counts once, whatever the scale of the weights.
+    counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
+    items = [
+        _infer(table, j, counts, kind, binarize, limits.get(j, (None, None)))
+        for j, kind in enumerate(kinds)
+    ]
+    columns = Columns(tuple(items), table.form, binarize)
+    if sum(column.is_numeric for column in columns) == 0 or len(columns) == 1:
+        return columns
+    some = np.random.default_rng(0).permutation(table.n_rows)[: min(MOST_ROWS, 8 * table.slab_rows)]
+    numbers = columns.last_cells(columns.encode(table.take(some)).rows)
+    return relate(
+        columns, numbers, columns.order("auto" if isinstance(ordering, str) else ordering)
+    )
 
 
-def bit_column(name: Any, dtype: Any, low: int, typical: bool, n_rows: int) -> Column:
-    return Column(name, "binary", dtype, (low, 1), False, float(typical), unseen_score(n_rows, 2))
+def _positions(table: Table) -> dict[Any, int]:
+    return {table.name(j): j for j in range(table.n_columns)}
 
 
 def requested_kinds(table: Table, wanted: Any) -> list[str]:
@@ -54,7 +88,7 @@ def requested_kinds(table: Table, wanted: Any) -> list[str]:
     if isinstance(wanted, str):
         kinds = [wanted] * table.n_columns
     elif isinstance(wanted, Mapping):
-        positions = {table.name(j): j for j in range(table.n_columns)}
+        positions = _positions(table)
         for key, kind in wanted.items():
             kinds[position_of(key, positions)] = kind
     elif isinstance(wanted, list | tuple | np.ndarray) and len(wanted) == table.n_columns:
@@ -64,9 +98,20 @@ def requested_kinds(table: Table, wanted: Any) -> list[str]:
             "columns must be a kind, a kind for each column, a dict of kinds by column, or a "
             f"fitted columns_; got {wanted!r}."
         )
-    for kind in kinds:
+    for kind in [wanted] if isinstance(wanted, str) else kinds:
         check_choice("A kind in columns", kind, ("auto", *KINDS))
     return kinds
+
+
+def requested_bounds(table: Table, bounds: Any) -> dict[int, tuple[Any, Any]]:
+    if bounds is None:
+        return {}
+    if not isinstance(bounds, Mapping) or not all(
+        isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in bounds.values()
+    ):
+        raise ValueError(f"bounds must be a dict of (low, high) by column; got {bounds!r}.")
+    positions = _positions(table)
+    return {position_of(key, positions): (pair[0], pair[1]) for key, pair in bounds.items()}
 
 
 def _columns_of_bits(table: Table, binarize: float | None) -> list[Column] | None:
@@ -75,113 +120,78 @@ def _columns_of_bits(table: Table, binarize: float | None) -> list[Column] | Non
         ones = np.zeros(table.n_columns, np.int64)
         for slab in table.slabs():
             matrix = table.take(slab).matrix()
-            if matrix is None or (bits := to_bits(matrix, low, binarize)) is None:
+            if matrix is None or (bits := bit_cells(matrix, low, binarize)) is None:
                 break
             ones += bits.sum(axis=0, dtype=np.int64)
         else:
+            n_rows = table.n_rows
             return [
-                bit_column(table.name(j), table.dtype(j), low, 2 * n > table.n_rows, table.n_rows)
+                Binary.of_bits(table.name(j), table.dtype(j), low, 2 * n > n_rows, n_rows)
                 for j, n in enumerate(ones.tolist())
             ]
     return None
 
 
 def _infer(
-    name: Any, dtype: Any, values: Array, weights: Doubles, kind: str, binarize: float | None
+    table: Table,
+    j: int,
+    weights: Doubles,
+    kind: str,
+    binarize: float | None,
+    bounds: tuple[Any, Any],
 ) -> Column:
-    values = threshold(name, values, binarize)
+    name = table.name(j)
+    if kind == "ignore":
+        return Ignored.named(name)
+    values = threshold(name, table.column(j), binarize)
+    refuse_infinity(name, values)
     gaps = gaps_in(values)
-    present, missing = values[~gaps], bool(gaps.any())
-    if values.dtype != object:
-        refuse_infinity(name, present)
-    distinct, counts = _count(present, weights[~gaps])
-    if kind == "auto":
-        kind = _choose_kind(name, dtype, distinct, counts, missing)
-    if kind in ("integer", "real"):
-        refuse_text(name, kind, present)
-        return _numeric_column(name, dtype, kind, distinct, counts, missing)
-
-    labels = tuple(distinct.tolist())
-    if distinct.dtype.kind == "f" and _are_whole(distinct):
-        labels = tuple(map(int, labels))
-    commonest = labels[int(counts.argmax())] if labels else None
-    if kind == "binary":
-        labels = _binary_labels(name, labels, missing)
-    typical = labels.index(commonest) if labels else 0
-    score = unseen_score(len(values), len(labels))
-    return Column(name, kind, dtype, labels, missing, float(typical), score)
+    distinct, counts = _count(values[~gaps], weights[~gaps])
+    if distinct.dtype.kind == "f" and weights.max() > HEAVIEST_MEASUREMENT:
+        lone = np.unique(values[~gaps], return_counts=True)[1] == 1
+        measured = lone & (np.round(distinct, 6) != distinct)
+        counts[measured] = np.minimum(counts[measured], HEAVIEST_MEASUREMENT)
+    n_gaps = float(weights[gaps].sum())
+    survey = Survey(
+        name, table.dtype(j), distinct, counts, n_gaps, len(gaps), kind != "auto", bounds
+    )
+    return KINDS[_choose_kind(survey, values) if kind == "auto" else kind].infer(survey)
 
 
-def _count(present: Array, weights: Doubles) -> tuple[Array, Array]:
+def _count(present: Array, weights: Doubles) -> tuple[Array, Doubles]:
     if present.dtype != object:
-        distinct, codes = np.unique(present, return_inverse=True)
-        return distinct, np.bincount(codes, weights)
+        return count(present, weights)
     ordered = sorted(set(present.tolist()), key=lambda value: (isinstance(value, str), value))
     index = {value: code for code, value in enumerate(ordered)}
     plain = [value.item() if isinstance(value, np.generic) else value for value in ordered]
-    return np.array(plain, object), np.bincount([index[v] for v in present.tolist()], weights)
+    codes = np.array([index[value] for value in present.tolist()], np.intp)
+    return np.array(plain, object), count(codes, weights)[1]
 
 
-def _are_whole(distinct: Array) -> bool:
-    numbers = distinct.astype(np.float64)
-    return bool(np.all((numbers == np.round(numbers)) & (np.abs(numbers) < LARGEST_INTEGER)))
-
-
-def _choose_kind(name: Any, dtype: Any, distinct: Array, counts: Array, missing: bool) -> str:
-    is_text = distinct.dtype == object
-    if is_text and len(distinct) > max(20, IDENTIFIER_SHARE * counts.sum()):
-        raise ValueError(
-            f"Column {name!r} has {len(distinct)} different texts in {counts.sum():.0f} cells, "
-            "like an identifier, a date or free text. Drop it, convert it to numbers, or pass "
-            f"columns={{{name!r}: 'categorical'}}."
-        )
-    labelled = is_text or isinstance(dtype, tuple)
-    if not missing and len(distinct) <= 2:
-        values = set(distinct.tolist())
-        if values <= {0, 1} or values <= {-1, 1} or (labelled and len(values) == 2):
+def _choose_kind(survey: Survey, values: Array) -> str:
+    name, distinct, total = survey.name, survey.distinct, survey.counts.sum()
+    if distinct.dtype.kind in "mM" and len(distinct):
+        return "datetime" if distinct.dtype.kind == "M" else "duration"
+    labelled = is_labelled(survey.dtype)
+    if is_text := distinct.dtype == object and any(isinstance(x, str) for x in distinct):
+        dirt = None if labelled else complaint(survey, values)
+        if len(distinct) > max(20, IDENTIFIER_SHARE * total):
+            raise ValueError(
+                f"Column {name!r} has {len(distinct)} different texts in {total:.0f} cells, like "
+                f"an identifier or free text. Pass columns={{{name!r}: 'ignore'}}, or "
+                f"'categorical'. {dirt or ''}".strip()
+            )
+        if dirt:
+            warn_user(dirt, UserWarning)
+    labelled |= is_text
+    if not survey.n_gaps and len(distinct) <= 2:
+        found = set(distinct.tolist())
+        if found <= {0, 1} or found <= {-1, 1} or (labelled and len(found) == 2):
             return "binary"
     if labelled or len(distinct) <= 1:
         return "categorical"
-    if distinct.dtype.kind == "f" and not _are_whole(distinct):
+    if distinct.dtype.kind == "f" and not are_whole(distinct):
         return "real"
     # Labels only where values repeat enough for most of those that can occur to have been seen
-    few = len(distinct) <= min(MOST_INTEGER_LABELS, max(2, counts.sum() / 5))
+    few = len(distinct) <= min(MOST_INTEGER_LABELS, max(2, total / 5))
     return "categorical" if few else "integer"
-
-
-def _binary_labels(name: Any, labels: tuple[Any, ...], missing: bool) -> tuple[Any, ...]:
-    if missing:
-        raise ValueError(
-            f"Column {name!r} has a missing value (NaN), so it cannot be binary. Fill the gaps, or "
-            "let it be categorical, without binarize."
-        )
-    for pair in ((0, 1), (-1, 1)):
-        if set(labels) <= set(pair):
-            return pair
-    if len(labels) != 2:
-        odd = next((label for label in labels if label not in (0, 1)), labels[0])
-        raise ValueError(
-            f"Column {name!r} is not binary: it has {len(labels)} different values, among them "
-            f"{odd!r}. Pass binarize=, or give it another kind in columns=."
-        )
-    return labels
-
-
-def _numeric_column(
-    name: Any, dtype: Any, kind: str, distinct: Array, counts: Array, missing: bool
-) -> Column:
-    if not len(distinct):
-        raise ValueError(f"Column {name!r} has no values, so it cannot be {kind}.")
-    if kind == "integer" and not _are_whole(distinct):
-        raise ValueError(
-            f"Column {name!r} cannot be integer: its values must be whole and below 2**53 in size. "
-            f"Drop it if it is an identifier, or pass columns={{{name!r}: 'real'}}."
-        )
-    numbers = distinct.astype(np.float64)
-    if np.abs(numbers).max() > 1e150:
-        raise ValueError(f"Column {name!r} holds values beyond 1e150 in size. Rescale it.")
-    scale = fit_scale(numbers, counts, kind == "integer", numpy_dtype(dtype), missing)
-    median = numbers[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
-    bounds = float(numbers[0]), float(numbers[-1])
-    score = unseen_score(int(counts.sum()), bounds[1] - bounds[0] + scale.resolution)
-    return Column(name, kind, dtype, (), missing, float(median), score, bounds, scale)

@@ -1,24 +1,29 @@
 """All the columns of a model: whole tables to and from rows of cells."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nade._arrays import Array, Doubles, Rows
-from nade._columns import frames
-from nade._columns.column import Column, gaps_in, refuse_infinity
-from nade._columns.tables import Form, FrameTable, Table, Which, as_table
-from nade._storage import stored
+from nade._columns.base import Column
+from nade._columns.bits import bit_cells, threshold, unthresholded
+from nade._columns.forms import Form
+from nade._columns.matching import match, position_of
+from nade._columns.tables import Filling, Table, Which
+from nade._columns.values import gaps_in
+from nade._networks.heads import Cells, Head, cell_dtype
+from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
+from nade._utils.options import check_choice
+from nade._utils.storage import stored
 
 
 class Encoded(NamedTuple):
     rows: Array  # uint8 if every column is binary, and float64 if not
-    unseen: Array | None  # which cells stand in for a value never seen in training, if any do
+    unseen: Mask | None  # which cells stand in for a value never seen in training, if any do
 
 
 @stored("Columns")
@@ -43,8 +48,15 @@ class Columns:
         return self
 
     def __repr__(self) -> str:
-        lines = [f"{column.name!s:<20} {column.kind:<12} {_summary(column)}" for column in self]
+        lines = [
+            f"{c.name!s:<20} {c.kind:<12} {c.summary}{self._follows(j)}{', missing' * c.missing}"
+            for j, c in enumerate(self)
+        ]
         return "\n".join(lines if len(lines) <= 60 else [*lines[:30], "...", *lines[-30:]])
+
+    def _follows(self, j: int) -> str:
+        names = ", ".join(str(self.names[k]) for k in self.needs[j])
+        return f", follows {names}" if names else ""
 
     def position(self, key: Any) -> int:
         return position_of(key, self._positions)
@@ -58,21 +70,50 @@ class Columns:
         return {name: j for j, name in enumerate(self.names)}
 
     @cached_property
-    def all_binary(self) -> bool:
-        return all(column.kind == "binary" for column in self)
+    def places(self) -> tuple[slice, ...]:
+        """Each column's cells in a row"""
+        ends = accumulate((column.n_cells for column in self), initial=0)
+        return tuple(slice(*pair) for pair in pairwise(ends))
 
-    @property
-    def cell_dtype(self) -> type[np.uint8 | np.float64]:
-        return np.uint8 if self.all_binary else np.float64
+    @cached_property
+    def owners(self) -> Indices:
+        """Each cell's column"""
+        return np.repeat(np.arange(len(self)), [column.n_cells for column in self])
+
+    @cached_property
+    def modelled(self) -> tuple[int, ...]:
+        """The columns that are not ignored"""
+        return tuple(j for j, column in enumerate(self) if column.n_cells)
+
+    @cached_property
+    def heads(self) -> dict[int, Head]:
+        each = (h for c, at in zip(self, self.places, strict=True) for h in c.heads(at.start))
+        return {cell: head for cell, head in enumerate(each) if head is not None}
+
+    @cached_property
+    def needs(self) -> tuple[tuple[int, ...], ...]:
+        """For each column, the others that must come before it"""
+        found: list[set[int]] = [set() for _ in self]
+        for cell, head in self.heads.items():
+            found[self.owners[cell]].update(self.owners[list(head.needs)].tolist())
+        return tuple(tuple(sorted(others - {j})) for j, others in enumerate(found))
+
+    @cached_property
+    def sums(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles]]:
+        """Of each column with a relation: its last cell, the (cell, coefficient) of each term, and
+        some residuals that cut their usual range into pieces"""
+        pairs = zip(self.places, self, strict=True)
+        return [(at.stop - 1, *found) for at, column in pairs if (found := column.relation)]
 
     @cached_property
     def n_states(self) -> float:
         """How many different rows there can be"""
-        return math.prod(math.inf if c.scale else float(c.n_outcomes) for c in self)
+        return math.prod(math.inf if c.is_numeric else float(c.n_outcomes) for c in self)
 
     @cached_property
     def unseen_scores(self) -> Doubles:
-        return np.array([column.unseen_score for column in self])
+        """By cell"""
+        return np.array([self.items[j].unseen_score / self.items[j].n_cells for j in self.owners])
 
     @cached_property
     def _low(self) -> int | None:
@@ -81,22 +122,85 @@ class Columns:
         low = lows.pop()
         return None if lows or low is None else int(low)
 
-    def check(self, X: Any) -> Table:
-        """X as a table, if it has these columns. An array is matched by position."""
-        table = as_table(X)
-        names = table.names
-        if names is not None and self.form.is_frame and not _same_names(names, self.names):
-            raise ValueError(_name_mismatch(self.names, names))
-        if table.n_columns != len(self.items):
-            raise ValueError(
-                f"X has {table.n_columns} features, but estimator is expecting {len(self)} "
-                "features as input: one for each column that it was fitted on."
+    def order(self, ordering: Any, rng: np.random.Generator | None = None) -> Indices:
+        """The modelled columns, as the ``ordering`` option has them"""
+        if isinstance(ordering, str):
+            check_choice("ordering, unless a list of columns,", ordering, ("auto", "random"))
+            order = np.array(self.modelled)
+            shuffled = ordering == "random"
+            return self.in_turn(
+                np.random.default_rng(rng).permutation(order) if shuffled else order
             )
-        return table
+        try:
+            positions = [j for j in map(self.position, ordering) if self.items[j].n_cells]
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"ordering must list every column once. {error}") from error
+        if tuple(sorted(positions)) != self.modelled:
+            raise ValueError(f"ordering must list each of the {len(self.modelled)} columns once.")
+        return np.array(positions)
+
+    def in_turn(self, order: Indices) -> Indices:
+        """The order, with any column that follows others held back until they have come"""
+        if not any(self.needs):
+            return order
+        waiting, done = order.tolist(), {}
+        while waiting:
+            j = next(j for j in waiting if all(k in done for k in self.needs[j]))
+            waiting.remove(j)
+            done[j] = True
+        return np.array(list(done))
+
+    def out_of_turn(self, order: Indices) -> list[int]:
+        rank = {j: place for place, j in enumerate(order.tolist())}
+        return [j for j in rank if any(rank[k] > rank[j] for k in self.needs[j])]
+
+    def cells(self, order: Indices) -> Cells:
+        rank = np.zeros(len(self), np.intp)
+        rank[order] = np.arange(len(order))
+        offsets = np.array([0.0 if c.is_numeric else c.typical for c in self])[self.owners]
+        cell_order = np.argsort(rank[self.owners], kind="stable")
+        return Cells(self.heads, offsets, cell_order, self.owners, self._describe)
+
+    def _describe(self, cell: int) -> str:
+        column = self.items[self.owners[cell]]
+        return f"{column.name!r} is {column.kind}"
+
+    def column_order(self, cell_order: Indices) -> Indices:
+        return np.array(list(dict.fromkeys(self.owners[cell_order].tolist())))
+
+    def by_column(self, terms: Doubles) -> Doubles:
+        """Sums of (rows, cells) over each column's cells"""
+        if len(self.modelled) == len(self) == terms.shape[1]:
+            return terms
+        return np.column_stack([terms[:, place].sum(axis=1) for place in self.places])
+
+    def last_cells(self, rows: Array) -> Doubles:
+        """(rows, columns), with NaN for an ignored one"""
+        numbers = np.full((len(rows), len(self)), np.nan)
+        numbers[:, self.modelled] = rows[:, [self.places[j].stop - 1 for j in self.modelled]]
+        return numbers
+
+    def from_last_cells(self, numbers: Doubles) -> Array:
+        cells = [self.items[j].cells_of(numbers[:, j]) for j in self.modelled]
+        return np.hstack(cells).astype(cell_dtype(self.heads))
+
+    def check(self, X: Any, by_name: bool = False, optional: Collection[int] = ()) -> Table:
+        """X as a table of these columns. An array is matched by position."""
+        if len(self.modelled) < len(self):
+            optional = {*optional, *(j for j, column in enumerate(self) if not column.n_cells)}
+        return match(X, self.names, self.form.is_frame, by_name, optional)
+
+    def check_options(self, binarize: float | None, bounds: Any, source: str) -> None:
+        """Options that these columns were not inferred with must not be ignored in silence."""
+        if binarize is not None and binarize != self.binarize:
+            raise ValueError(f"binarize={binarize}, but {source} has binarize={self.binarize}.")
+        for key, pair in dict(bounds or {}).items():
+            if not self[key].keeps_bounds(*pair):
+                raise ValueError(f"bounds= gives column {key!r} {pair}, but {source} does not.")
 
     def in_form_of(self, table: Table) -> "Columns":
         """These columns, with the names and dtypes of a table that has passed ``check``"""
-        items = (replace(c, name=table.name(j), dtype=table.dtype(j)) for j, c in enumerate(self))
+        items = (c.stored_as(table.name(j), table.dtype(j)) for j, c in enumerate(self))
         return replace(self, items=tuple(items), form=table.form)
 
     def encode(
@@ -105,22 +209,26 @@ class Columns:
         refusal: str | None = None,
         *,
         allow_gaps: bool = False,
-        ignore: int | None = None,
+        only: Collection[int] | None = None,
+        adapting: bool = False,
     ) -> Encoded:
         """With ``refusal``, an unseen value is an error whose message ends in that advice.
-        Gaps may be exempt from that, and one column may be left unread."""
+        Gaps may be exempt from that, as may a new sign in a column that is ``adapting``. All but
+        some columns may be left unread."""
         matrix = None if self._low is None else table.matrix()
-        if matrix is not None and (bits := to_bits(matrix, self._low, self.binarize)) is not None:
+        if matrix is not None and (bits := bit_cells(matrix, self._low, self.binarize)) is not None:
             return Encoded(bits, None)
-        rows = np.zeros((table.n_rows, len(self)), self.cell_dtype)
+        rows = np.zeros((table.n_rows, len(self.owners)), cell_dtype(self.heads))
         unseen = np.zeros(rows.shape, bool)
-        for j, column in enumerate(self):
-            if j != ignore:
-                values = threshold(column.name, table.column(j), self.binarize)
-                rows[:, j], unseen[:, j] = column.encode(values)
-                odd = values[unseen[:, j]]
-                if len(odd) and not (allow_gaps and gaps_in(odd).all()):
-                    self._vet_unseen(column, odd, refusal)
+        for j in self.modelled if only is None else only:
+            column, place = self.items[j], self.places[j]
+            values = threshold(column.name, column.read(table, j), self.binarize)
+            cells, odd = column.encode(values)
+            rows[:, place], unseen[:, place] = cells, odd[:, None]
+            if refusal is not None:
+                odd = odd | column.forbids(cells, adapting)
+            if odd.any() and not (allow_gaps and gaps_in(values[odd]).all()):
+                self._vet_unseen(column, values[odd], refusal)
         return Encoded(rows, unseen if unseen.any() else None)
 
     def _vet_unseen(self, column: Column, values: Array, refusal: str | None) -> None:
@@ -138,54 +246,41 @@ class Columns:
             )
 
     def decode(self, rows: Array) -> Any:
-        """A table in the form that fit was given"""
-        if self.form.is_frame:
-            return frames.build(
-                self.form.container,
-                {c.name: (c.decode(rows[:, j]), c.dtype) for j, c in enumerate(self)},
-            )
-        if self._low is not None:
-            return self.form.from_matrix(2 * rows.view(np.int8) - 1 if self._low else rows)
-        columns = [column.decode(rows[:, j]) for j, column in enumerate(self)]
-        matrix = np.empty(rows.shape, _wide_enough(self.form.dtype, columns))
-        for j, values in enumerate(columns):
-            matrix[:, j] = values
-        return replace(self.form, dtype=matrix.dtype.name).from_matrix(matrix)
+        """A table in the form that fit was given, less the ignored columns"""
+        if self._low is not None and not self.form.is_frame:
+            bits = 2 * rows.view(np.int8) - 1 if self._low else rows
+            return self.form.from_matrix(bits.astype(self.form.dtype, copy=False))
+        columns = ((self.items[j], self.places[j]) for j in self.modelled)
+        return self.form.build([(c.name, c.decode(rows[:, at]), c.dtype) for c, at in columns])
 
-    def fill(self, table: Table, rows: Array, gaps: Array) -> Any:
-        """A copy of the table with its gaps taken from these rows of cells"""
-        filled = {}
+    def fill(self, table: Table, rows: Array, gaps: Mask) -> Any:
+        """A copy of the table, with the (rows, columns) of ``gaps`` taken from these cells"""
+        alike = self.form.container.partition(" ")[0] == table.form.container.partition(" ")[0]
+        fillings = {}
         for j in np.flatnonzero(gaps.any(axis=0)).tolist():
-            values, new = table.column(j), self.items[j].decode(rows[gaps[:, j], j])
-            filled[j] = values.astype(np.result_type(values, new))
-            filled[j][gaps[:, j]] = new
-        if isinstance(table, FrameTable):
-            return frames.replace_columns(
-                table.data, {table.name(j): self._retype(table, j, v) for j, v in filled.items()}
-            )
-        dtype = _wide_enough(table.form.dtype, filled.values())
-        matrix = np.array(table.take(slice(None)).data, dtype)
-        for j, values in filled.items():
-            matrix[gaps[:, j], j] = values[gaps[:, j]]
-        return replace(table.form, dtype=matrix.dtype.name).from_matrix(matrix)
-
-    def _retype(self, table: Table, j: int, values: Array) -> tuple[Array, Any]:
-        """A column of nothing but gaps has no dtype of its own to keep."""
-        borrow = self.form == table.form and gaps_in(table.column(j)).all()
-        return values, self.items[j].dtype if borrow else table.dtype(j)
+            column = self.items[j]
+            values = column.decode(rows[gaps[:, j], self.places[j]])
+            if self.binarize is not None:
+                values = unthresholded(values, self.binarize)
+            borrowed = alike or table.form.container in ("records", "array")
+            fillings[j] = Filling(gaps[:, j], values, column.dtype if borrowed else None)
+        return table.filled(fillings)
 
 
 class EncodedRows:
     """Rows that are encoded only as they are asked for"""
 
-    def __init__(self, columns: Columns, table: Table, refusal: str | None) -> None:
-        self.columns, self.table, self.refusal = columns, table, refusal
+    def __init__(
+        self, columns: Columns, table: Table, refusal: str | None, adapting: bool = False
+    ) -> None:
+        self.columns, self.table, self.refusal, self.adapting = columns, table, refusal, adapting
 
     def __len__(self) -> int:
         return self.table.n_rows
 
     def __getitem__(self, which: Which) -> Array:
-        return self.columns.encode(self.table.take(which), self.refusal).rows
+        table = self.table.take(which)
+        return self.columns.encode(table, self.refusal, adapting=self.adapting).rows
 
     def check(self) -> None:
         """One pass over them all, so that a bad value fails at once"""
@@ -197,76 +292,7 @@ class EncodedRows:
         if not self.table.fits_in_memory:
             self.check()
             return self
-        rows = np.empty((len(self), len(self.columns)), self.columns.cell_dtype)
+        rows = np.empty((len(self), len(self.columns.owners)), cell_dtype(self.columns.heads))
         for slab in self.table.slabs():
             rows[slab] = self[slab]
         return rows
-
-
-def _wide_enough(dtype: Any, columns: Iterable[Array]) -> Any:
-    misfits = [values for values in columns if not frames.holds(np.dtype(dtype), values)]
-    return np.result_type(dtype, *misfits)
-
-
-def to_bits(matrix: Array, low: int | None, binarize: float | None) -> Array | None:
-    """The cells as C-ordered bytes, if each is 1 or ``low`` or can be thresholded"""
-    if binarize is not None:
-        valid, ones = bool(np.isfinite(matrix).all()), matrix > binarize
-    elif low == 0 and matrix.itemsize == 1 and matrix.view(np.uint8).max() <= 1:
-        valid, ones = True, matrix
-    else:
-        ones = matrix == 1
-        valid = np.count_nonzero(ones) + np.count_nonzero(matrix == low) == matrix.size
-    return np.ascontiguousarray(ones).view(np.uint8) if valid else None
-
-
-def threshold(name: Any, values: Array, binarize: float | None) -> Array:
-    if binarize is None:
-        return values
-    if values.dtype == object:
-        raise ValueError(f"binarize needs numbers, but column {name!r} holds text.")
-    refuse_infinity(name, values)
-    return np.where(np.isnan(values), np.nan, values > binarize)
-
-
-def position_of(key: Any, positions: dict[Any, int]) -> int:
-    """A name wins over a position."""
-    if key in positions:
-        return positions[key]
-    if isinstance(key, Integral) and 0 <= int(key) < len(positions):
-        return int(key)
-    raise ValueError(f"There is no column {key!r}.")
-
-
-def _same_names(given: tuple[Any, ...], fitted: tuple[Any, ...]) -> bool:
-    """By their text too, because a name can be NaN"""
-    return given == fitted or repr(given) == repr(fitted)
-
-
-def _name_mismatch(fitted: Sequence[Any], given: Sequence[Any]) -> str:
-    """In scikit-learn's words, which its users and its checks know."""
-    message = "The feature names should match those that were passed during fit.\n"
-    unseen, absent = set(given) - set(fitted), set(fitted) - set(given)
-    for title, names in [
-        ("Feature names unseen at fit time:", unseen),
-        ("Feature names seen at fit time, yet now missing:", absent),
-    ]:
-        if names:
-            message += title + "".join(f"\n- {name}" for name in sorted(names, key=str)[:5]) + "\n"
-    if not (unseen or absent):
-        moved = next(name for name, due in zip(given, fitted, strict=True) if name != due)
-        message += "Feature names must be in the same order as they were in fit.\n"
-        message += f"Column {moved!r} is out of place. "
-    return message + "Rename, drop or reorder the columns of X to match columns_.names."
-
-
-def _summary(column: Column) -> str:
-    if column.scale is None:
-        shown = ", ".join(map(repr, column.labels[:5]))
-        text = shown if len(column.labels) <= 5 else f"{shown}, ... ({len(column.labels)} labels)"
-    else:
-        text = "{:g} to {:g}".format(*column.bounds) + f", resolution {column.scale.resolution:.3g}"
-        if column.scale.atoms:
-            text += ", point masses at " + ", ".join(f"{a:g}" for a in column.scale.atoms[:5])
-            text += ", ..." * (len(column.scale.atoms) > 5)
-    return text + ", missing" * column.missing

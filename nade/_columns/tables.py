@@ -1,20 +1,20 @@
-"""One way to read rows and columns from an array, a sparse matrix or a data frame."""
+"""One way to read rows and columns from an array, a sparse matrix, a data frame or records."""
 
 import mmap
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-import narwhals as nw
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nade._arrays import Array, Indices
 from nade._columns import frames
-from nade._storage import stored
-from nade._threads import spans
+from nade._columns.forms import Form, numpy_column, python_cells, wide_enough
+from nade._columns.values import as_objects, describe, from_list, tidy
+from nade._utils.arrays import Array, Indices, Mask
+from nade._utils.threads import spans
 
 Which: TypeAlias = slice | Indices
 # Cells in one slab of a pass over a whole table
@@ -23,23 +23,12 @@ SLAB_CELLS = 2**20
 LARGE_FILE = 2**28
 
 
-@stored("Form")
-@dataclass(frozen=True)
-class Form:
-    """The kind of table that a user gave, and so gets back"""
+class Filling(NamedTuple):
+    """New values for some of a column's cells"""
 
-    container: str  # "array", "sparse array", "sparse matrix", or a data frame library
-    dtype: str | None = None  # where all columns share one
-
-    def from_matrix(self, matrix: Array) -> Any:
-        matrix = matrix.astype(self.dtype, copy=False)
-        if self.container == "array":
-            return matrix
-        return (sparse.csr_array if self.container == "sparse array" else sparse.csr_matrix)(matrix)
-
-    @property
-    def is_frame(self) -> bool:
-        return self.dtype is None
+    gaps: Mask
+    values: Array
+    dtype: Any  # for a column of nothing but gaps, which has none of its own to keep
 
 
 class Table:
@@ -61,8 +50,8 @@ class Table:
         return j if self.names is None else self.names[j]
 
     def dtype(self, j: int) -> Any:
-        """What the column's values are stored as, in a form that a model file can hold"""
-        return self.form.dtype
+        """See dtypes.py."""
+        return describe(self.data[:, j]) if self.data.dtype.kind in "OmM" else self.form.dtype
 
     def take(self, which: Which) -> "Table":
         return Table(self.data[which])
@@ -72,8 +61,17 @@ class Table:
         return self.data if self.data.dtype.kind in "biuf" else None
 
     def column(self, j: int) -> Array:
-        """Numbers with NaN for a gap, or objects with None"""
-        return frames.tidy(self.data[:, j], self.name(j))
+        """See values.py."""
+        return tidy(self.data[:, j], self.name(j))
+
+    def filled(self, fillings: dict[int, Filling]) -> Any:
+        """A copy of the user's table with these new values, and all other cells as they were"""
+        form = self.form
+        dtype = wide_enough(form.dtype, [(j, f.values, None) for j, f in fillings.items()])
+        matrix = np.array(self.take(slice(None)).data, dtype)
+        for j, (gaps, values, fitted) in fillings.items():
+            matrix[gaps, j] = as_objects(values, fitted) if matrix.dtype == object else values
+        return form.from_matrix(matrix)
 
     @property
     def slab_rows(self) -> int:
@@ -120,32 +118,113 @@ class SparseTable(Table):
         return Table(self.data[which].toarray())
 
     def column(self, j: int) -> Array:
-        return frames.tidy(self.data[:, [j]].toarray()[:, 0], j)
+        return tidy(self.data[:, [j]].toarray()[:, 0], j)
 
 
 class FrameTable(Table):
-    def __init__(self, data: nw.DataFrame[Any], names: tuple[Any, ...]) -> None:
+    def __init__(self, data: Any, container: str, names: tuple[Any, ...] | None = None) -> None:
+        self.library, self.container = frames.library(container), container
         super().__init__(data)
+        self.names: tuple[Any, ...] = names or self.library.names(data)
+
+    @property
+    def form(self) -> Form:
+        return Form(self.container)
+
+    def dtype(self, j: int) -> Any:
+        return self.library.describe(self.data, j)
+
+    def take(self, which: Which) -> Table:
+        if isinstance(which, slice) and which.indices(self.n_rows) == (0, self.n_rows, 1):
+            return self
+        return FrameTable(self.library.take(self.data, which), self.container, self.names)
+
+    def matrix(self) -> Array | None:
+        return self.library.matrix(self.data)
+
+    def column(self, j: int) -> Array:
+        return self.library.values(self.data, j)
+
+    def filled(self, fillings: dict[int, Filling]) -> Any:
+        columns = {j: self._filled(j, *filling) for j, filling in fillings.items()}
+        return self.library.in_container(self.library.replace(self.data, columns), self.container)
+
+    def _filled(self, j: int, gaps: Mask, new: Array, fitted: Any) -> Any:
+        if gaps.all() and fitted is not None:
+            return self.library.series(self.names[j], new, fitted)
+        index = np.where(gaps, self.n_rows - 1 + np.cumsum(gaps), np.arange(self.n_rows))
+        if (spliced := self.library.splice(self.data, j, new, index)) is not None:
+            return spliced
+        values = np.concatenate([self.column(j), new])[index] if not gaps.all() else new
+        return self.library.series(self.names[j], values, self.dtype(j))
+
+
+class Records(Table):
+    """Dicts, in which a key that is absent is a gap"""
+
+    def __init__(self, data: Sequence[Mapping[Any, Any]], names: tuple[Any, ...]) -> None:
+        self.data, self.n_rows, self.n_columns = data, len(data), len(names)
         self.names: tuple[Any, ...] = names
 
     @property
     def form(self) -> Form:
-        return Form(self.data.implementation.value)
+        return Form("records")
+
+    def _cells(self, j: int) -> list[Any]:
+        name = self.names[j]
+        return [record.get(name) for record in self.data]
 
     def dtype(self, j: int) -> Any:
-        return frames.describe_dtype(self.data.get_column(self.names[j]))
+        cells = self._cells(j)
+        if all(cell is None or type(cell) is int for cell in cells):
+            return "int64"
+        return describe(np.fromiter(cells, object, len(cells)))
 
     def take(self, which: Which) -> Table:
-        if isinstance(which, slice) and which == slice(0, self.n_rows):
-            return self
-        return FrameTable(self.data[which, :], self.names)
+        rows = self.data[which] if isinstance(which, slice) else [self.data[i] for i in which]
+        return Records(rows, self.names)
 
     def matrix(self) -> Array | None:
-        matrix = np.asarray(self.data.to_native())
-        return matrix if matrix.dtype.kind in "biuf" else None
+        return None
 
     def column(self, j: int) -> Array:
-        return frames.values(self.data.get_column(self.names[j]))
+        return from_list(self._cells(j), self.names[j])
+
+    def filled(self, fillings: dict[int, Filling]) -> Any:
+        records = [dict(record) for record in self.data]
+        for j, (gaps, values, fitted) in fillings.items():
+            cells = python_cells(values, fitted or self.dtype(j))
+            for i, cell in zip(np.flatnonzero(gaps).tolist(), cells, strict=True):
+                records[i][self.names[j]] = cell
+        return records
+
+
+class Structured(Table):
+    def __init__(self, data: Array) -> None:
+        self.names: tuple[Any, ...] = data.dtype.names or ()
+        self.data, self.n_rows, self.n_columns = data, len(data), len(self.names)
+
+    @property
+    def form(self) -> Form:
+        return Form("structured")
+
+    def dtype(self, j: int) -> Any:
+        return describe(self.data[self.names[j]])
+
+    def take(self, which: Which) -> Table:
+        return Structured(self.data[which])
+
+    def matrix(self) -> Array | None:
+        return None
+
+    def column(self, j: int) -> Array:
+        return tidy(self.data[self.names[j]], self.names[j])
+
+    def filled(self, fillings: dict[int, Filling]) -> Any:
+        data = self.data.copy()
+        for j, (gaps, values, _) in fillings.items():
+            data[self.names[j]][gaps] = numpy_column(values, self.dtype(j))
+        return data
 
 
 class Selection(Table):
@@ -167,18 +246,58 @@ class Selection(Table):
         return self.whole.take(self.index[which])
 
     def column(self, j: int) -> Array:
-        return frames.tidy(self.whole.column(j)[self.index], self.name(j))
+        return tidy(self.whole.column(j)[self.index], self.name(j))
+
+
+class Projection(Table):
+    """Another table's columns under a model's names. One whose source is None is all gaps."""
+
+    def __init__(self, whole: Table, names: tuple[Any, ...], sources: list[int | None]) -> None:
+        self.whole, self.names, self.sources = whole, names, sources
+        self.n_rows, self.n_columns = whole.n_rows, len(sources)
+        self.fits_in_memory = whole.fits_in_memory
+
+    @property
+    def form(self) -> Form:
+        return self.whole.form
+
+    def dtype(self, j: int) -> Any:
+        source = self.sources[j]
+        return None if source is None else self.whole.dtype(source)
+
+    def take(self, which: Which) -> Table:
+        assert self.names is not None
+        return Projection(self.whole.take(which), self.names, self.sources)
+
+    def matrix(self) -> Array | None:
+        return None
+
+    def column(self, j: int) -> Array:
+        source = self.sources[j]
+        return np.full(self.n_rows, np.nan) if source is None else self.whole.column(source)
+
+    def filled(self, fillings: dict[int, Filling]) -> Any:
+        moved = {self.sources[j]: filling for j, filling in fillings.items()}
+        return self.whole.filled({j: filling for j, filling in moved.items() if j is not None})
 
 
 def as_table(X: Any) -> Table:
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufmM":
         return _dense_table(X)
     if isinstance(X, Table):
         return X
-    if nw.dependencies.is_into_dataframe(X):
-        return _frame_table(X)
-    if hasattr(X, "columns"):  # as an array, it would be matched by position
-        raise TypeError(
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _checked(_records(X))
+    if container := frames.container_of(X):
+        return _checked(FrameTable(frames.library(container).as_frame(X), container))
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return _checked(Structured(X))
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise TypeError("X is one dict. Pass a list of records, [X], or make a data frame of it.")
+    if hasattr(type(X), "columns") or hasattr(X, "columns"):
+        if (eager := getattr(X, "to_pandas", None) or getattr(X, "_to_pandas", None)) is not None:
+            return as_table(eager())
+        raise TypeError(  # as an array, it would be matched by position
             f"X is a lazy or unknown kind of frame, {type(X).__module__}.{type(X).__name__}. "
             "Compute or collect it first or, for a Dask frame, use the functions of nade.dask."
         )
@@ -204,13 +323,18 @@ def _dense_table(data: Array) -> Table:
     return MappedTable(data, owner) if isinstance(owner, mmap.mmap) else Table(data)
 
 
-def _frame_table(X: Any) -> Table:
-    names = getattr(X, "column_names" if nw.dependencies.is_pyarrow_table(X) else "columns")
-    names = tuple(names.tolist() if hasattr(names, "tolist") else names)
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
-    table = FrameTable(nw.from_native(X, eager_only=True), names)
+def _records(X: Sequence[Any]) -> Records:
+    for i, record in enumerate(X):
+        if not isinstance(record, Mapping):
+            raise TypeError(f"X begins with a record, but row {i} is a {type(record).__name__}.")
+    return Records(X, tuple(dict.fromkeys(key for record in X for key in record)))
+
+
+def _checked(table: Table) -> Table:
+    names = table.names or ()
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"More than one column is named {repeated!r}. Rename or drop one.")
     if not (table.n_rows and table.n_columns):
         raise ValueError(
             f"X has {table.n_rows} rows and {table.n_columns} columns; it needs one of each."

@@ -1,4 +1,4 @@
-from nade._arrays import Array, Doubles
+from nade._utils.arrays import Array, Doubles
 
 def assign(
     biases: Doubles, slopes: Doubles, rows: Array, scores: Doubles, shares: Doubles | None = None

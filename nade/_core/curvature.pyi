@@ -1,5 +1,5 @@
-from nade._arrays import Array, Doubles, Reals
 from nade._core.weights import Gradient, Weights
+from nade._utils.arrays import Array, Doubles, Reals
 
 def fisher_product(
     weights: Weights, tangent: Weights, rows: Array, row_weights: Doubles, first_row: int

@@ -1,4 +1,4 @@
-from nade._arrays import Array, Doubles
 from nade._core.weights import Weights
+from nade._utils.arrays import Array, Doubles
 
 def score(weights: Weights, rows: Array, out: Doubles) -> None: ...

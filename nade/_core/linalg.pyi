@@ -1,6 +1,6 @@
 from enum import IntEnum
 
-from nade._arrays import Reals
+from nade._utils.arrays import Reals
 
 PIECE: int
 

@@ -1,5 +1,5 @@
-from nade._arrays import Array, Doubles
 from nade._core.weights import Weights
+from nade._utils.arrays import Array, Doubles
 
 def sample(
     weights: Weights,

@@ -1,4 +1,4 @@
-from nade._arrays import Array, Doubles, Indices
+from nade._utils.arrays import Array, Doubles, Indices
 
 def sweep(
     starts: Indices,

@@ -1,5 +1,5 @@
-from nade._arrays import Reals
 from nade._core.sites import Sites
+from nade._utils.arrays import Reals
 
 class Weights:
     def __init__(

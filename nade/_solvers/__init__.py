@@ -1,1 +1,1 @@
-"""Training: solvers that turn weighted rows into steps, and the loop that feeds them."""
+"""Solvers, which turn weighted rows into steps: step control, curvature and linear solves."""

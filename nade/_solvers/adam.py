@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from nade._core import updates
-from nade._linalg import row_dots
-from nade._network import Network
-from nade._options import check_number
-from nade._solvers.interface import Batch
-from nade._storage import stored
+from nade._networks.protocol import Trainable
+from nade._solvers.batch import Batch, SolverSettings
+from nade._utils.options import check_number
+from nade._utils.storage import stored
 
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
 
 @stored("Adam")
 @dataclass(frozen=True)
-class Adam:
+class Adam(SolverSettings):
     """Settings for Adam, to pass as ``solver=``.
 
     Parameters
@@ -31,24 +29,23 @@ class Adam:
     def __post_init__(self) -> None:
         check_number("learning_rate", self.learning_rate, above=0)
 
-    def _start(self, network: Network, rng: np.random.Generator) -> "AdamSolver":
+    def _start(self, network: Trainable, rng: np.random.Generator) -> "AdamSolver":
         return AdamSolver(self, network)
 
 
 class AdamSolver:
-    def __init__(self, settings: Adam, network: Network) -> None:
+    def __init__(self, settings: Adam, network: Trainable) -> None:
         self.settings = settings
         self.mean = np.zeros_like(network.theta)
         self.square = np.zeros_like(network.theta)
         self.n_steps = 0
-        self.centre = expit(network.layout.split(network.theta).w[0])
+        self.centring = network.centring()
 
-    def step(self, network: Network, batch: Batch, pace: float = 1.0) -> Network:
+    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
         self.n_steps += 1
         vector = batch.gradient(network)
-        parts = network.layout.split(vector)
-        # Step as if the outputs were b' + U (h - centre), so that U's steps do not all push on b.
-        parts.u[:] -= self.centre * parts.b[:, None]
+        if self.centring is not None:
+            self.centring.of_gradient(vector)
         updates.adam(
             vector,
             self.mean,
@@ -59,6 +56,7 @@ class AdamSolver:
             pace * self.settings.learning_rate,
             EPSILON,
         )
-        parts.b[:] -= row_dots(parts.u, self.centre)
+        if self.centring is not None:
+            self.centring.of_step(vector)
         vector += network.theta
-        return Network(network.layout, vector)
+        return network.with_parameters(vector)

@@ -1,11 +1,11 @@
 """What ``solver=`` accepts."""
 
-from typing import Any, cast
+from typing import Any
 
-from nade._options import check_choice
 from nade._solvers.adam import Adam
-from nade._solvers.interface import SolverSettings
+from nade._solvers.batch import SolverSettings
 from nade._solvers.natural import NaturalGradient
+from nade._utils.options import check_choice
 
 SOLVERS: dict[str, SolverSettings] = {
     "auto": NaturalGradient(),
@@ -16,8 +16,8 @@ SOLVERS: dict[str, SolverSettings] = {
 
 def solver_settings(solver: Any, *tuned: SolverSettings) -> SolverSettings:
     """A name stands for the settings of its class among ``tuned``, or else for their defaults."""
-    if any(isinstance(solver, type(known)) for known in SOLVERS.values()):
-        return cast(SolverSettings, solver)
+    if isinstance(solver, SolverSettings):
+        return solver
     check_choice("solver, unless Adam or NaturalGradient,", solver, SOLVERS)
     default = SOLVERS[solver]
     return next((settings for settings in tuned if type(settings) is type(default)), default)

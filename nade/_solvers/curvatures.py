@@ -1,18 +1,18 @@
 """Three ways from a batch to a natural direction, (F + damping I)^-1 gradient."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nade._arrays import Doubles, Reals
 from nade._core import updates
-from nade._linalg import dot, product, symmetric_product
-from nade._network import Network
-from nade._solvers.interface import Batch
-from nade._solvers.kronecker import KroneckerInverse
+from nade._networks.protocol import Moments, Preconditioner, Trainable
+from nade._solvers.batch import Batch
 from nade._solvers.linear import conjugate_gradients, solve_positive
-from nade._solvers.moments import Moments
-from nade._threads import spans
+from nade._utils.arrays import Doubles, Reals
+from nade._utils.linalg import dot, product, symmetric_product
+from nade._utils.options import draw_seed
+from nade._utils.threads import spans
 
 # Factors are measured ever less often, up to this many steps apart, and each measurement
 # replaces this share of the running moments.
@@ -28,7 +28,7 @@ class Direction(NamedTuple):
 
 
 class Curvature(Protocol):
-    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
         """May raise LinAlgError."""
 
 
@@ -40,14 +40,14 @@ class Kronecker:
         self.n_steps = self.n_measurements = self.next_measurement = 0
         self.mean: Reals
         self.moments: Moments
-        self.inverse: KroneckerInverse
+        self.inverse: Preconditioner
 
-    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
         vector = self.inverse(self.mean, batch.workers, batch.shrinkage.longest)
         return Direction(vector, dot(vector, self.mean))
 
-    def update(self, network: Network, batch: Batch, damping: float) -> None:
+    def update(self, network: Trainable, batch: Batch, damping: float) -> None:
         gradient = batch.gradient(network)
         self.n_steps += 1
         if self.n_steps == 1:
@@ -58,12 +58,12 @@ class Kronecker:
         if self.n_steps > self.next_measurement:
             self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps // 3)
             self._measure(network, batch)
-            self.inverse = KroneckerInverse(
-                network.layout, self.moments, damping, batch.shrinkage, batch.workers
+            self.inverse = network.preconditioner(
+                self.moments, damping, batch.shrinkage, batch.workers
             )
 
-    def _measure(self, network: Network, batch: Batch) -> None:
-        moments = batch.sketch().moments(network, self.rng)
+    def _measure(self, network: Trainable, batch: Batch) -> None:
+        moments = batch.sketch().moments(network, draw_seed(self.rng))
         self.n_measurements += 1
         if self.n_measurements == 1:
             self.moments = moments
@@ -76,7 +76,7 @@ class Kronecker:
 class MatrixFree(Kronecker):
     """The batch's exact F, by conjugate gradients with the Kronecker factors as preconditioner"""
 
-    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
         vector, _ = solve_exactly(
             network, batch, self.mean, damping, self.inverse, CG_TOLERANCE, CG_ITERATIONS
@@ -87,18 +87,18 @@ class MatrixFree(Kronecker):
 
 
 def solve_exactly(
-    network: Network,
+    network: Trainable,
     batch: Batch,
     gradient: Reals,
     damping: float,
-    inverse: KroneckerInverse,
+    inverse: Preconditioner,
     tolerance: float,
     max_iterations: int,
 ) -> tuple[Doubles, float]:
     """(F + damping I)^-1 gradient, and its relative residual"""
     return conjugate_gradients(
         lambda vector: batch.fisher_product(network, vector) + damping * vector,
-        lambda vector: inverse(vector.astype(network.theta.dtype), batch.workers),
+        lambda vector: inverse(vector.astype(network.theta.dtype), batch.workers, math.inf),
         gradient,
         tolerance,
         max_iterations,
@@ -117,7 +117,7 @@ class SampleSpace:
         self.momentum = momentum
         self.previous: Reals | None = None
 
-    def direction(self, network: Network, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
         root = np.sqrt(batch.mass)
         carried = np.zeros_like(network.theta) if self.previous is None else self.previous
         carried = self.momentum * carried
@@ -137,7 +137,7 @@ class SampleSpace:
         return Direction(self.previous.copy(), dot(image, image))
 
     @staticmethod
-    def _gram(network: Network, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:
+    def _gram(network: Trainable, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:
         """O_raw O_raw^T and O_raw vector"""
         n_rows = len(batch.mass)
         gram, image = np.empty((n_rows, n_rows)), np.empty(n_rows)

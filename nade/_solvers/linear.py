@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nade._arrays import Doubles, Reals
-from nade._linalg import dot, inverse_cholesky, product
+from nade._utils.arrays import Doubles, Reals
+from nade._utils.linalg import dot, inverse_cholesky, product
 
 
 def conjugate_gradients(

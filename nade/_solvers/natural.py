@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from nade._network import Network
-from nade._options import check_choice, check_number, is_auto
+from nade._networks.protocol import Trainable
+from nade._solvers.batch import Batch, SolverSettings
 from nade._solvers.curvatures import Curvature, Kronecker, MatrixFree, SampleSpace
-from nade._solvers.interface import Batch
 from nade._solvers.trust import bounded_step
-from nade._storage import stored
+from nade._utils.options import check_choice, check_number, is_auto
+from nade._utils.storage import stored
 
 CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
     "kronecker": Kronecker,
@@ -25,7 +25,7 @@ RETRIES, RETRY_FACTOR = 12, 10
 
 @stored("NaturalGradient")
 @dataclass(frozen=True)
-class NaturalGradient:
+class NaturalGradient(SolverSettings):
     """Settings for natural-gradient training, to pass as ``solver=``.
 
     Each step goes along (F + damping I)^-1 gradient, by ``learning_rate`` or as far as
@@ -63,7 +63,7 @@ class NaturalGradient:
             check_number("damping", self.damping, above=0)
         check_choice("curvature", self.curvature, CURVATURES)
 
-    def _start(self, network: Network, rng: np.random.Generator) -> "NaturalSolver":
+    def _start(self, network: Trainable, rng: np.random.Generator) -> "NaturalSolver":
         return NaturalSolver(self, rng)
 
 
@@ -80,7 +80,7 @@ class NaturalSolver:
         self.stretch = 1.0  # a step's measured divergence over the curvature's own
         self.n_steps = self.next_check = 0
 
-    def step(self, network: Network, batch: Batch, pace: float = 1.0) -> Network:
+    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
         """A failure forgets the curvature and its momentum, and tries again with more damping."""
         self.n_steps += 1
         for _ in range(RETRIES):
@@ -97,7 +97,7 @@ class NaturalSolver:
     def _new_curvature(self) -> Curvature:
         return CURVATURES[self.settings.curvature](self.settings.momentum, self.rng)
 
-    def _step(self, network: Network, batch: Batch, rate: float) -> Network:
+    def _step(self, network: Trainable, batch: Batch, rate: float) -> Trainable:
         least = self.settings.damping
         damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))

@@ -7,9 +7,9 @@ the model is nearly certain. So the divergence is measured between the two real 
 import math
 from typing import NamedTuple
 
-from nade._arrays import Reals
-from nade._network import Network
-from nade._solvers.interface import Batch
+from nade._networks.protocol import Trainable
+from nade._solvers.batch import Batch
+from nade._utils.arrays import Reals
 
 # No sample of rows shows what a step does to the rows that it lacks, such as a mode that the
 # model has nearly lost. So no parameter moves further than this, whatever the rows say.
@@ -22,13 +22,13 @@ MOST_TRIES = 30
 
 
 class Step(NamedTuple):
-    network: Network
+    network: Trainable
     rate: float
     divergence: float
 
 
 def bounded_step(
-    network: Network, direction: Reals, rate: float, foretold: float, batch: Batch, radius: float
+    network: Trainable, direction: Reals, rate: float, foretold: float, batch: Batch, radius: float
 ) -> Step:
     """Along the direction, by ``rate`` or less. ``foretold`` is the divergence that is expected of
     a rate of 1. May raise FloatingPointError."""
@@ -43,7 +43,7 @@ def bounded_step(
     for _ in range(MOST_TRIES):
         theta = direction * rate
         theta += network.theta
-        moved = Network(network.layout, theta)
+        moved = network.with_parameters(theta)
         divergence = batch.divergence(network, moved, n_rows)
         if n_rows == GLANCE_ROWS and not divergence < GLANCE_SHARE * radius:
             n_rows = PROBE_ROWS

@@ -1,16 +1,17 @@
 """Lazy scores and samples."""
 
 import copy
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 import dask
 import dask.array as da
-import narwhals as nw
 import numpy as np
 
-from nade._options import check_count, draw_seed, generator
-from nade._threads import spans
+from nade._columns.tables import as_table
+from nade._utils.options import check_count, draw_seed, generator
+from nade._utils.threads import spans
 
 CELLS_PER_PARTITION = 2**23
 
@@ -66,10 +67,16 @@ def _sample_block(model: Any, rows: slice, seed: int, given: Any) -> Any:
     )
     if hasattr(block, "toarray"):
         return block.toarray()
+    if isinstance(block, np.ndarray) and not block.dtype.names:
+        return block
+    pandas, table = import_module("pandas"), as_table(block)
     if hasattr(block, "to_pandas"):
-        arrow = nw.from_native(block, eager_only=True).to_arrow()
-        block = arrow.to_pandas(types_mapper=import_module("pandas").ArrowDtype)
-    return block if isinstance(block, np.ndarray) else block.set_axis(range(rows.start, rows.stop))
+        arrow = table.data.to_arrow() if hasattr(table.data, "to_arrow") else table.data
+        block = arrow.to_pandas(types_mapper=pandas.ArrowDtype)
+    block = pandas.DataFrame(block).set_axis(range(rows.start, rows.stop))
+    # An empty column of objects does not tell Parquet that it is text.
+    text = (c for c in model.columns_ if c.labels and all(isinstance(x, str) for x in c.labels))
+    return block.astype({c.name: "string" for c in text if block[c.name].dtype == object})
 
 
 def sample(
@@ -97,6 +104,8 @@ def sample(
     Dask DataFrame if the model was fitted on a frame, and otherwise a dense Dask array
     """
     check_count("n_samples", n_samples)
+    if not (given is None or isinstance(given, Mapping)):
+        raise ValueError("given must be a dict of conditions by column.")
     shared, seed = _frozen(model), draw_seed(generator(random_state))
     if partition_size is None:
         partition_size = max(1, CELLS_PER_PARTITION // model.n_features_in_)

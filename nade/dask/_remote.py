@@ -12,13 +12,12 @@ from typing import Any, Self
 import dask
 import numpy as np
 
-from nade._arrays import Array, Doubles, Reals
-from nade._network import Network
-from nade._options import draw_seed
-from nade._solvers.data import Validation
-from nade._solvers.interface import SKETCH_ROWS, Batch, Penalty
-from nade._solvers.moments import Moments
-from nade._threads import Workers
+from nade._networks.protocol import Moments, Network, Trainable
+from nade._solvers.batch import SKETCH_ROWS, Batch
+from nade._training.data import Validation
+from nade._utils.arrays import Array, Doubles, Reals
+from nade._utils.options import draw_seed
+from nade._utils.threads import Workers
 
 # A step draws on at most this many partitions, which bounds its tasks and its traffic.
 MOST_PARTITIONS = 32
@@ -47,22 +46,26 @@ def _window(rows: Array, start: int, length: int) -> Array:
 
 
 def _on_window(
-    method: Callable[..., Any], rows: Array, start: int, length: int, total: int, *arguments: Any
+    method: Callable[..., Any],
+    rows: Array,
+    start: int,
+    length: int,
+    total: int,
+    seed: int,
+    *arguments: Any,
 ) -> Any:
     mass = np.full(length, 1 / total)
-    return method(Batch(_window(rows, start, length), mass, mass, total), *arguments)
+    return method(
+        Batch(_window(rows, start, length), mass, mass, total, seed=seed + start), *arguments
+    )
 
 
 def _validate(rows: Array, network: Network) -> tuple[int, Validation]:
     return len(rows), Validation.of(network, network.score(rows))
 
 
-def _moments(batch: Batch, network: Network, seed: int) -> Moments:
-    return batch.moments(network, np.random.default_rng(seed))
-
-
 def _add_moments(one: Moments, other: Moments) -> Moments:
-    return Moments(*map(operator.add, one, other))
+    return list(map(operator.add, one, other))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,23 +74,22 @@ class RemoteBatch(Batch):
 
     windows: Sequence[tuple[Any, int, int]]  # partition, first row, length
 
-    def likelihood_gradient(self, network: Network) -> Reals:
+    def likelihood_gradient(self, network: Trainable) -> Reals:
         gradient: Reals = self._sum(Batch.likelihood_gradient, operator.add, shared(network))
         return np.array(gradient)  # what comes off the wire may be read-only
 
-    def fisher_product(self, network: Network, vector: Reals) -> Doubles:
+    def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
         product: Doubles = self._sum(
             Batch.fisher_product, operator.add, shared(network), shared(vector)
         )
         return product
 
-    def moments(self, network: Network, rng: np.random.Generator) -> Moments:
-        seed = draw_seed(rng)
-        return Moments(*map(np.array, self._sum(_moments, _add_moments, shared(network), seed)))
+    def moments(self, network: Trainable, seed: int) -> Moments:
+        return list(map(np.array, self._sum(Batch.moments, _add_moments, shared(network), seed)))
 
-    def divergence(self, network: Network, other: Network, n_rows: int) -> float:
+    def divergence(self, network: Trainable, other: Trainable, n_rows: int) -> float:
         """On rows that are at hand, so that it costs no round"""
-        return float(network.divergences(other, self.rows[:n_rows]).mean())
+        return float(network.divergences(other, self.rows[:n_rows], self.seed).mean())
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> Self:
         share = min(1, n_rows / sum(length for _, _, length in self.windows))
@@ -97,7 +99,9 @@ class RemoteBatch(Batch):
     def _sum(self, method: Callable[..., Any], add: Callable[..., Any], *arguments: Any) -> Any:
         """By a tree on the workers, so that one result comes back"""
         total = sum(length for _, _, length in self.windows)
-        terms = [dask.delayed(_on_window)(method, *w, total, *arguments) for w in self.windows]
+        terms = [
+            dask.delayed(_on_window)(method, *w, total, self.seed, *arguments) for w in self.windows
+        ]
         while len(terms) > 1:
             terms = [*terms[2:], dask.delayed(add)(*terms[:2])]
         return terms[0].compute()
@@ -137,13 +141,15 @@ class RemoteData:
         return pooled(dask.compute(*(dask.delayed(_validate)(p, weights) for p in self.partitions)))
 
     def objectives(
-        self, size: int, n_data: float, penalty: Penalty, rng: np.random.Generator, workers: Workers
+        self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
         none, pool = np.empty(0), self.preview(min(LOCAL_ROWS, self.epoch_length), rng)
         for _ in range(-(-self.epoch_length // size)):
             windows = self._windows(min(size, self.epoch_length), rng)
             rows = pool[rng.integers(len(pool), size=SKETCH_ROWS)]
-            yield RemoteBatch(rows, none, none, n_data, penalty, workers, windows=windows)
+            yield RemoteBatch(
+                rows, none, none, n_data, l1, workers, seed=draw_seed(rng), windows=windows
+            )
 
     def _windows(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
         """Equal slots, dealt to the partitions in proportion to their lengths"""

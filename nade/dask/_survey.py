@@ -6,10 +6,11 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from nade._arrays import Array
-from nade._columns.column import gaps_in
+from nade._columns.dtypes import is_labelled
 from nade._columns.inference import MOST_INTEGER_LABELS, requested_kinds
 from nade._columns.tables import Table, as_table
+from nade._columns.values import gaps_in
+from nade._utils.arrays import Array
 
 # About this many cells are gathered at random, from all partitions.
 SURVEY_CELLS = 2**21
@@ -29,8 +30,9 @@ def _pick(part: Any, n_rows: int, wanted: Any, seed: list[int]) -> tuple[Any, in
     table = as_table(part)
     chosen = [np.random.default_rng(seed).permutation(table.n_rows)[:n_rows]]
     for j, kind in enumerate(requested_kinds(table, wanted)):
-        labelled = kind == "categorical" or (kind == "auto" and isinstance(table.dtype(j), tuple))
-        chosen.append(_witnesses(table.column(j), labelled))
+        labelled = kind == "categorical" or (kind == "auto" and is_labelled(table.dtype(j)))
+        if kind != "ignore":
+            chosen.append(_witnesses(table.column(j), labelled))
     rows = table.data if sparse.issparse(part) else getattr(part, "iloc", part)
     return rows[np.unique(np.concatenate(chosen))], table.n_rows
 
@@ -45,7 +47,8 @@ def _witnesses(values: Array, labelled: bool) -> Array:
         distinct, found = np.unique(values[present], return_index=True)
         if not labelled and len(distinct) > MOST_INTEGER_LABELS:
             spread = np.linspace(0, len(distinct) - 1, MOST_INTEGER_LABELS + 1).astype(int)
-            found = found[[*spread, np.argmax(distinct != np.round(distinct))]]
+            fractions = distinct % 1 != 0 if distinct.dtype.kind == "f" else [False]
+            found = found[[*spread, np.argmax(fractions)]]
     return np.concatenate([present[found], np.flatnonzero(gaps)[:1]])
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nade._options import check_count, check_number, is_auto
-from nade._solvers.data import Data
-from nade._storage import stored
-from nade._threads import Workers, spans
-from nade.meanfield._posterior import CHUNK_CELLS, Posterior, Prior
+from nade._training.data import Data
+from nade._utils.options import check_count, check_number, is_auto
+from nade._utils.storage import stored
+from nade._utils.threads import Workers, spans
+from nade.meanfield._posterior import CHUNK_CELLS, Concentrations, Prior
 
 # A component starts as the posterior of this many rows near the column means...
 START_ROWS = 100
@@ -33,7 +33,7 @@ def check_step_size(step_size: Any) -> None:
 @stored("meanfield.Progress")
 @dataclass(frozen=True)
 class Progress:
-    posterior: Posterior
+    posterior: Concentrations
     n_rows: float  # in the data that it is the posterior of
     n_visits: float  # the rows in all steps so far
     n_iter: int = 0
@@ -80,7 +80,7 @@ class Ascent:
         # Unequal pulls tell apart the components that drew the same row.
         pulls = min(0.5, SEED_COLUMNS / n_columns) * rng.uniform(0.8, 1.2, (self.n_components, 1))
         means = (1 - pulls) * (ones + 1) / (data.size + 2) + pulls * data.rows[seeds]
-        posterior = Posterior(
+        posterior = Concentrations(
             np.full(self.n_components, self.weight_prior + START_ROWS, np.float64),
             self.mean_prior + START_ROWS * np.stack([1 - means, means]),
         )

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from nade._arrays import Array, Doubles, Rows
 from nade._core import assignments
-from nade._solvers.data import Data
-from nade._storage import stored
-from nade._threads import Workers, spans
+from nade._training.data import Data
+from nade._utils.arrays import Array, Doubles, Rows
+from nade._utils.storage import stored
+from nade._utils.threads import Workers, spans
 
 # Multiply-adds, and cells, in the rows that are worked on together
 CHUNK_COST = 2**26
@@ -60,7 +60,7 @@ class Components(NamedTuple):
 
 @stored("meanfield.Posterior")
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class Concentrations:
     """Concentrations, with the outcomes of each Dirichlet along the first axis"""
 
     weights: Doubles  # (components,)
@@ -85,7 +85,7 @@ class Posterior:
             rows[chunk] = rng.random(rows[chunk].shape) < means[members[chunk]]
         return rows
 
-    def optimum(self, data: Data, prior: Prior, workers: Workers) -> tuple["Posterior", float]:
+    def optimum(self, data: Data, prior: Prior, workers: Workers) -> tuple["Concentrations", float]:
         """(E_q[eta], the rows' part of the ELBO), with each row's own factor at its best.
 
         E_q[eta] is the prior plus the expected counts. The natural gradient is it less ``self``.
@@ -102,11 +102,11 @@ class Posterior:
         for part in workers.map(count, expected.chunks(len(data))):
             sizes, ones, bound = sizes + part[0], ones + part[1], bound + part[2]
         zeros = np.maximum(sizes[:, None] - ones, 0)
-        return Posterior(prior.weights + sizes, prior.means + np.stack([zeros, ones])), bound
+        return Concentrations(prior.weights + sizes, prior.means + np.stack([zeros, ones])), bound
 
-    def towards(self, optimum: "Posterior", step: float) -> "Posterior":
+    def towards(self, optimum: "Concentrations", step: float) -> "Concentrations":
         """lambda + step (E_q[eta] - lambda), in a form that rounding keeps positive"""
-        return Posterior(
+        return Concentrations(
             (1 - step) * self.weights + step * optimum.weights,
             (1 - step) * self.means + step * optimum.means,
         )

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from sklearn.utils.validation import check_is_fitted
 
-from nade import _storage
-from nade._arrays import Array, Doubles
-from nade._base import Density
 from nade._columns.schema import Columns, EncodedRows
 from nade._core.meanfield import first_logits
-from nade._estimator import NADE
-from nade._options import check_count, check_number, generator
-from nade._threads import Workers, spans
+from nade._estimators.base import Density
+from nade._estimators.nade import NADE
+from nade._utils import storage
+from nade._utils.arrays import Array, Doubles
+from nade._utils.options import check_count, check_number, generator
+from nade._utils.threads import Workers, spans
 from nade.meanfield._ascent import check_step_size
 
 # Cells in the rows, or in their hidden biases, that walk the columns together
@@ -28,7 +28,7 @@ MOST_TASK_ROWS = 512
 LARGEST_WEIGHT = 1e150
 
 
-@_storage.stored("meanfield.AutoregressiveRBM")
+@storage.stored("meanfield.AutoregressiveRBM")
 @dataclass(frozen=True, eq=False)
 class AutoregressiveRBM(Density):
     """A normalised model with exact scores and direct samples, made from an RBM.

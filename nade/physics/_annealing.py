@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from nade._arrays import Doubles
-from nade._estimate import Estimate
-from nade._threads import SERIAL
+from nade._utils.arrays import Doubles
+from nade._utils.estimate import Estimate
+from nade._utils.threads import SERIAL
 from nade.physics._hamiltonians import Energy, Ising
 from nade.physics._spins import Bits
 from nade.physics._statistics import Importance

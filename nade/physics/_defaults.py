@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
-from scipy.special import expit
 
-from nade._arrays import Doubles, Indices
-from nade._defaults import MOST_DIRECT_WEIGHTS, check_memory
-from nade._layout import Layout
-from nade._network import Network
+from nade._networks.heads import Cells
+from nade._networks.protocol import Shrinkage, Trainable
+from nade._networks.shallow.network import Shallow
+from nade._networks.shallow.start import lay_out, random_network
 from nade._solvers.adam import Adam
-from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
+from nade._utils.arrays import Doubles, Indices
 from nade.physics._hamiltonians import Energy, Ising
 
 HIDDEN_BIAS = -1.5
@@ -56,36 +55,29 @@ def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
     return Budget(64, int(np.clip(10 * n_shots / batch_size, 1200, 10_000)), batch_size)
 
 
-def solvers(layout: Layout, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
+def solvers(network: Trainable, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
     """A step's noise is in proportion to the variance of the loss, and adds to it a share of about
     rate * parameters / rows. Damping keeps that below 1, past which the state collapses."""
-    load = layout.n_parameters / batch_size
+    load = len(network.theta) / batch_size
     natural = NaturalGradient(radius=0.03, learning_rate=0.15, momentum=0.9, damping=damping * load)
-    return natural, Adam(min(0.05, 1 / len(layout.order)))
+    return natural, Adam(min(0.05, 1 / len(network.order)))
 
 
 def initial_network(
     n_sites: int, n_hidden: int, rng: np.random.Generator, energy: Energy | None = None
-) -> Network:
+) -> Shallow:
     """Close to the uniform distribution. An Ising model's graph guides the order and the inputs."""
     order = site_order(energy) if isinstance(energy, Ising) else np.arange(n_sites)
-    direct = n_sites * (n_sites - 1) // 2 <= MOST_DIRECT_WEIGHTS
-    layout = Layout(order, np.zeros(n_sites), n_hidden, tied=False, direct=direct)
-    check_memory(layout, np.float32)
-    theta = np.zeros(layout.n_parameters, np.float32)
-    w, u, b, _ = layout.split(theta)
+    cells = Cells({}, np.zeros(n_sites), order, np.arange(n_sites))
+    layout = lay_out(cells, n_hidden, False, "auto", np.float32)
     fields = np.ones((n_sites, n_hidden))
     if isinstance(energy, Ising) and n_hidden:
         fields = _receptive_fields(energy, order, n_hidden)
-    norms = np.sqrt(np.maximum(np.square(fields).sum(axis=0), 1))
-    w[1:] = rng.normal(0, INPUT_NORM, fields.shape) * fields / norms
-    w[0] = HIDDEN_BIAS
-    u[:] = rng.normal(0, 0.1 / math.sqrt(max(n_hidden, 1)), u.shape)
-    b[:] = -expit(HIDDEN_BIAS) * u.sum(axis=1)
-    return Network(layout, theta)
+    deviations = INPUT_NORM * fields / np.sqrt(np.maximum(np.square(fields).sum(axis=0), 1))
+    return random_network(layout, 0.0, HIDDEN_BIAS, deviations, 0.1, np.float32, rng)
 
 
-def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Network:
+def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Shallow:
     """Phases have no simple start that is near the answer. Random pair terms set the starts apart,
     and hidden units that are already far from linear supply the many-body terms."""
     plain = initial_network(n_sites, n_hidden, rng)
@@ -94,7 +86,7 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Netw
     w[1:] *= 2
     w[0] = rng.normal(size=n_hidden) - rng.random(n_hidden) * w[1:].sum(axis=0) / 2
     v[:] = rng.normal(0, min(0.3, 2 / n_sites), len(v))
-    return Network(plain.layout, theta)
+    return plain.with_parameters(theta)
 
 
 def site_order(H: Ising) -> Indices:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from nade._linalg import dot
-from nade._options import draw_seed, generator
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
-from nade._threads import Workers
+from nade._utils.linalg import dot
+from nade._utils.options import draw_seed, generator
+from nade._utils.threads import Workers
 from nade.physics import _defaults
 from nade.physics._annealing import anneal, energy_scale
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._quantum import QuantumState
 from nade.physics._spins import to_spins
-from nade.physics._state import History
+from nade.physics._state import Schedule
 from nade.physics._statistics import mean
 from nade.physics._symmetries import symmetries_of
 from nade.physics._training import Options, checked
@@ -88,7 +88,7 @@ def ground_state(
         extra = extra if init.progress < 1 else 0.0
     else:
         width = options.count("n_hidden", budget.n_hidden)
-        network, history = _defaults.initial_network(H.n_sites, width, rng, H.H), History()
+        network, history = _defaults.initial_network(H.n_sites, width, rng, H.H), Schedule()
 
     unit = float(np.hypot(coupling, np.sqrt(np.mean(field**2)))) or 1.0
 

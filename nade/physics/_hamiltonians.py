@@ -6,18 +6,18 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from nade._arrays import Array, Doubles
 from nade._core import sweeps
-from nade._options import check_choice, check_count, check_number, draw_seed, finite_reals
-from nade._storage import stored
-from nade._threads import Workers, spans
+from nade._utils.arrays import Array, Doubles
+from nade._utils.options import check_choice, check_count, check_number, draw_seed, finite_reals
+from nade._utils.storage import stored
+from nade._utils.threads import Workers, spans
 from nade.physics._spins import (
     ONE,
     Bits,
     SpinFunction,
     evaluate,
     per_site,
-    to_bits,
+    spin_bits,
     to_spins,
 )
 
@@ -95,7 +95,7 @@ class Ising:
         -------
         float64 array of shape (n_rows,)
         """
-        return self._energies(to_bits(spins, self.n_sites))
+        return self._energies(spin_bits(spins, self.n_sites))
 
     def __repr__(self) -> str:
         return f"<Ising: {self.n_sites} sites, {self.J.nnz // 2} bonds>"
@@ -129,7 +129,7 @@ class Ising:
             spans(len(bits), max(1, SWEEP_TASK_COST // cost)),
         )
 
-    def _stored_fields(self) -> dict[str, Any]:
+    def _stored_fields(self, cls: type) -> dict[str, Any]:
         bonds = self.J.tocoo()
         return {"couplings": bonds.data, "first": bonds.row, "second": bonds.col, "h": self.h}
 
@@ -177,7 +177,7 @@ class EnergyFunction:
             column ^= ~accepted
             energies[accepted] = trial[accepted]
 
-    def _stored_fields(self) -> dict[str, Any]:
+    def _stored_fields(self, cls: type) -> dict[str, Any]:
         return {"n_sites": self.n_sites}
 
 
@@ -210,7 +210,7 @@ class TransverseIsing:
     def __repr__(self) -> str:
         return f"<TransverseIsing: {self.n_sites} sites, {self.H.J.nnz // 2} bonds>"
 
-    def _stored_fields(self) -> dict[str, Any]:
+    def _stored_fields(self, cls: type) -> dict[str, Any]:
         return {"H": self.H, "field": self.field}
 
 

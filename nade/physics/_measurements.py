@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nade._arrays import Array, Doubles, Indices
+from nade._utils.arrays import Array, Doubles, Indices
 from nade.physics._spins import Bits, Complexes
 
 # A shot with k rotated sites sums 2^k amplitudes. All shots together may sum this many spins.

@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nade._arrays import Array, Doubles
-from nade._base import Autoregressive
-from nade._columns.schema import Encoded
-from nade._estimate import Estimate
-from nade._options import check_count, check_jobs, check_number, generator, is_auto
-from nade._threads import Workers, spans
-from nade._warnings import warn_user
+from nade._estimators.autoregressive import Autoregressive
+from nade._utils.arrays import Array, Doubles
+from nade._utils.estimate import Estimate
+from nade._utils.options import check_count, check_jobs, check_number, draw_seed, generator, is_auto
+from nade._utils.threads import Workers, spans
+from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
-from nade.physics._spins import Bits, SpinFunction, Spins, evaluate, to_bits, to_spins
+from nade.physics._spins import Bits, SpinFunction, Spins, evaluate, spin_bits, to_spins
 from nade.physics._state import SPINS_AT_ONCE, State
 from nade.physics._statistics import autocorrelation_time, chain_mean
-from nade.physics._training import progress_bar
+from nade.physics._training import steps_bar
 
 FEWEST_WARMUP_STEPS = 100
 # Shorter chains, in autocorrelation times, underestimate that time and so their errors.
@@ -84,7 +83,7 @@ class Chains:
         n_sites = self.samples.shape[2]
         rows = self.samples.reshape(-1, n_sites)
         chunks = spans(len(rows), max(1, SPINS_AT_ONCE // n_sites))
-        values = [evaluate(f, to_bits(rows[chunk], n_sites), "f") for chunk in chunks]
+        values = [evaluate(f, spin_bits(rows[chunk], n_sites), "f") for chunk in chunks]
         return np.concatenate(values).reshape(self.energies.shape)
 
 
@@ -157,7 +156,7 @@ def metropolis(
     samples = np.empty((n_steps, n_chains, energy.n_sites), np.uint8)
     energies, accepted = np.empty((2, n_steps, n_chains))
     n_done = 0
-    with Workers(n_jobs) as workers, progress_bar("metropolis", warmup + n_steps, verbose) as bar:
+    with Workers(n_jobs) as workers, steps_bar("metropolis", warmup + n_steps, verbose) as bar:
         walk = Walk(proposal, energy, float(beta), n_chains, generator(random_state), workers)
         try:
             for step in range(-warmup, n_steps):
@@ -219,11 +218,11 @@ class FittedProposal:
         self.inverted = np.array([column.labels[0] == -1 for column in self.model.columns])
 
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
-        bits: Bits = self.model.sample(n_rows, rng, workers) ^ self.inverted
+        bits: Bits = self.model.network.sample(n_rows, draw_seed(rng), workers) ^ self.inverted
         return bits
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
-        return self.model.score_encoded(Encoded(bits ^ self.inverted, None))
+        return self.model.network.score(bits ^ self.inverted, workers)
 
 
 class Walk:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nade._arrays import Array, Indices
-from nade._divergence import STATES_AT_ONCE
-from nade._estimate import Estimate
-from nade._storage import stored
-from nade._threads import Workers, spans
-from nade._warnings import warn_user
+from nade._utils.arrays import Array, Indices
+from nade._utils.estimate import Estimate
+from nade._utils.storage import stored
+from nade._utils.threads import Workers, spans
+from nade._utils.warnings import warn_user
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._spins import Bits, SpinFunction, count_states, enumerated, evaluate
 from nade.physics._state import N_SAMPLES, State
@@ -21,6 +20,7 @@ from nade.physics._wavefunction import Phase, transverse_energies
 
 # The logarithm of a mean is close enough to normal only while the mean is this many errors from 0.
 LEAST_PURITY_ERRORS = 4
+STATES_AT_ONCE = 2**15
 
 
 @stored("physics.QuantumState")

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nade._network import Network
-from nade._options import generator
+from nade._networks.protocol import Shrinkage
 from nade._solvers.adam import Adam
+from nade._solvers.batch import Batch
 from nade._solvers.choice import check_fits_data, solver_settings
-from nade._solvers.interface import Batch, Penalty
-from nade._solvers.kronecker import Shrinkage
 from nade._solvers.natural import NaturalGradient
-from nade._solvers.training import Run
-from nade._threads import Workers
+from nade._training.run import Run
+from nade._utils.options import generator
+from nade._utils.threads import Workers
 from nade.physics import _defaults
-from nade.physics._distribution import Distribution
+from nade.physics._distribution import Distribution, SpinNetwork
 from nade.physics._measurements import Likelihood, Measurements, Terms, likelihood
 from nade.physics._quantum import QuantumState
-from nade.physics._state import History
+from nade.physics._state import Schedule
 from nade.physics._symmetries import Symmetries
 from nade.physics._training import Options, checked, train
 from nade.physics._wavefunction import PHASE_SCALE, Phase
@@ -108,7 +107,7 @@ def reconstruct(
             fit.step(terms, data, dephasing, pace, workers)
         return -leader().latest
 
-    def snapshot(history: History) -> QuantumState:
+    def snapshot(history: Schedule) -> QuantumState:
         modulus, phase = leader().average()
         return QuantumState(Distribution(modulus, no_symmetry), history, n_jobs, phase, None)
 
@@ -129,7 +128,7 @@ class Fit:
     negated: NDArray[np.bool_]
     latest: float = -math.inf  # the log-likelihood of the last batch
 
-    def average(self) -> tuple[Network, Phase]:
+    def average(self) -> tuple[SpinNetwork, Phase]:
         network = None if self.phase is None else self.phase.average()
         return self.modulus.average(), Phase(self.negated, network)
 
@@ -143,9 +142,8 @@ class Fit:
         found = _likelihood(self.modulus.network, phase, terms, dephasing, workers)
 
         def climb(run: Run, weights: Any, l1: float, shrinkage: Shrinkage) -> None:
-            penalty = Penalty(l1 / data.n_shots, l1 / data.n_shots)
             batch = Batch(
-                terms.rows, weights, found.mass, data.n_shots, penalty, workers, shrinkage
+                terms.rows, weights, found.mass, data.n_shots, l1 / data.n_shots, workers, shrinkage
             )
             run.step(batch, pace)
 
@@ -170,7 +168,7 @@ def _starts(
         modulus, phase = init._distribution.network, init._phase
     networks = [phase.network]
     if data.rotated and phase.network is None:
-        width = modulus.layout.n_hidden
+        width = modulus.n_hidden
         networks = [_defaults.initial_phase(data.n_sites, width, rng) for _ in range(N_STARTS)]
     return [
         Fit(
@@ -185,7 +183,7 @@ def _starts(
 
 
 def _likelihood(
-    modulus: Network, phase: Phase, terms: Terms, dephasing: float, workers: Workers
+    modulus: SpinNetwork, phase: Phase, terms: Terms, dephasing: float, workers: Workers
 ) -> Likelihood:
     log_q = modulus.score(terms.rows, workers)
     return likelihood(terms, log_q, phase.factors(terms.rows, workers), dephasing)

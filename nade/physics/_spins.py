@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nade._arrays import Doubles
-from nade._options import finite_reals
+from nade._utils.arrays import Doubles
+from nade._utils.options import finite_reals
 
 Bits: TypeAlias = NDArray[np.uint8]
 # Not int8, in which a dot product of two rows overflows in silence past 127 sites
@@ -23,7 +23,7 @@ def to_spins(bits: Bits) -> Spins:
     return (1 - 2 * bits.view(np.int8)).astype(np.int32)
 
 
-def to_bits(spins: Any, n_sites: int) -> Bits:
+def spin_bits(spins: Any, n_sites: int) -> Bits:
     spins = np.asarray(spins)
     if spins.ndim != 2 or spins.shape[1] != n_sites:
         raise ValueError(f"spins must have shape (n_rows, {n_sites}); got {spins.shape}.")

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from nade import _storage
-from nade._arrays import Array, Doubles
-from nade._options import check_count, generator
-from nade._threads import Workers, spans
-from nade._warnings import warn_user
+from nade._utils import storage
+from nade._utils.arrays import Array, Doubles
+from nade._utils.options import check_count, generator
+from nade._utils.threads import Workers, spans
+from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
-from nade.physics._spins import Bits, Spins, to_bits, to_spins
+from nade.physics._spins import Bits, Spins, spin_bits, to_spins
 
 N_SAMPLES = 50_000
 # An estimate holds this many spins at a time.
 SPINS_AT_ONCE = 2**20
 
 
-@_storage.stored("physics.History")
+@storage.stored("physics.History")
 @dataclass(frozen=True, eq=False)
-class History:
+class Schedule:
     """How a state came to be, as far as users and further training need to know"""
 
     losses: Doubles = field(default_factory=lambda: np.zeros(0))
@@ -30,11 +30,11 @@ class History:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class State(_storage.Saveable):
+class State(storage.Saveable):
     """Immutable: training returns a new state, and leaves the one that it started from alone."""
 
     _distribution: Distribution
-    _history: History
+    _history: Schedule
     _n_jobs: int | None
 
     @property
@@ -80,7 +80,7 @@ class State(_storage.Saveable):
         float64 array of shape (n_rows,)
         """
         with Workers(self._n_jobs) as workers:
-            return self._distribution.score(to_bits(spins, self.n_sites), workers)
+            return self._distribution.score(spin_bits(spins, self.n_sites), workers)
 
     def __repr__(self) -> str:
         done = "" if self.progress == 1 else f", {self.progress:.0%} trained"

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import fft
 
-from nade._arrays import Doubles
-from nade._estimate import Estimate
+from nade._utils.arrays import Doubles
+from nade._utils.estimate import Estimate
 
 
 def mean(values: Doubles) -> Estimate:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nade._arrays import Doubles, Indices
-from nade._storage import stored
+from nade._utils.arrays import Doubles, Indices
+from nade._utils.storage import stored
 from nade.physics._hamiltonians import Energy, Ising
 
 # Each costs every score one more pass, or two with the reversal.

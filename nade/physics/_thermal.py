@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nade._arrays import Doubles
-from nade._options import check_number, draw_seed, generator
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
-from nade._threads import SERIAL, Workers
+from nade._utils.arrays import Doubles
+from nade._utils.options import check_number, draw_seed, generator
+from nade._utils.threads import SERIAL, Workers
 from nade.physics import _defaults
 from nade.physics._annealing import anneal, between, calls_per_sweep, energy_scale, uniform
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
 from nade.physics._spins import Bits, SpinFunction
-from nade.physics._state import History
+from nade.physics._state import Schedule
 from nade.physics._statistics import Importance
 from nade.physics._symmetries import symmetries_of
 from nade.physics._thermal_state import ThermalState
@@ -105,10 +105,10 @@ def thermal_state(
             reached = budget.annealed(init.progress)
             first_beta = between(init._first_beta, init.beta, reached, scale)
         if init.beta != beta:
-            history = History(history.losses)
+            history = Schedule(history.losses)
     else:
         width = options.count("n_hidden", budget.n_hidden)
-        network, history = _defaults.initial_network(energy.n_sites, width, rng, energy), History()
+        network, history = _defaults.initial_network(energy.n_sites, width, rng, energy), Schedule()
 
     scouts = Scouts(energy, rng)
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nade._arrays import Array, Doubles
-from nade._estimate import Estimate
-from nade._storage import stored
-from nade._threads import Workers
-from nade._warnings import warn_user
+from nade._utils.arrays import Array, Doubles
+from nade._utils.estimate import Estimate
+from nade._utils.storage import stored
+from nade._utils.threads import Workers
+from nade._utils.warnings import warn_user
 from nade.physics._hamiltonians import Energy
 from nade.physics._spins import Bits, SpinFunction, evaluate
 from nade.physics._state import N_SAMPLES, State

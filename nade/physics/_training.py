@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from nade._options import check_count, check_jobs, is_auto
 from nade._solvers.choice import solver_settings
-from nade._warnings import warn_user
-from nade.physics._state import History, State
+from nade._utils.options import check_count, check_jobs, is_auto
+from nade._utils.progress import progress_bar
+from nade._utils.warnings import warn_user
+from nade.physics._state import Schedule, State
 
 AnyState = TypeVar("AnyState", bound=State)
 
@@ -42,25 +43,25 @@ class Options:
         value = getattr(self, name)
         return default if is_auto(value) else int(value)
 
-    def history_from(self, init: Any, kind: type[State], n_sites: int) -> History:
+    def history_from(self, init: Any, kind: type[State], n_sites: int) -> Schedule:
         """Checks ``init``. Its schedule goes on if unfinished; otherwise a new one starts."""
         if init is None:
-            return History()
+            return Schedule()
         if not isinstance(init, kind):
             raise TypeError(f"init must be a {kind.__name__}; got {type(init).__name__}.")
         if init.n_sites != n_sites:
             raise ValueError(f"init has {init.n_sites} sites, but the problem has {n_sites}.")
-        n_hidden = init._distribution.network.layout.n_hidden
+        n_hidden = init._distribution.network.n_hidden
         if self.count("n_hidden", n_hidden) != n_hidden:
             raise ValueError(f"init has n_hidden={n_hidden}, which training cannot change.")
-        return init._history if init.progress < 1 or self.n_steps == 0 else History(init.losses)
+        return init._history if init.progress < 1 or self.n_steps == 0 else Schedule(init.losses)
 
 
 def train(
     name: str,
     step: Callable[[float], float],
-    snapshot: Callable[[History], AnyState],
-    history: History,
+    snapshot: Callable[[Schedule], AnyState],
+    history: Schedule,
     n_steps: int,
     options: Options,
 ) -> AnyState:
@@ -72,9 +73,9 @@ def train(
 
     def current() -> AnyState:
         progress = done / n_steps if n_steps else history.progress
-        return snapshot(History(losses[: n_losses + done - first], progress))
+        return snapshot(Schedule(losses[: n_losses + done - first], progress))
 
-    with progress_bar(name, n_steps, options.verbose, first) as bar:
+    with steps_bar(name, n_steps, options.verbose, first) as bar:
         try:
             while done < n_steps:
                 loss = losses[n_losses + done - first] = step((done + 1) / n_steps)
@@ -113,13 +114,5 @@ def _is_true(answer: object) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def progress_bar(name: str, total: int, verbose: bool, initial: int = 0) -> "tqdm[Any]":
-    return tqdm(
-        desc=name,
-        total=total,
-        initial=initial,
-        unit=" steps",
-        delay=QUIET_SECONDS,
-        mininterval=0.5,
-        disable=not verbose,
-    )
+def steps_bar(name: str, total: int, verbose: bool, initial: int = 0) -> "tqdm[Any]":
+    return progress_bar(name, "steps", total, verbose, initial=initial, delay=QUIET_SECONDS)

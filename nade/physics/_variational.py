@@ -1,19 +1,19 @@
 """Minimises the mean of a local loss over rows that the model itself draws."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from nade._arrays import Doubles
+from nade._solvers.batch import Batch
 from nade._solvers.choice import solver_settings
-from nade._solvers.interface import Batch
-from nade._solvers.training import Run
-from nade._threads import Workers
+from nade._training.run import Run
+from nade._utils.arrays import Doubles
+from nade._utils.threads import Workers
 from nade.physics import _defaults
-from nade.physics._distribution import Distribution
+from nade.physics._distribution import Distribution, SpinNetwork
 from nade.physics._spins import Bits
-from nade.physics._state import History
+from nade.physics._state import Schedule
 from nade.physics._symmetries import Symmetries
 from nade.physics._training import AnyState, Options, train
 
@@ -56,24 +56,29 @@ class Minimiser:
         self.trained_with = Symmetries.only_flip(start.symmetries.flip, start.n_sites)
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
-        solvers = _defaults.solvers(start.network.layout, self.batch_size, budget.damping)
+        solvers = _defaults.solvers(start.network, self.batch_size, budget.damping)
         self.run = Run(start.network, solver_settings(options.solver, *solvers), rng)
 
     def __call__(
-        self, name: str, history: History, state: Callable[[Distribution, History], AnyState]
+        self, name: str, history: Schedule, state: Callable[[Distribution, Schedule], AnyState]
     ) -> AnyState:
         with Workers(self.options.n_jobs) as workers:
             return train(
                 name,
                 lambda progress: self._step(progress, workers),
-                lambda history: state(Distribution(self.run.average(), self.symmetries), history),
+                lambda history: state(
+                    Distribution(cast(SpinNetwork, self.run.average()), self.symmetries), history
+                ),
                 history,
                 self.n_steps,
                 self.options,
             )
 
     def _step(self, progress: float, workers: Workers) -> float:
-        q, size = Distribution(self.run.network, self.trained_with), self.batch_size
+        q, size = (
+            Distribution(cast(SpinNetwork, self.run.network), self.trained_with),
+            self.batch_size,
+        )
         rows, weights, mass, loss = self.draw(q, size, self.budget.annealed(progress), workers)
         batch = Batch(rows, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
         pace = np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE))

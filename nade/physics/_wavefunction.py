@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nade._arrays import Array, Doubles
-from nade._network import Network
-from nade._storage import stored
-from nade._threads import Workers
-from nade.physics._distribution import Distribution, score_flips
+from nade._utils.arrays import Array, Doubles
+from nade._utils.storage import stored
+from nade._utils.threads import Workers
+from nade.physics._distribution import Distribution, SpinNetwork
 from nade.physics._hamiltonians import TransverseIsing
 from nade.physics._spins import Bits, Complexes
 
@@ -24,7 +23,7 @@ class Phase:
     """exp(i phi): a factor of -1 for each down spin on a negated site, and a network's part"""
 
     negated: NDArray[np.bool_]
-    network: Network | None = None
+    network: SpinNetwork | None = None
 
     def factors(self, bits: Bits, workers: Workers) -> Array:
         """Real if there is no network"""
@@ -40,7 +39,7 @@ class Phase:
         if self.network is None:
             return signs
         own = self.network.score(bits, workers)[:, None]
-        changes = score_flips(self.network, bits, workers) - own
+        changes = self.network.score_flips(bits, workers) - own
         turns: Complexes = np.exp(1j * PHASE_SCALE * changes)
         return turns * signs
 

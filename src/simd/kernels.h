@@ -71,9 +71,11 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "direct.h"
 #include "elementwise.h"
 #include "forward.h"
+#include "logistic.h"
+#include "softmax.h"
 
 const nade_tiles TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
     walk, walk_tangent, escaped, walk_back, feed,
-    exponentiate, bernoulli_log, bernoulli_residual,
+    exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
 };

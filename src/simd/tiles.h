@@ -37,6 +37,21 @@ typedef struct {
     char *u_squares; /* like u, of sums that are for the Fisher diagonal */
 } nade_panel;
 
+/* One logistic, on the warped scale. Its mean is centre + unit * an output, and its log scale is
+ * log_scale + an output, each clamped. */
+typedef struct {
+    double centre, unit, least_mean, most_mean;
+    double log_scale, least_log_scale, most_log_scale;
+} nade_component;
+
+/* Each row's interval on the warped scale, inside the window that the logistics are truncated to.
+ * With `point`, low = high, and `width` is a term to add to the log density. */
+typedef struct {
+    int point;
+    double low[NADE_BLOCK], high[NADE_BLOCK], width[NADE_BLOCK];
+    double floor[NADE_BLOCK], ceiling[NADE_BLOCK];
+} nade_bins;
+
 typedef struct {
     int itemsize;
     int units, grain; /* the widest panel, and the step between widths */
@@ -64,6 +79,13 @@ typedef struct {
     void (*bernoulli_log)(const void *z, const uint16_t *ones, const int *columns, int n_sites,
                           double *total);
     void (*bernoulli_residual)(const void *z, uint32_t ones, double *residual);
+
+    /* softmax.h and logistic.h */
+    void (*softmax)(const void *z, const void *factors, ptrdiff_t n, void *p, double *top,
+                    double *total);
+    void (*logistic)(const nade_component *, const nade_bins *, const void *mean,
+                     const void *log_scale, int training, void *exponent, void *factor,
+                     void *by_mean, void *by_log_scale);
 } nade_tiles;
 
 typedef struct {

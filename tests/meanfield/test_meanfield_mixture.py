@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nade
-from nade._solvers.data import Data
-from nade._threads import SERIAL
+from nade._training.data import Data
+from nade._utils.threads import SERIAL
 from nade.meanfield import BernoulliMixture, _posterior
-from nade.meanfield._posterior import Posterior, Prior
+from nade.meanfield._posterior import Concentrations, Prior
 
 STATES = np.array(list(itertools.product((0, 1), repeat=6)))
 WEIGHTS = np.array([0.5, 0.3, 0.2])
@@ -72,7 +72,7 @@ def fitted():
 
 def test_the_elbo_gradient_is_fisher_times_the_natural_gradient():
     rng, rows = np.random.default_rng(0), draw(40)[:, :3].copy()
-    q = Posterior(rng.uniform(1, 5, 2), rng.uniform(1, 5, (2, 2, 3)))
+    q = Concentrations(rng.uniform(1, 5, 2), rng.uniform(1, 5, (2, 2, 3)))
     optimum, fit = q.optimum(Data.weighted(rows, None), PRIOR, SERIAL)
     assert fit - q.divergence(PRIOR) == pytest.approx(elbo(q, rows), rel=1e-12)
     for name in "weights", "means":
@@ -81,7 +81,7 @@ def test_the_elbo_gradient_is_fisher_times_the_natural_gradient():
         for index in np.ndindex(point.shape):
             nudge = np.zeros_like(point)
             nudge[index] = 1e-5
-            up, down = (Posterior(**vars(q) | {name: point + s * nudge}) for s in (1, -1))
+            up, down = (Concentrations(**vars(q) | {name: point + s * nudge}) for s in (1, -1))
             slope = (elbo(up, rows) - elbo(down, rows)) / 2e-5
             assert gradient[index] == pytest.approx(slope, abs=1e-7)
 

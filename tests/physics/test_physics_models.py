@@ -6,11 +6,11 @@ from dense import all_spins, boltzmann, chi_square_p, random_couplings
 from scipy import sparse
 
 from nade._core import sweeps
-from nade._layout import Layout
-from nade._network import Network
-from nade._threads import SERIAL
+from nade._networks.shallow.layout import Layout
+from nade._networks.shallow.network import Shallow
+from nade._utils.threads import SERIAL
 from nade.physics import Ising, TransverseIsing
-from nade.physics._distribution import Distribution, score_flips
+from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import EnergyFunction
 from nade.physics._symmetries import symmetries_of
 
@@ -21,7 +21,7 @@ def random_network(n_sites, n_hidden, direct=True, dtype=np.float64, scale=0.5):
     layout = Layout(rng.permutation(n_sites), offsets, n_hidden, tied=False, direct=direct)
     theta = rng.normal(0, 0.5, layout.n_parameters).astype(dtype)
     layout.split(theta).w[:] *= 2 * scale
-    return Network(layout, theta)
+    return Shallow(layout, theta)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_flip_kernel_matches_whole_walks(n_hidden, direct, scale, dtype):
     bits = np.random.default_rng(1).integers(2, size=(37, 19), dtype=np.uint8)
     expected = np.transpose([network.score(bits ^ one) for one in np.eye(19, dtype=np.uint8)])
     np.testing.assert_allclose(
-        score_flips(network, bits, SERIAL), expected, rtol=200 * np.finfo(dtype).eps
+        network.score_flips(bits, SERIAL), expected, rtol=200 * np.finfo(dtype).eps
     )
 
 

@@ -1,0 +1,166 @@
+"""What every kind of column does: infer itself, and turn its values to and from cells."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from nade._columns.tables import Table
+from nade._networks.heads import Head
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+
+
+class Survey(NamedTuple):
+    """One column of the training table"""
+
+    name: Any
+    dtype: Any
+    distinct: Array  # the values that are present, in order
+    counts: Doubles  # the weight of each, with 1 for a typical row
+    n_gaps: float  # the weight of the gaps
+    n_rows: int
+    declared: bool = False  # whether the user named its kind
+    bounds: tuple[Any, Any] = (None, None)  # as the user gave them
+
+
+@dataclass(frozen=True)
+class Column:
+    """How a model treats one column.
+
+    Attributes
+    ----------
+    name
+        Its name in a data frame, or its position in an array.
+    kind : {"binary", "categorical", "integer", "real", "datetime", "duration", "ignore"}
+    dtype
+        What its values were stored as.
+    labels : tuple
+        The values of a binary or categorical column.
+    missing : bool
+        Whether a gap is one of its outcomes.
+    typical : float
+        The index of the commonest label, or the median. It stands in for an unseen value.
+    unseen_score : float
+        The log-probability given to an unseen value.
+    bounds : tuple
+        The least and the greatest value that a numeric column had. Times count microseconds.
+    scale
+        A numeric column's ``resolution``, its point masses (``atoms``), and the ``low`` and
+        ``high`` that no sample crosses.
+    """
+
+    name: Any
+    dtype: Any
+    labels: tuple[Any, ...]
+    missing: bool
+    typical: float
+    unseen_score: float
+    bounds: tuple[float, ...] = ()
+    scale: Any = None
+
+    kind: ClassVar[str]
+    is_numeric: ClassVar[bool] = False
+
+    @classmethod
+    def infer(cls, survey: Survey) -> "Column":
+        raise NotImplementedError
+
+    @property
+    def n_cells(self) -> int:
+        """Its place in a row. The last cell holds the whole value."""
+        return 1
+
+    @property
+    def n_outcomes(self) -> int:
+        """Of a binary or categorical column. A gap comes after the labels."""
+        return len(self.labels) + self.missing
+
+    @property
+    def is_numeric_binary(self) -> bool:
+        return False
+
+    @property
+    def support(self) -> Hashable:
+        """Two models' scores of a column can be compared if this agrees."""
+        return self.labels, self.missing
+
+    @property
+    def summary(self) -> str:
+        return ""
+
+    def heads(self, first_cell: int) -> list[Head | None]:
+        """One for each cell, with None for a bit"""
+        raise NotImplementedError
+
+    def stored_as(self, name: Any, dtype: Any) -> Self:
+        return replace(self, name=name, dtype=dtype)
+
+    def keeps_bounds(self, low: Any, high: Any) -> bool:
+        """Whether nothing that it draws crosses these, with None for an open end"""
+        return all(
+            not isinstance(x, str) and (low is None or x >= low) and (high is None or x <= high)
+            for x in self.labels
+        )
+
+    @property
+    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
+        """See Columns.sums."""
+        return None
+
+    def cells_of(self, last_cells: Doubles) -> Doubles:
+        return last_cells[:, None]
+
+    def read(self, table: Table, j: int) -> Array:
+        return table.column(j)
+
+    def encode(self, values: Array) -> tuple[Doubles, Mask]:
+        """(rows, cells), and which values were never seen. Those get the typical cells."""
+        raise NotImplementedError
+
+    def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
+        """Which values, beside the unseen ones, ``handle_unknown="error"`` refuses"""
+        return np.zeros(len(cells), bool)
+
+    def decode(self, cells: Array) -> Array:
+        raise NotImplementedError
+
+    def one_value(self, value: Any) -> Array:
+        """A value that the user wrote out, as values.py has it"""
+        raise NotImplementedError
+
+    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+        """(owners, statistics): weighted sums over candidates, from which ``guess`` guesses"""
+        raise NotImplementedError
+
+    def guess(self, tally: Doubles) -> Doubles:
+        """The cells of the best guess"""
+        raise NotImplementedError
+
+
+def refuse_infinity(name: Any, values: Array) -> None:
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise ValueError(
+            f"Column {name!r} holds infinity. Replace it with a finite number, or with NaN if "
+            "the value is missing."
+        )
+
+
+def unseen_score(n_rows: float, extent: float) -> float:
+    """Far below any value that n rows could have shown: a uniform guess over the column's
+    labels or range, times 1 / (n + 1)^2."""
+    return -2 * math.log(n_rows + 1) - math.log(max(extent, 1))
+
+
+def snapped(values: Array, points: tuple[Any, ...]) -> Doubles:
+    """A float64 copy, in which a label or point mass is found even if it, or the values, have been
+    through float32."""
+    wide = values.astype(np.float64)
+    for point in points:
+        if isinstance(point, float) and not point.is_integer():
+            with np.errstate(over="ignore"):
+                narrow = np.float32(point)
+                if values.dtype == np.float32 or float(narrow) == point:
+                    wide[values.astype(np.float32) == narrow] = point
+    return wide

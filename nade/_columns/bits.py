@@ -1,0 +1,39 @@
+"""Whole tables of bits, and the threshold that makes them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nade._columns.base import refuse_infinity
+from nade._utils.arrays import Array
+
+
+def bit_cells(matrix: Array, low: int | None, binarize: float | None) -> Array | None:
+    """The cells as C-ordered bytes, if each is 1 or ``low`` or can be thresholded"""
+    if binarize is not None:
+        valid, ones = bool(np.isfinite(matrix).all()), matrix > binarize
+    elif low == 0 and matrix.itemsize == 1 and matrix.view(np.uint8).max() <= 1:
+        valid, ones = True, matrix
+    else:
+        ones = matrix == 1
+        valid = np.count_nonzero(ones) + np.count_nonzero(matrix == low) == matrix.size
+    return np.ascontiguousarray(ones).view(np.uint8) if valid else None
+
+
+def threshold(name: Any, values: Array, binarize: float | None) -> Array:
+    if binarize is None:
+        return values
+    if values.dtype == object and not any(isinstance(value, str) for value in values):
+        values = values.astype(np.float64)
+    if values.dtype.kind in "OmM":
+        held = "text" if values.dtype == object else "dates or times"
+        raise ValueError(f"binarize needs numbers, but column {name!r} holds {held}.")
+    refuse_infinity(name, values)
+    return np.where(np.isnan(values), np.nan, values > binarize)
+
+
+def unthresholded(bits: Array, binarize: float) -> Array:
+    """The whole numbers on either side of the threshold, which it reads as these bits"""
+    values: Array = math.floor(binarize) + bits.astype(np.float64)
+    return values

@@ -1,0 +1,50 @@
+"""Each library of data frames, behind the same few functions. None is imported until it is met."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from nade._utils.arrays import Array, Indices
+
+MODULES = {"pandas": "pandas_frames", "polars": "polars_frames", "pyarrow": "arrow_frames"}
+
+
+class Library(Protocol):
+    def container_of(self, X: Any) -> str | None:
+        """A Form's container, or None for what is not a whole table or a column"""
+
+    def as_frame(self, X: Any) -> Any: ...
+
+    def in_container(self, frame: Any, container: str) -> Any: ...
+
+    def names(self, frame: Any) -> tuple[Any, ...]: ...
+
+    def take(self, frame: Any, which: slice | Indices) -> Any: ...
+
+    def matrix(self, frame: Any) -> Array | None:
+        """All cells, if they are plain numbers"""
+
+    def values(self, frame: Any, j: int) -> Array: ...
+
+    def describe(self, frame: Any, j: int) -> Any: ...
+
+    def build(self, columns: Sequence[tuple[Any, Array, Any]]) -> Any:
+        """A frame of these (name, values, dtype). A dtype that cannot hold its values gives way."""
+
+    def splice(self, frame: Any, j: int, values: Array, index: Indices) -> Any | None:
+        """Column j with these values after it, taken at the index, if its dtype can hold them"""
+
+    def replace(self, frame: Any, columns: dict[int, Any]) -> Any: ...
+
+    def series(self, name: Any, values: Array, dtype: Any) -> Any: ...
+
+
+def library(name: str) -> Library:
+    """``name`` may be a container, such as "pandas series"."""
+    return cast(Library, import_module(f"{__name__}.{MODULES[name.partition(' ')[0]]}"))
+
+
+def container_of(X: Any) -> str | None:
+    roots = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
+    name = next((root for root in roots if root in MODULES), None)
+    return None if name is None else library(name).container_of(X)

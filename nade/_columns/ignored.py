@@ -1,0 +1,31 @@
+"""A column that the model leaves alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nade._columns.base import Column
+from nade._networks.heads import Head
+from nade._utils.storage import stored
+
+
+@stored("columns.ignore")
+@dataclass(frozen=True)
+class Ignored(Column):
+    """It has no cells, so it is never read. Tables may lack it, and samples do."""
+
+    kind = "ignore"
+
+    @classmethod
+    def named(cls, name: Any) -> "Ignored":
+        return cls(name, None, (), False, 0.0, 0.0)
+
+    @property
+    def n_cells(self) -> int:
+        return 0
+
+    @property
+    def n_outcomes(self) -> int:
+        return 1
+
+    def heads(self, first_cell: int) -> list[Head | None]:
+        return []

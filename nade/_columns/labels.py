@@ -1,0 +1,170 @@
+"""Binary and categorical columns. A cell is the index of a label."""
+
+import contextlib
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+
+from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
+from nade._columns.dtypes import numpy_dtype
+from nade._columns.values import LARGEST_INTEGER, as_label, from_list, gaps_in
+from nade._networks.heads import Head, Softmax
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.storage import stored
+
+
+@stored("columns.categorical")
+@dataclass(frozen=True)
+class Categorical(Column):
+    kind = "categorical"
+
+    @classmethod
+    def infer(cls, survey: Survey) -> Self:
+        name, distinct = survey.name, survey.distinct
+        if distinct.dtype.kind in "mM":
+            raise ValueError(
+                f"Column {name!r} holds dates or times, which cannot be labels. Convert it to text "
+                "or to a categorical dtype, or leave its kind to be inferred."
+            )
+        labels = tuple(distinct.tolist())
+        if distinct.dtype.kind == "f" and are_whole(distinct):
+            labels = tuple(map(int, labels))
+        commonest = labels[int(survey.counts.argmax())] if labels else None
+        labels = cls._completed(name, labels, survey.n_gaps > 0)
+        typical = labels.index(commonest) if labels else 0
+        score = unseen_score(survey.n_rows, len(labels))
+        column = cls(name, survey.dtype, labels, survey.n_gaps > 0, float(typical), score)
+        if survey.bounds != (None, None) and not column.keeps_bounds(*survey.bounds):
+            raise ValueError(
+                f"Column {name!r} has the labels {column.summary}, which are not all numbers "
+                f"within its bounds {survey.bounds}."
+            )
+        return column
+
+    @staticmethod
+    def _completed(name: Any, labels: tuple[Any, ...], missing: bool) -> tuple[Any, ...]:
+        return labels
+
+    @property
+    def summary(self) -> str:
+        shown = ", ".join(map(repr, self.labels[:5]))
+        return shown if len(self.labels) <= 5 else f"{shown}, ... ({len(self.labels)} labels)"
+
+    def heads(self, first_cell: int) -> list[Head | None]:
+        return [Softmax(self.n_outcomes, self.missing)]
+
+    def encode(self, values: Array) -> tuple[Doubles, Mask]:
+        if values.dtype.kind in "mM" and not gaps_in(values).all():
+            raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
+        if values.dtype.kind == "f":
+            refuse_infinity(self.name, values)
+            values = snapped(values, self._fractions)
+        if values.dtype.kind in "OmM" or self._needs_objects:
+            codes = map(self._codes.get, values.tolist(), repeat(-1))
+            cells = np.fromiter(codes, float, len(values))
+        else:
+            labels = self._outcomes[: len(self.labels)].astype(np.float64)
+            found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)
+            cells = np.where(labels[found] == values, found, -1.0)
+        cells[gaps_in(values)] = len(self.labels) if self.missing else -1
+        unseen = cells < 0
+        cells[unseen] = self.typical
+        return cells[:, None], unseen
+
+    def decode(self, cells: Array) -> Array:
+        return self._outcomes[cells[:, 0].astype(np.intp)]
+
+    def one_value(self, value: Any) -> Array:
+        with contextlib.suppress(TypeError):
+            if (values := from_list([value], self.name)).dtype.kind not in "mM":
+                return values
+        return from_list([as_label(value)], self.name)
+
+    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+        places = owners * self.n_outcomes + cells[:, 0].astype(np.intp)
+        sums = np.bincount(places, weights, n_owners * self.n_outcomes)
+        return sums.reshape(n_owners, -1).astype(np.float64, copy=False)
+
+    def guess(self, tally: Doubles) -> Doubles:
+        return tally.argmax(axis=1)[:, None].astype(np.float64)
+
+    @cached_property
+    def _outcomes(self) -> Array:
+        """A gap must not turn the truths beside it into floats."""
+        truths = self.dtype == "object" or numpy_dtype(self.dtype) == np.bool_
+        if self._needs_objects or (self.missing and truths):
+            return np.array([*self.labels, None], object)
+        return np.array([*self.labels, *[np.nan] * self.missing])
+
+    @cached_property
+    def _needs_objects(self) -> bool:
+        return not self.labels or any(
+            isinstance(label, str) or (isinstance(label, int) and abs(label) >= LARGEST_INTEGER)
+            for label in self.labels
+        )
+
+    @cached_property
+    def _fractions(self) -> tuple[float, ...]:
+        return tuple(label for label in self.labels if isinstance(label, float))
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        """One reader gives True or 7 where another gives "True" or "7", so each finds the other."""
+        own = {label: code for code, label in enumerate(self.labels)}
+        return {other: code for label, code in own.items() for other in _respelled(label)} | own
+
+
+@stored("columns.binary")
+@dataclass(frozen=True)
+class Binary(Categorical):
+    kind = "binary"
+
+    @classmethod
+    def of_bits(cls, name: Any, dtype: Any, low: int, typical: bool, n_rows: int) -> Self:
+        return cls(name, dtype, (low, 1), False, float(typical), unseen_score(n_rows, 2))
+
+    @staticmethod
+    def _completed(name: Any, labels: tuple[Any, ...], missing: bool) -> tuple[Any, ...]:
+        if missing:
+            raise ValueError(
+                f"Column {name!r} has a missing value (NaN), so it cannot be binary. Fill the "
+                "gaps, or let it be categorical, without binarize."
+            )
+        for pair in ((0, 1), (-1, 1)):
+            if set(labels) <= set(pair):
+                return (False, True) if isinstance(labels[0], bool) else pair
+        if len(labels) != 2:
+            odd = next((label for label in labels if label not in (0, 1)), labels[0])
+            raise ValueError(
+                f"Column {name!r} is not binary: it has {len(labels)} different values, among them "
+                f"{odd!r}. Pass binarize=, or give it another kind in columns=."
+            )
+        return labels
+
+    @property
+    def is_numeric_binary(self) -> bool:
+        return self.labels in ((0, 1), (-1, 1))
+
+    def heads(self, first_cell: int) -> list[Head | None]:
+        return [None]
+
+
+def are_whole(distinct: Array) -> bool:
+    numbers = distinct.astype(np.float64)
+    return bool(np.all((numbers == np.round(numbers)) & (np.abs(numbers) < LARGEST_INTEGER)))
+
+
+def _respelled(label: Any) -> list[Any]:
+    """The texts that Python prints for a number, or the number that it prints as a text"""
+    if not isinstance(label, str):
+        kinds = [float, int, bool] if math.isfinite(label) else []
+        return [str(kind(label)) for kind in kinds if kind(label) == label]
+    for parse in ({"True": True, "False": False}.__getitem__, int, float):
+        with contextlib.suppress(KeyError, ValueError):
+            if str(number := parse(label)) == label:
+                return [number]
+    return []

@@ -1,0 +1,76 @@
+"""Which of a table's columns is which of a model's."""
+
+from collections.abc import Collection, Sequence
+from numbers import Integral
+from typing import Any
+
+from nade._columns.tables import FrameTable, Projection, Records, Table, as_table
+
+
+def match(
+    X: Any, fitted: tuple[Any, ...], named: bool, by_name: bool, optional: Collection[int]
+) -> Table:
+    """X with the fitted columns in their places. ``named`` is whether those came with names, and
+    the ``optional`` ones may be absent. Records have no order, so they always go by name."""
+    table = _one_row_or_table(X, fitted) if named else as_table(X)
+    names = table.names
+    if names is None or not named:
+        if table.n_columns == len(fitted):
+            return table
+        if optional and table.n_columns == len(fitted) - len(optional):
+            places = iter(range(table.n_columns))
+            sources = [None if j in optional else next(places) for j in range(len(fitted))]
+            return Projection(table, fitted, sources)
+        raise ValueError(
+            f"X has {table.n_columns} features, but estimator is expecting {len(fitted)} "
+            "features as input: one for each column that it was fitted on."
+        )
+    if names == fitted or repr(names) == repr(fitted):  # a name can be NaN
+        return table
+    position = {name: j for j, name in enumerate(names)}
+    due = [name for j, name in enumerate(fitted) if j not in optional or name in position]
+    if isinstance(table, Records) and (by_name or position.keys() <= set(fitted)):
+        return Records(table.data, fitted)
+    if table.form.container.endswith(("series", "chunks", "array")) and len(fitted) == 1:
+        if by_name or not names[0] or not fitted[0]:
+            return table
+    if not (position.keys() >= set(due) if by_name else list(names) == due):
+        raise ValueError(_mismatch(due, [n for n in names if not by_name or n in due]))
+    return Projection(table, fitted, [position.get(name) for name in fitted])
+
+
+def _one_row_or_table(X: Any, fitted: tuple[Any, ...]) -> Table:
+    """A pandas Series is a row, such as ``frame.iloc[3]``, if its index has the columns' names."""
+    table = as_table(X)
+    if isinstance(table, FrameTable) and table.container == "pandas series":
+        is_row = len(fitted) > 1 or (len(X) == 1 and X.index[0] == fitted[0] != X.name)
+        if is_row and not set(fitted).isdisjoint(X.index):
+            return as_table([X.to_dict()])
+    return table
+
+
+def position_of(key: Any, positions: dict[Any, int]) -> int:
+    """A name wins over a position."""
+    if key in positions:
+        return positions[key]
+    if isinstance(key, Integral) and 0 <= int(key) < len(positions):
+        return int(key)
+    raise ValueError(f"There is no column {key!r}.")
+
+
+def _mismatch(fitted: Sequence[Any], given: Sequence[Any]) -> str:
+    """In scikit-learn's words, which its users and its checks know."""
+    message = "The feature names should match those that were passed during fit.\n"
+    unseen, absent = set(given) - set(fitted), set(fitted) - set(given)
+    for title, names in [
+        ("Feature names unseen at fit time:", unseen),
+        ("Feature names seen at fit time, yet now missing:", absent),
+    ]:
+        if names:
+            message += title + "".join(f"\n- {name}" for name in sorted(names, key=str)[:5]) + "\n"
+    if not (unseen or absent):
+        moved = next(name for name, due in zip(given, fitted, strict=True) if name != due)
+        message += "Feature names must be in the same order as they were in fit.\n"
+        message += f"Column {moved!r} is out of place. "
+    remedy = "Rename, drop or reorder the columns of X to match columns_.names"
+    return message + remedy + ("." if absent else ", or set match_columns='name'.")

@@ -1,0 +1,258 @@
+"""Finds the columns that are close to a weighted sum of earlier ones, and the times that always
+follow others. Such a column's head gets a second part, for its residual."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nade._columns.base import Column
+from nade._columns.grids import precision_of
+from nade._columns.numbers import Number
+from nade._columns.parts import fit_residual
+from nade._columns.schema import Columns
+from nade._columns.times import DAY, Datetime
+from nade._networks.heads import Logistics
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+
+FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, MOST_PARENTS = 30, 8192, 256, 32
+# A relation must save this many nats a row. A network learns looser ones by itself.
+GAIN = 1.5
+# A least-squares fit is followed up if it leaves less than this share of the variance.
+PROMISING = 0.4
+# A robust fit keeps the rows within this many median residuals.
+TRIM, TRIM_ROUNDS = 3, 6
+NEIGHBOURS = 16
+# A time that stays this close to its place after another needs no calendar of its own.
+CLOSE = DAY / 4
+
+
+class Relation(NamedTuple):
+    parents: dict[int, float]  # coefficients, by column
+    gain: float
+
+
+def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
+    """``numbers`` has each column's last cell, for a fair sample of the rows."""
+    items = list(unrelated(columns).items)
+    usable = [j for j in order.tolist() if _is_linear(items[j])]
+    if len(numbers) < FEWEST_ROWS or len(usable) > MOST_COLUMNS:
+        return replace(columns, items=tuple(items))
+    found: dict[int, Relation | None] = {}
+    for place, j in enumerate(usable):
+        column = items[j]
+        if place and isinstance(column, Number) and isinstance(column.scale, Logistics):
+            found[j] = relation = _search(numbers, j, usable[:place], column)
+            if relation and isinstance(column, Datetime):
+                lags = _residuals(numbers, j, relation.parents)
+                if np.ptp(np.nanquantile(lags, [0.025, 0.975])) < CLOSE:
+                    items[j] = column.without_calendar(numbers[:, j])
+    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    for j, relation in found.items():
+        column = items[j]
+        assert isinstance(column, Number)
+        orders = _orders(numbers, j, usable[: usable.index(j)], items, last_cells)
+        heads = [replace(h, window=replace(h.window, orders=orders)) for h in _own_heads(column)]
+        if relation:
+            heads = _with_relation(column, heads, numbers, j, relation, last_cells)
+        items[j] = column.with_heads(heads)
+    return replace(columns, items=tuple(items))
+
+
+def unrelated(columns: Columns, which: list[int] | None = None) -> Columns:
+    """Without the relations of these columns, or of all"""
+    items = list(columns.items)
+    for j in range(len(items)) if which is None else which:
+        column = items[j]
+        if isinstance(column, Number) and isinstance(column.scale, Logistics):
+            items[j] = column.with_heads(
+                [
+                    replace(h, parts=h.parts[:1], window=replace(h.window, orders=()))
+                    for h in _own_heads(column)
+                ]
+            )
+    return replace(columns, items=tuple(items))
+
+
+def _own_heads(column: Number) -> list[Logistics]:
+    return [*getattr(column, "calendar", ()), column.scale]
+
+
+def _is_linear(column: Column) -> bool:
+    """Whether its cell is a linear function of its value, as that of evenly spaced labels is"""
+    labels = column.labels
+    if column.is_numeric or column.missing or not 2 <= len(labels) <= 64:
+        return column.is_numeric
+    return not any(isinstance(x, str) for x in labels) and len(set(np.diff(labels))) == 1
+
+
+def _residuals(numbers: Doubles, j: int, parents: dict[int, float]) -> Doubles:
+    """Summed in the core's order, so that they carry the same rounding"""
+    shift = np.zeros(len(numbers))
+    for parent, coefficient in parents.items():
+        shift += coefficient * numbers[:, parent]
+    residuals: Doubles = numbers[:, j] - shift
+    return residuals
+
+
+def _entropy(values: Doubles, resolution: float) -> float:
+    """From the share of the values in a window around each. Ties are as wide as the resolution."""
+    x = np.sort(values[~np.isnan(values)])
+    index = np.arange(len(x))
+    low, high = (x[np.clip(index + side * NEIGHBOURS // 2, 0, len(x) - 1)] for side in (-1, 1))
+    low, high = low - resolution / 2, high + resolution / 2
+    inside = np.searchsorted(x, high, "right") - np.searchsorted(x, low)
+    return float(np.mean(np.log(np.maximum(high - low, resolution) * len(x) / inside)))
+
+
+def _search(numbers: Doubles, j: int, earlier: list[int], column: Number) -> Relation | None:
+    sample = numbers[~np.isnan(numbers[:, j])][:2048, [*earlier, j]]
+    whole = ~np.isnan(sample).any(axis=1)
+    if whole.sum() >= max(len(sample) / 4, FEWEST_ROWS):
+        sample = sample[whole]
+    if len(sample) < FEWEST_ROWS:
+        return None
+    known = ~np.isnan(sample)
+    centres = np.array(
+        [np.median(x[k]) if k.any() else 0 for x, k in zip(sample.T, known.T, strict=True)]
+    )
+    z = np.where(known, sample - centres, 0)
+    scales = np.abs(z).mean(axis=0)
+    if not scales[-1]:
+        return None
+    z /= np.where(scales, scales, 1)
+    chosen = _select(z[(np.abs(z) < 20).all(axis=1) | (len(z) < 200)], PROMISING)
+    if not chosen:
+        return None
+
+    # Rows that break the relation hid some of its terms, and lent weight to others.
+    rows = known[:, chosen].all(axis=1)
+    if rows.sum() < FEWEST_ROWS:
+        return None
+    inliers = z[rows][_robust_fit(z[rows][:, [*chosen, -1]])[1]]
+    chosen = _select(inliers, 1.0) or chosen
+    rows = known[:, chosen].all(axis=1)
+    if rows.sum() < max(FEWEST_ROWS, 4 * len(chosen)):
+        return None
+    slopes = _robust_fit(z[rows][:, [*chosen, -1]])[0] * scales[-1] / scales[chosen]
+
+    values = numbers[~np.isnan(numbers[:, j]), j]
+    resolution = column.step or float(np.median(precision_of(values)))
+
+    def cost(parents: dict[int, float]) -> float:
+        return _entropy(_residuals(numbers[:2048], j, parents), resolution) if parents else math.inf
+
+    parents = _simplified(
+        dict(zip([earlier[k] for k in chosen], slopes.tolist(), strict=True)), cost
+    )
+    gain = _entropy(values[:2048], resolution) - cost(parents)
+    return Relation(parents, gain) if gain > GAIN else None
+
+
+def _select(z: Doubles, most_left: float) -> list[int]:
+    """The columns of z that explain its last, by forward and then backward stepwise regression"""
+    if len(z) < FEWEST_ROWS:
+        return []
+    centred = z - z.mean(axis=0)
+    gram = np.einsum("ni,nj->ij", centred, centred)
+    total, floors, chosen = gram[-1, -1], 1e-11 * gram.diagonal(), []
+
+    def sweep(k: int) -> None:
+        pivot, line = gram[k, k], gram[k].copy()
+        gram[:] -= np.outer(line, line) / pivot
+        gram[k] = gram[:, k] = line / abs(pivot)
+        gram[k, k] = -1 / pivot
+
+    for _ in range(min(MOST_PARENTS, len(z) // 8)):
+        free = np.flatnonzero(gram.diagonal()[:-1] > floors[:-1])
+        if not len(free):
+            break
+        chosen.append(int(free[np.argmax(gram[free, -1] ** 2 / gram[free, free])]))
+        sweep(chosen[-1])
+    while chosen:
+        costs = -(gram[chosen, -1] ** 2) / gram[chosen, chosen]
+        if costs.min() > 0.1 * max(gram[-1, -1], floors[-1]):
+            break
+        sweep(chosen.pop(int(costs.argmin())))
+    return sorted(chosen) if gram[-1, -1] < most_left * total else []
+
+
+def _robust_fit(z: Doubles) -> tuple[Doubles, Mask]:
+    """The slopes of z's last column on the others, and the rows that they were fitted on"""
+    design, kept = np.column_stack([z[:, :-1], np.ones(len(z))]), np.ones(len(z), bool)
+    for _ in range(TRIM_ROUNDS):
+        solution = np.linalg.lstsq(design[kept], z[kept, -1])[0]
+        errors = np.abs(z[:, -1] - np.einsum("ni,i->n", design, solution))
+        # Where most rows are at rest, as in a column of zeros, the others must still count.
+        moving = np.abs(z[:, -1]) > 0
+        kept = errors <= TRIM * np.median(errors[moving] if moving.any() else errors) + 1e-12
+    return solution[:-1], kept
+
+
+def _simplified(
+    parents: dict[int, float], cost: Callable[[dict[int, float]], float]
+) -> dict[int, float]:
+    """With terms dropped and coefficients rounded wherever that costs next to nothing. Least
+    squares only comes near the coefficients of an exact sum, whose residuals are then all alike."""
+
+    def rounded(digits: int, keys: Array | list[int]) -> dict[int, float]:
+        return parents | {k: float(f"{parents[k]:.{digits}g}") for k in keys}
+
+    best = cost(parents)
+    for trial in (rounded(digits, list(parents)) for digits in (6, 3, 2, 1)):
+        if (own := cost(trial)) < best + 0.02:
+            parents, best = trial, own
+    for key in list(parents):
+        for trial in (rounded(1, [key]), {k: c for k, c in parents.items() if k != key}):
+            if (own := cost(trial)) < best + (0.02 if key in trial else 0.1):
+                parents, best = trial, own
+    return parents
+
+
+def _orders(
+    numbers: Doubles, j: int, earlier: list[int], items: list[Column], last_cells: Array
+) -> tuple[tuple[int, int, float], ...]:
+    def is_exact_time(column: Column) -> bool:
+        return isinstance(column, Datetime) and column.months is None
+
+    found = []
+    for other in earlier if is_exact_time(items[j]) else ():
+        lags = numbers[:, j] - numbers[:, other]
+        lags = lags[~np.isnan(lags)]
+        for side in (1, -1) if is_exact_time(items[other]) and len(lags) >= FEWEST_ROWS else ():
+            if (least := (side * lags).min()) >= 0:
+                found.append((int(last_cells[other]), side, float(least > 0)))
+    return tuple(found)
+
+
+def _with_relation(
+    column: Number,
+    heads: list[Logistics],
+    numbers: Doubles,
+    j: int,
+    relation: Relation,
+    last_cells: Array,
+) -> list[Logistics]:
+    """A coarser cell follows the same relation: its bin holds the finer bins of its period."""
+    parents = tuple((int(last_cells[k]), c) for k, c in relation.parents.items())
+    residuals = _residuals(numbers, j, relation.parents)
+    kept = ~np.isnan(residuals)
+    values, weights = numbers[kept, j], np.ones(np.count_nonzero(kept))
+    cells, shifts = column.cells_of(values), values - residuals[kept]
+    noise = float(np.median(precision_of(values)))
+    odds = 1 / np.clip(math.exp(-relation.gain), 1e-3, 0.2)
+    related = []
+    for k, head in enumerate(heads):
+        step, is_last = head.window.step, k == len(heads) - 1
+        own = residuals[kept]
+        if not is_last:
+            own = cells[:, k + 1] - shifts - (step - heads[k + 1].window.step) / 2
+        part = fit_residual(own, weights, step, noise, parents, is_last)
+        part = replace(part, shares=tuple(float(odds * share) for share in part.shares))
+        gap_odds = head.gap_share / (1 - head.gap_share) * (1 + odds)
+        related.append(
+            replace(head, parts=(head.parts[0], part), gap_share=float(gap_odds / (1 + gap_odds)))
+        )
+    return related

@@ -1,0 +1,279 @@
+"""Durations, times of day, dates and timestamps. Their numbers count microseconds.
+
+A timestamp has a cell for each cycle that its range shows: the start of its year, of its week and
+of its day, and then the time itself. Each is drawn within the period before it, so the cells
+stand for the time one to one, and the network sees the season, the weekday and the hour.
+"""
+
+import datetime
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nade._columns.base import Survey
+from nade._columns.dtypes import Dtype, core, family, zone_of
+from nade._columns.grids import Grid, find_grid
+from nade._columns.numbers import Number
+from nade._columns.parts import count, fit_part, fit_residual
+from nade._columns.tables import Table
+from nade._columns.values import describe, from_list, gaps_in
+from nade._networks.heads import Head, Logistics, Window
+from nade._utils.arrays import Array, Doubles
+from nade._utils.storage import stored
+from nade._utils.values import zone
+
+SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86_400 * 10**6
+WEEK, MONTH, YEAR = 7 * DAY, 2_629_746 * SECOND, 31_556_952 * SECOND  # the Gregorian means
+FIRST_MONDAY = 4 * DAY
+ROUND_TIMES = [
+    *(10**k for k in range(7)),
+    *(n * unit for n in (1, 2, 5, 10, 15, 30) for unit in (SECOND, MINUTE)),
+    *(n * HOUR for n in (1, 2, 3, 6, 12, 24, 168)),
+]
+# A cycle gets a cell if the range holds this many of its periods.
+FEWEST_PERIODS = 1.5
+FEWEST_MONTHS = 6
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+# Python's years 1 to 9999
+EARLIEST, LATEST = -719_162 * DAY, 2_932_897 * DAY - SECOND
+
+
+@dataclass(frozen=True)
+class Time(Number):
+    code: ClassVar[str]  # NumPy's
+    example: ClassVar[str]
+
+    def numbers(self, values: Array) -> Doubles:
+        gaps = gaps_in(values)
+        if values.dtype.kind != self.code:
+            if gaps.all():
+                return np.full(len(values), np.nan)
+            raise ValueError(
+                f"Column {self.name!r} is a {self.kind}, but holds {values[~gaps].tolist()[0]!r}. "
+                f"Convert it, for example with {self.example}."
+            )
+        return np.where(gaps, np.nan, values.view(np.int64))
+
+    def decode(self, cells: Array) -> Array:
+        gaps = np.isnan(cells[:, -1])
+        ticks = np.round(np.nan_to_num(cells[:, -1])).astype(np.int64)
+        return np.where(gaps, np.iinfo(np.int64).min, ticks).view(f"{self.code}8[us]")
+
+    def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
+        unit = self._unit
+        return find_grid(values, counts, unit, [t // unit for t in ROUND_TIMES if t % unit == 0])
+
+    @property
+    def _unit(self) -> int:
+        if family(self.dtype) == "date":
+            return DAY
+        units = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "D": DAY, "W": WEEK}
+        return units.get(core(self.dtype).arguments[0], 1) if family(self.dtype) else 1
+
+    def _capacity(self) -> tuple[float, float]:
+        if family(self.dtype) == "time":
+            return 0.0, DAY - 1.0
+        fine = family(self.dtype) and core(self.dtype).arguments[0] == "ns"
+        return (-9.2e15, 9.2e15) if fine else (-9.2e18, 9.2e18)
+
+    def _shown(self, number: float) -> str:
+        return str(self.decode(np.array([[number]])).tolist()[0])
+
+    def _shown_step(self) -> str:
+        return str(datetime.timedelta(microseconds=self.step))
+
+
+@stored("columns.duration")
+@dataclass(frozen=True)
+class Duration(Time):
+    """A time of day is the duration since midnight."""
+
+    kind = "duration"
+    code, example = "m", "pandas.to_timedelta"
+
+
+@stored("columns.datetime")
+@dataclass(frozen=True)
+class Datetime(Time):
+    calendar: tuple[Logistics, ...] = ()  # the heads of the cells before the last
+    # For the first or the last days of months: the days to add for the first. A number is then
+    # the month's index times MONTH.
+    months: int | None = None
+
+    kind = "datetime"
+    code, example = "M", "pandas.to_datetime"
+    has_natural_limits = False
+
+    def _shaped(self, survey: Survey) -> Self:
+        values = survey.distinct
+        if values.dtype.kind == "M" and len(values) >= FEWEST_MONTHS and not zone_of(self.dtype):
+            for days in (0, 1):
+                moved = values + np.timedelta64(days, "D")
+                if np.array_equal(moved.astype("M8[M]"), moved):
+                    return replace(self, months=days)
+        return self
+
+    @property
+    def _unit(self) -> int:
+        return super()._unit if self.months is None else MONTH
+
+    def _capacity(self) -> tuple[float, float]:
+        low, high = super()._capacity()
+        return max(low, EARLIEST), min(high, LATEST)
+
+    def _fitted(
+        self, values: Doubles, counts: Doubles, n_gaps: float, declared: bool, roomy: bool
+    ) -> Number:
+        flat = super(Datetime, replace(self, calendar=()))._fitted(
+            values, counts, n_gaps, declared, roomy
+        )
+        head, window = flat.scale, flat.window
+        offset, clock = _clock(zone_of(self.dtype), window.low, window.high)
+        cycles = [Grid(DAY, -offset), Grid(WEEK, FIRST_MONDAY - offset), Grid(YEAR, 0)]
+        span = flat.bounds[1] - flat.bounds[0]
+        grids = [g for g in cycles if 2 * window.step <= g.step <= span / FEWEST_PERIODS]
+
+        # From the finest cell to the coarsest. Each is the start of the period that holds the last.
+        heads, numbers = [head], window.nearest(values).clip(window.low, window.high)
+        for grid in grids:
+            finer = heads[-1].window
+            coarse = Window(
+                0, 0, *map(float, grid), finer=(*finer.finer, (finer.step, finer.phase))
+            )
+            coarse = replace(coarse, low=coarse.floor(finer.low), high=coarse.floor(finer.high))
+            starts, own_clock = coarse.floor(numbers), clock if grid.step == DAY else ()
+            residuals = numbers - starts - _shifts(own_clock, starts)
+            heads[-1] = replace(
+                heads[-1],
+                window=replace(finer, period=float(grid.step), clock=own_clock),
+                parts=(fit_residual(residuals, counts, finer.step, 0, ((-1, 1.0),)),),
+                missing=False,
+            )
+            part = fit_part(*count(starts, counts), grid.step, grid.step)
+            heads.append(replace(head, window=coarse, parts=(part,), resolution=float(grid.step)))
+            numbers = starts
+        return flat.with_heads(heads[::-1])
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.calendar) + 1
+
+    def heads(self, first_cell: int) -> list[Head | None]:
+        """A finer cell's first parent is the cell before it, wherever the column stands."""
+        placed: list[Head | None] = [(*self.calendar, self.scale)[0]]
+        for cell, head in enumerate((*self.calendar, self.scale)[1:], first_cell):
+            first = replace(head.parts[0], parents=((cell, 1.0),))
+            window = replace(head.window, parent=cell)
+            placed.append(replace(head, window=window, parts=(first, *head.parts[1:])))
+        return placed
+
+    def with_heads(self, heads: list[Logistics]) -> Self:
+        return replace(self, calendar=tuple(heads[:-1]), scale=heads[-1])
+
+    def stored_as(self, name: Any, dtype: Any) -> Self:
+        if family(dtype) in ("datetime", "date"):
+            self._check_zone(dtype)
+        return super().stored_as(name, dtype if family(dtype) else self.dtype)
+
+    def without_calendar(self, numbers: Doubles) -> Self:
+        """With one cell, fitted to a sample of its numbers"""
+        present = numbers[~np.isnan(numbers)]
+        part = fit_part(*count(present, np.ones(len(present))), self.step, self.step)
+        window = replace(self.window, period=0.0, clock=())
+        return self.with_heads(
+            [replace(self.scale, window=window, parts=(part,), missing=self.missing)]
+        )
+
+    def read(self, table: Table, j: int) -> Array:
+        values = table.column(j)
+        if values.dtype.kind == "M" and not gaps_in(values).all():
+            self._check_zone(table.dtype(j))
+        return values
+
+    def one_value(self, value: Any) -> Array:
+        if isinstance(value, str):
+            try:
+                value = datetime.datetime.fromisoformat(value)
+            except ValueError:
+                raise ValueError(
+                    f"Column {self.name!r} is a datetime, and {value!r} is no ISO date."
+                ) from None
+        values = from_list([value], self.name)
+        if values.dtype.kind == "M":
+            self._check_zone(describe(np.array([value], object)))
+        return values
+
+    def _check_zone(self, given: Dtype) -> None:
+        own = zone_of(self.dtype)
+        if (own is None) != (zone_of(given) is None):
+            raise ValueError(
+                f"Column {self.name!r} was fitted "
+                + (f"in the time zone {own}, but" if own else "without a time zone, but")
+                + f" these times have {zone_of(given) or 'none'}. Use tz_localize to "
+                + ("give them theirs." if own else "drop it.")
+            )
+
+    def wall_clock(self, numbers: Doubles) -> Doubles:
+        offset, clock = _clock(zone_of(self.dtype), self.window.low, self.window.high)
+        return numbers + offset - _shifts(clock, numbers)
+
+    def numbers(self, values: Array) -> Doubles:
+        if self.months is None or values.dtype.kind != "M":
+            return super().numbers(values)
+        moved = values + np.timedelta64(self.months, "D")
+        months = moved.astype("M8[M]")
+        # Any other day stays within its month, and off the grid.
+        numbers: Doubles = months.view(np.int64) * float(MONTH)
+        numbers += 0.9 * (moved - months).view(np.int64)
+        return np.where(gaps_in(values), np.nan, numbers)
+
+    def cells_of(self, last_cells: Doubles) -> Doubles:
+        cells = np.empty((len(last_cells), self.n_cells))
+        cells[:, -1], window = last_cells, self.window
+        numbers = window.nearest(last_cells).clip(window.low, window.high)
+        for k in reversed(range(len(self.calendar))):
+            cells[:, k] = numbers = self.calendar[k].window.floor(numbers)
+        return cells
+
+    def decode(self, cells: Array) -> Array:
+        if self.months is None:
+            return super().decode(cells)
+        index, rest = np.divmod(np.nan_to_num(cells[:, -1]), MONTH)
+        times = index.astype(np.int64).view("M8[M]") + np.round(rest / 0.9).astype("m8[us]")
+        times -= np.timedelta64(self.months, "D")
+        return np.where(np.isnan(cells[:, -1]), np.datetime64("NaT", "us"), times)
+
+
+def _clock(
+    name: str | None, low: float, high: float
+) -> tuple[float, tuple[tuple[float, float], ...]]:
+    """The zone's greatest offset from UTC in this range, and a Window's clock for the others.
+    Days are cut by that one offset, so that each has 24 hours and holds a local midnight."""
+    if name is None:
+        return 0.0, ()
+    # Clocks have not changed before 1880, and far ahead their rules only repeat.
+    first, last = (int(np.clip(end // DAY, -33_000, 48_000)) for end in (low, high))
+    days, local = range(first - 1, last + 2), zone(name)
+    noons = (EPOCH + datetime.timedelta(day + 0.5) for day in days)
+    offsets = [
+        (noon.astimezone(local).utcoffset() or datetime.timedelta()).total_seconds() * SECOND
+        for noon in noons
+    ]
+    most = max(offsets)
+    changes = pairwise([None, *offsets])
+    clock = tuple(
+        (day * DAY - most, most - now)
+        for day, (before, now) in zip(days, changes, strict=True)
+        if now != before
+    )
+    return most, clock if len(clock) > 1 else ()
+
+
+def _shifts(clock: tuple[tuple[float, float], ...], starts: Doubles) -> Doubles | float:
+    if not clock:
+        return 0.0
+    changes, shifts = np.transpose(clock)
+    found: Doubles = shifts[np.maximum(np.searchsorted(changes, starts, "right") - 1, 0)]
+    return found

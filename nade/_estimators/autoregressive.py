@@ -1,0 +1,222 @@
+"""The questions that every autoregressive model answers, whatever trained it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sklearn.base import DensityMixin
+
+from nade._columns.schema import Columns
+from nade._columns.tables import Projection, Table, as_table
+from nade._estimators.base import Density, Estimator
+from nade._inference import conditional
+from nade._inference.model import Model
+from nade._utils.arrays import Doubles
+from nade._utils.options import check_choice, check_count, draw_seed, generator
+from nade._utils.threads import Workers
+
+SCORE_THEM_INSTEAD = "Set handle_unknown='score' to give such cells a low score instead."
+
+
+class Autoregressive(Density, DensityMixin, Estimator):
+    n_jobs: int | None
+
+    def score_samples(self, X: Any) -> Doubles:
+        """The exact log-probability of each row, in nats.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        float64 array of shape (n_rows,)
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            return model.score(self._read(model.columns, X), workers, self._refusal())
+
+    def score_columns(self, X: Any) -> Doubles:
+        """Each cell's log-probability, given the cells before it in the model's ordering.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_columns)
+            In the order of X's columns. Each row sums to its ``score_samples``.
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            return model.score_columns(self._read(model.columns, X), workers, self._refusal())
+
+    def score_marginal(
+        self, X: Any, columns: Any, given: Any = (), *, random_state: Any = 0
+    ) -> Doubles:
+        """log p(columns | given) for each row, with all other columns summed out.
+
+        It is exact where the ordering or an enumeration of labels allows. Otherwise it is an
+        importance-sampled estimate, good to about 0.05 nats or else with a warning.
+
+        Parameters
+        ----------
+        X : array or data frame
+            With all the columns or, if a frame, at least those that are named.
+        columns : name or position, or a list of them
+            Whose values to score.
+        given : name or position, or a list of them, optional
+            Whose values to condition on.
+        random_state : int, Generator or RandomState, default=0
+            Seeds an estimate.
+
+        Returns
+        -------
+        float64 array of shape (n_rows,)
+        """
+        model, rng = self._model(), generator(random_state)
+        asked, known = (_positions(model.columns, keys) for keys in (columns, given))
+        if not asked or set(asked) & set(known):
+            raise ValueError("columns must name a column, and none that given names too.")
+        table = self._read(model.columns, X, set(model.columns.modelled) - {*asked, *known}, True)
+        with Workers(self.n_jobs) as workers:
+            refusal = self._refusal()
+            return conditional.score_marginal(model, table, asked, known, refusal, rng, workers)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
+        """Draw independent rows.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, Generator or RandomState, optional
+            Without one, every call draws new rows.
+        given : dict or data frame, optional
+            A dict has, for some columns, a value, a set of values or a ``Between``. A frame of some
+            of the columns gets one draw for each of its rows, and its gaps are drawn too. Draws are
+            exact where the ordering or an enumeration of labels allows, and otherwise by importance
+            resampling, which warns if its effective sample size is poor.
+
+        Returns
+        -------
+        array, sparse matrix or data frame of shape (n_samples, n_columns)
+            In the form that ``fit`` was given, less the ignored columns.
+        """
+        model, rng = self._model(), generator(random_state)
+        columns = model.columns
+        check_count("n_samples", n_samples)
+        if (
+            hasattr(given, "to_dict")
+            and getattr(given, "ndim", 2) == 1
+            and given.name not in columns.names
+        ):
+            given = given.to_dict()  # a pandas row
+        with Workers(self.n_jobs) as workers:
+            if given is None or (isinstance(given, Mapping | list | tuple) and len(given) == 0):
+                return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
+            if isinstance(given, Mapping):
+                return conditional.sample_given(model, n_samples, given, rng, workers)
+            table, held = _given_rows(columns, given, n_samples)
+            return conditional.sample_for_rows(model, table, held, rng, workers)
+
+    def impute(self, X: Any, random_state: Any = None, *, draw: bool = False) -> Any:
+        """Fill the missing cells of X from their distribution given the rest of their row.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+        random_state : int, Generator or RandomState, optional
+        draw : bool, default=False
+            By default each cell gets the best guess: its likeliest label, or its mean. With True,
+            each row's gaps get one joint draw, as multiple imputation needs.
+
+        Returns
+        -------
+        array or data frame of shape (n_rows, n_columns)
+            A copy of X, with its index and no missing cell.
+        """
+        model, rng = self._model(), generator(random_state)
+        with Workers(self.n_jobs) as workers:
+            table = self._read(model.columns, X)
+            return conditional.impute(model, table, draw, self._refusal(), rng, workers)
+
+    def column_proba(self, X: Any, column: Any) -> Doubles:
+        """The exact distribution of one binary or categorical column, given the rest of each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            What it holds in that column is ignored, and a frame may lack it.
+        column : name or position
+            The column to predict.
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_outcomes)
+            One column for each of ``columns_[column].labels``, and a last one for a missing value
+            if training had any.
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            j = model.columns.position(column)
+            table = self._read(model.columns, X, [j])
+            return conditional.column_proba(model, table, j, self._refusal(), workers)
+
+    @property
+    def columns_(self) -> Columns:
+        """Each column's kind, labels and scale."""
+        return self._model().columns
+
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+    def _reading(self) -> Any:
+        """Whatever has the options ``handle_unknown`` and ``match_columns``"""
+        return self
+
+    def _refusal(self) -> str | None:
+        choice = self._reading().handle_unknown
+        if choice != "score" and choice != "error":
+            check_choice("handle_unknown", choice, ("score", "error"))
+        return None if choice == "score" else SCORE_THEM_INSTEAD
+
+    def _by_name(self) -> bool:
+        choice = self._reading().match_columns
+        if choice != "order" and choice != "name":
+            check_choice("match_columns", choice, ("order", "name"))
+        return bool(choice == "name")
+
+    def _read(
+        self, columns: Columns, X: Any, optional: Collection[int] = (), by_name: bool = False
+    ) -> Table:
+        return columns.check(X, by_name or self._by_name(), optional)
+
+
+def _positions(columns: Columns, keys: Any) -> list[int]:
+    single = isinstance(keys, str) or not isinstance(keys, Collection)
+    if isinstance(keys, tuple) and keys in columns.names:
+        single = True
+    positions = list(dict.fromkeys(map(columns.position, [keys] if single else keys)))
+    for j in positions:
+        if j not in columns.modelled:
+            raise ValueError(f"Column {columns.names[j]!r} is ignored, so it has no probability.")
+    return positions
+
+
+def _given_rows(columns: Columns, given: Any, n_samples: int) -> tuple[Table, list[int]]:
+    """The table, and the columns that it holds"""
+    try:
+        table = as_table(given)
+    except ValueError as error:
+        raise ValueError(
+            f"given must be a dict of conditions by column, or a frame. {error}"
+        ) from error
+    if n_samples not in (1, table.n_rows):
+        raise ValueError(
+            f"given has {table.n_rows} rows and gets one draw for each, so leave n_samples out."
+        )
+    if table.names is None:
+        return columns.check(table), list(columns.modelled)
+    sources = {columns.position(name): k for k, name in enumerate(table.names)}
+    held = [j for j in columns.modelled if j in sources]
+    return Projection(table, columns.names, [sources.get(j) for j in range(len(columns))]), held

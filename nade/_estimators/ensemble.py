@@ -1,0 +1,106 @@
+"""A mixture of NADEs with different orderings."""
+
+from typing import Any, Self
+
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.nade import NADE
+from nade._inference.model import Model
+from nade._networks.mixture import mixed
+from nade._utils.options import check_count, check_jobs, draw_seed, generator
+from nade._utils.storage import stored
+
+
+@stored("NADEEnsemble")
+class NADEEnsemble(Autoregressive):
+    """The exact, equal mixture of NADEs with different orderings of the columns.
+
+    The first member has the estimator's own ordering, the second its reverse, and the rest
+    random ones, each followed by its reverse. A column with a relation stays after its terms.
+
+    Parameters
+    ----------
+    estimator : NADE, optional
+        The options of every member. Defaults to ``NADE()``.
+    n_orderings : int, default=8
+        The number of members.
+    n_jobs : int, optional
+        Members fitted at once, through joblib, and threads for every other call. Results do not
+        depend on it.
+    random_state : int, Generator or RandomState, optional
+        Seeds the orderings and the members. Defaults to the estimator's.
+
+    Attributes
+    ----------
+    estimators_ : list of NADE
+        The members.
+    columns_ : sequence
+        Each column's kind, labels and scale.
+    """
+
+    def __init__(
+        self,
+        estimator: NADE | None = None,
+        n_orderings: int = 8,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_orderings = n_orderings
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None, X_val: Any = None) -> Self:
+        """Fit every member. On any failure the ensemble stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val
+            As for ``NADE.fit``. Without ``X_val``, each member holds out different rows.
+
+        Returns
+        -------
+        self
+        """
+        check_count("n_orderings", self.n_orderings)
+        check_jobs(self.n_jobs)
+        template = self._template()
+        rng = generator(template.random_state if self.random_state is None else self.random_state)
+        columns, _, _ = template._training_table(X, sample_weight, template._trainer(), None)
+        orders = [columns.order(template.ordering, rng)]
+        while len(orders) < self.n_orderings:
+            order = orders[-1][::-1] if len(orders) % 2 else rng.permutation(orders[0])
+            orders.append(columns.in_turn(order))
+        members = [
+            clone(template).set_params(
+                columns=columns,
+                ordering=[columns.names[j] for j in order],
+                random_state=draw_seed(rng),
+            )
+            for order in orders
+        ]
+        jobs = (delayed(member.fit)(X, None, sample_weight, X_val) for member in members)
+        self._fitted = tuple(Parallel(self.n_jobs)(jobs))
+        return self
+
+    @property
+    def estimators_(self) -> list[NADE]:
+        """The fitted members."""
+        return list(self._state())
+
+    def __sklearn_tags__(self) -> Any:
+        return self._template().__sklearn_tags__()
+
+    def _template(self) -> NADE:
+        if not isinstance(self.estimator, NADE | None):
+            raise ValueError(f"estimator must be a NADE or None; got {self.estimator!r}.")
+        return NADE() if self.estimator is None else self.estimator
+
+    def _model(self) -> Model:
+        models = [member._model() for member in self._state()]
+        return Model(models[0].columns, mixed([model.network for model in models]))
+
+    def _reading(self) -> NADE:
+        return self._template()

@@ -1,0 +1,1 @@
+"""Scores, conditional draws, marginals and imputation, for any network."""

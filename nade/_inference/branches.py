@@ -1,0 +1,97 @@
+"""Ways to split a partly known row into cases, each of which leaves less to chance."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nade._columns.numbers import Number
+from nade._columns.schema import Columns
+from nade._core.heads import Role
+from nade._networks.protocol import Evidence
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+
+# Labels are enumerated in full if they have so many combinations, and else in part. The labels of
+# one column alone always are.
+MOST_COMBINATIONS, MOST_PARTIAL = 1024, 64
+
+
+class Branch(NamedTuple):
+    sizes: Indices  # each row's number of cases, or 1 where it does not apply
+    applies: Mask
+    # Narrows some of the candidates, given their places and the number of each one's case
+    settle: Callable[[Evidence, Indices, Indices], None]
+
+
+def alternatives(n_rows: int, place: slice, cells: Array) -> Branch:
+    def settle(candidates: Evidence, which: Indices, cases: Indices) -> None:
+        candidates.rows[which, place], candidates.roles[which, place] = cells[cases], Role.KNOWN
+
+    return Branch(np.full(n_rows, len(cells)), np.ones(n_rows, bool), settle)
+
+
+def label_branches(
+    columns: Columns, order: Indices, roles: Array, useful: Mask, n_cases: Indices
+) -> Iterator[Branch]:
+    """For the useful cells, earliest first. The rows have ``n_cases`` already."""
+    sizes = {}
+    for cell in order[useful.any(axis=0)[order]].tolist():
+        if not (column := columns.items[columns.owners[cell]]).is_numeric:
+            own = np.where(roles[:, cell] == Role.PRESENT, len(column.labels), column.n_outcomes)
+            sizes[cell] = np.where(useful[:, cell], np.maximum(own, 1), 1)
+    logs = np.log([*sizes.values(), n_cases])
+    whole = (logs.sum(axis=0) <= np.log(MOST_COMBINATIONS + 0.5)) | ((logs > 0).sum(axis=0) <= 1)
+    for cell, own in sizes.items():
+        applies = useful[:, cell] & (whole | (n_cases * own <= MOST_PARTIAL))
+        n_cases = n_cases * np.where(applies, own, 1)
+        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, cell))
+
+
+def _settle_label(cell: int, candidates: Evidence, which: Indices, cases: Indices) -> None:
+    candidates.rows[which, cell], candidates.roles[which, cell] = cases, Role.KNOWN
+
+
+def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -> Iterator[Branch]:
+    """A known total leaves its one unknown term so little room that draws would all miss it. So
+    that term's range is cut at the values that the total's usual residuals imply."""
+    rows, roles, _ = evidence
+    known, taken = roles == Role.KNOWN, np.zeros(roles.shape, bool)
+    for total, parents, residuals in columns.sums:
+        cells = [cell for cell, _ in parents]
+        usable = known & ~np.isnan(rows)
+        solvable = usable[:, total] & (usable[:, cells].sum(axis=1) == len(cells) - 1)
+        for cell in cells:
+            applies = solvable & confounders[:, cell] & ~taken[:, cell]
+            if applies.any() and columns.items[columns.owners[cell]].is_numeric:
+                taken[:, cell] |= applies
+                gap = columns.items[columns.owners[cell]].missing & (roles[:, cell] == Role.FREE)
+                settle = partial(_settle_term, columns, total, parents, residuals, cell)
+                yield Branch(np.where(applies, len(residuals) + 1 + gap, 1), applies, settle)
+
+
+def _settle_term(
+    columns: Columns,
+    total: int,
+    parents: tuple[tuple[int, float], ...],
+    residuals: Doubles,
+    cell: int,
+    candidates: Evidence,
+    which: Indices,
+    cases: Indices,
+) -> None:
+    rows, roles, limits = candidates
+    column, place = columns.items[columns.owners[cell]], columns.places[columns.owners[cell]]
+    assert isinstance(column, Number) and limits is not None
+    gaps = cases > len(residuals)  # the last case, where a gap is possible
+    rows[which[gaps], place], roles[which[gaps], place] = np.nan, Role.KNOWN
+    which, cases = which[~gaps], cases[~gaps]
+    rest = rows[which, total] - sum(c * rows[which, other] for other, c in parents if other != cell)
+    edges = np.concatenate([[-np.inf], residuals, [np.inf]])
+    low, high = np.sort((rest - edges[[cases, cases + 1]]) / dict(parents)[cell], axis=0)
+    window = column.window
+    low, high = window.ceiling(low), window.ceiling(high) - column.step
+    low = np.maximum(np.maximum(low, window.low), limits[which, cell, 0])
+    high = np.minimum(np.minimum(high, window.high), limits[which, cell, 1])
+    roles[which, place] = Role.PRESENT
+    limits[which, place] = np.stack([column.cells_of(low), column.cells_of(high)], axis=2)

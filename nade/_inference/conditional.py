@@ -1,0 +1,168 @@
+"""Conditional questions in the user's terms: given values, gaps to fill, marginals."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from nade._columns.schema import Columns
+from nade._columns.tables import Table
+from nade._columns.values import gaps_in
+from nade._core.heads import Role
+from nade._inference.conditions import evidence_of
+from nade._inference.model import Model
+from nade._inference.posterior import Posterior
+from nade._networks.protocol import Evidence
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.threads import Workers, spans
+from nade._utils.warnings import warn_user
+
+# An answer is poor if it rests on fewer effective candidates than this, or than it has draws.
+POOR_SIZE, POOR_SIZE_FOR_SCORE = 10, 30
+ADVICE = "Fitting with the known columns first in ordering=, or a DeepNADE, makes it exact."
+ROWS_AT_ONCE = 2048
+
+
+def sample_given(
+    model: Model, n_rows: int, given: Mapping[Any, Any], rng: np.random.Generator, workers: Workers
+) -> Any:
+    evidence, branches = evidence_of(model.columns, given)
+    posterior = Posterior(model, evidence, rng, workers, branches)
+    rows = posterior.draw(np.zeros(n_rows, np.intp))
+    if posterior.is_impossible[0]:
+        raise ValueError(f"No row meets all of {dict(given)}, as far as the model can find.")
+    if (size := posterior.effective_sizes[0]) < max(n_rows, POOR_SIZE):
+        warn_user(
+            f"The effective sample size is only {size:.0f} for {n_rows} rows, so they are "
+            f"approximate and may repeat. {ADVICE}",
+            UserWarning,
+        )
+    return model.columns.decode(rows)
+
+
+def sample_for_rows(
+    model: Model, table: Table, held: Collection[int], rng: np.random.Generator, workers: Workers
+) -> Any:
+    """One draw for each row. A gap among the ``held`` columns says nothing, and is drawn too."""
+    columns, dense = model.columns, table.take(slice(None))
+    refusal = "A draw cannot be conditioned on it."
+    rows = columns.encode(dense, refusal, allow_gaps=True, only=held).rows.copy()
+    known = np.zeros((len(rows), len(columns)), bool)
+    for j in held:
+        known[:, j] = ~gaps_in(dense.column(j))
+    roles = np.where(known[:, columns.owners], Role.KNOWN, Role.FREE).astype(np.uint8)
+    _complete(model, rows, roles, np.arange(len(rows)), None, rng, workers)
+    return columns.decode(rows)
+
+
+def impute(
+    model: Model,
+    table: Table,
+    draw: bool,
+    refusal: str | None,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Any:
+    columns, dense = model.columns, table.take(slice(None))
+    rows, unseen = columns.encode(dense, refusal, allow_gaps=True)
+    rows, gaps = rows.copy(), np.zeros((len(rows), len(columns)), bool)
+    # An unseen label says nothing, and a column that never had a value has none to offer.
+    roles = np.full(rows.shape, Role.KNOWN, np.uint8)
+    if unseen is not None:
+        roles[unseen] = Role.FREE
+    for j, column in enumerate(columns):
+        if column.labels or column.is_numeric:
+            gaps[:, j] = gaps_in(dense.column(j))
+            roles[gaps[:, j], columns.places[j]] = Role.FREE
+            roles[gaps[:, j], columns.places[j].start] = (
+                Role.PRESENT if column.missing else Role.FREE
+            )
+    which = np.flatnonzero(gaps.any(axis=1))
+    _complete(model, rows, roles, which, None if draw else gaps, rng, workers)
+    return columns.fill(table, rows, gaps)
+
+
+def _complete(
+    model: Model,
+    rows: Array,
+    roles: Array,
+    which: Indices,
+    guessed: Mask | None,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> None:
+    """In place, with a draw or else with a guess at these (rows, columns). Twins share the work."""
+    n_poor, rows_of = 0, model.columns.owners
+    rows[roles != Role.KNOWN] = 0
+    parts = [
+        rows[which].view(np.uint8),
+        roles[which],
+        *([] if guessed is None else [guessed[which]]),
+    ]
+    keys = np.ascontiguousarray(np.hstack(parts), np.uint8)
+    _, first, twins = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
+    for group in spans(len(first), ROWS_AT_ONCE):
+        members = (group.start <= twins) & (twins < group.stop)
+        own, owners = which[first[group]], twins[members] - group.start
+        evidence = Evidence(rows[own], roles[own])
+        if guessed is None:
+            posterior = Posterior(model, evidence, rng, workers)
+            rows[which[members]] = posterior.draw(owners)
+        else:
+            posterior = Posterior(model, evidence, rng, workers, (), guessed[own][:, rows_of])
+            rows[which[members]] = posterior.best_guess(guessed[own])[owners]
+        least = np.maximum(np.bincount(owners) * (guessed is None), POOR_SIZE)
+        n_poor += int(np.count_nonzero((posterior.effective_sizes < least)[owners]))
+    if n_poor:
+        warn_user(
+            f"The effective sample size is poor for {n_poor} of {len(rows)} rows, so what was "
+            f"filled in there is approximate. {ADVICE}",
+            UserWarning,
+        )
+
+
+def score_marginal(
+    model: Model,
+    table: Table,
+    asked: Collection[int],
+    given: Collection[int],
+    refusal: str | None,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Doubles:
+    """A cell that was never seen is summed out, and gets its low score if it is asked about."""
+    columns, scores, poor = model.columns, np.zeros(table.n_rows), np.zeros(table.n_rows, bool)
+    for group in spans(table.n_rows, ROWS_AT_ONCE):
+        rows, unseen = columns.encode(table.take(group), refusal, only=[*asked, *given])
+        seen = np.ones(rows.shape, bool) if unseen is None else ~unseen
+        scores[group] = np.where(_cells_of(columns, asked) & ~seen, columns.unseen_scores, 0).sum(1)
+        for sign, known in ((1, [*asked, *given]), (-1, given)) if given else ((1, asked),):
+            roles = np.where(_cells_of(columns, known) & seen, Role.KNOWN, Role.FREE)
+            posterior = Posterior(model, Evidence(rows, roles.astype(np.uint8)), rng, workers)
+            scores[group] += sign * posterior.log_evidence()
+            poor[group] |= posterior.effective_sizes < POOR_SIZE_FOR_SCORE
+    if poor.any():
+        warn_user(
+            f"The effective sample size is poor for {poor.sum()} of {len(poor)} rows, so their "
+            f"scores are rough, and more often too low than too high. {ADVICE}",
+            UserWarning,
+        )
+    return scores
+
+
+def _cells_of(columns: Columns, which: Collection[int]) -> Mask:
+    return np.isin(columns.owners, list(which))
+
+
+def column_proba(
+    model: Model, table: Table, j: int, refusal: str | None, workers: Workers
+) -> Doubles:
+    column = model.columns.items[j]
+    if column.is_numeric or not column.n_cells:
+        raise ValueError(
+            f"Column {column.name!r} is {column.kind}; column_proba needs a binary or categorical "
+            "one. Use sample(given=...) or impute."
+        )
+    probabilities: Array = softmax(model.score_outcomes(table, j, workers, refusal), axis=1)
+    return probabilities

@@ -1,0 +1,201 @@
+"""The distribution of some cells of each row, given the others.
+
+A row is split into cases as far as that is cheap. Any other cell is drawn by the network, and
+weighted by the probability of the evidence.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nade._core.heads import Role
+from nade._inference.branches import Branch, label_branches, relation_branches
+from nade._inference.model import Model
+from nade._networks.protocol import Evidence
+from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.options import draw_seed
+from nade._utils.threads import Workers
+
+FIRST_ROUND, SLAB_CELLS = 128, 2**20
+# Candidates are added until their effective number is this many for each draw that is wanted, for
+# a best guess, or for a probability. Resampling then inflates a variance by a twentieth, and a
+# probability is good to a twentieth.
+ENOUGH_PER_DRAW, ENOUGH_FOR_GUESS, ENOUGH_FOR_SCORE = 20, 50, 400
+# The most candidates, in multiples of that goal
+EFFORT = 40
+# The core's log weight for a condition that cannot be met is far below this.
+IMPOSSIBLE = -1e20
+
+
+class Candidates(NamedTuple):
+    rows: Array
+    owners: Indices  # ascending: the row of the evidence that each completes
+    weights: Doubles  # summing to 1 for each owner
+    shares: Doubles  # by row of the evidence: these candidates' share of all its weight so far
+
+
+class Posterior:
+    """Answers one question. ``effective_sizes`` then has each row's: infinite if that was exact."""
+
+    def __init__(
+        self,
+        model: Model,
+        evidence: Evidence,
+        rng: np.random.Generator,
+        workers: Workers,
+        branches: Sequence[Branch] = (),
+        wanted: Mask | None = None,
+    ) -> None:
+        """The ``wanted`` cells are those to guess."""
+        self.model, self.rng, self.workers, n_rows = model, rng, workers, len(evidence.rows)
+        self.evidence, self.branches = evidence, list(branches)
+        network, columns = model.network, model.columns
+        loose = network.confounders((settled := self._first_cases()).roles)
+        if solved := list(relation_branches(columns, settled, loose)):
+            self.branches += solved
+            if evidence.limits is None:
+                limits = np.broadcast_to([-np.inf, np.inf], (*evidence.rows.shape, 2))
+                self.evidence = evidence._replace(limits=limits)
+        useful = loose if wanted is None else loose | wanted
+        self.branches += label_branches(columns, network.order, settled.roles, useful, self.sizes)
+
+        roles = self._first_cases().roles
+        loose = network.confounders(roles)
+        self.is_exact = ~(
+            loose if wanted is None else loose | (wanted & (roles != Role.KNOWN))
+        ).any(1)
+        self.effective_sizes = np.full(n_rows, np.inf)
+        self.log_totals = np.full(n_rows, -np.inf)
+        self.n_drawn = np.zeros(n_rows, np.intp)
+        self.ends = np.cumsum(self.sizes)
+        self.odds = np.ones(self.ends[-1])  # of each case, summing to 1 for each row
+
+    @property
+    def sizes(self) -> Indices:
+        ones = np.ones(len(self.evidence.rows), np.intp)
+        sizes: Indices = np.prod([ones, *(branch.sizes for branch in self.branches)], axis=0)
+        return sizes
+
+    @property
+    def is_impossible(self) -> Mask:
+        return self.log_totals < IMPOSSIBLE
+
+    def log_evidence(self) -> Doubles:
+        for _ in self._rounds(np.full(len(self.ends), ENOUGH_FOR_SCORE)):
+            pass
+        return self.log_totals - np.log(np.maximum(self.n_drawn, 1))
+
+    def draw(self, owners: Indices) -> Array:
+        """One draw for each of these rows of the evidence"""
+        goals = np.maximum(ENOUGH_PER_DRAW * np.bincount(owners), ENOUGH_FOR_GUESS)
+        rows = self.evidence.rows[owners]
+        for candidates in self._rounds(goals, self.is_exact & (self.sizes == 1)):
+            # Each round takes over its share of the draws, so no earlier one need be kept.
+            shares = candidates.shares[owners] * ~self.is_exact[owners]
+            taken = np.flatnonzero(self.rng.random(len(owners)) < shares)
+            ranks = np.searchsorted(np.unique(candidates.owners), owners[taken])
+            rows[taken] = candidates.rows[self._pick(candidates.weights, candidates.owners, ranks)]
+        exact = np.flatnonzero(self.is_exact[owners])
+        for slab in np.array_split(exact, -(-len(exact) * rows.shape[1] // SLAB_CELLS) or 1):
+            if len(slab):
+                rows[slab], log_weights = self._complete(owners[slab], self._cases(owners[slab]))
+                np.maximum.at(self.log_totals, owners[slab], log_weights)
+        return rows
+
+    def best_guess(self, wanted: Mask) -> Array:
+        """The likeliest label of each of these (rows, columns), or its mean"""
+        columns, n_rows = self.model.columns, len(wanted)
+        tallies: dict[int, Doubles] = dict.fromkeys(
+            np.flatnonzero(wanted.any(0)).tolist(), np.zeros(1)
+        )
+        for rows, owners, weights, shares in self._rounds(np.full(n_rows, ENOUGH_FOR_GUESS)):
+            for j, tally in tallies.items():
+                new = columns.items[j].tally(rows[:, columns.places[j]], owners, weights, n_rows)
+                tallies[j] = tally + shares[:, None] * (new - tally)
+        guess = self.evidence.rows.copy()
+        for j, tally in tallies.items():
+            guess[wanted[:, j], columns.places[j]] = columns.items[j].guess(tally[wanted[:, j]])
+        return guess
+
+    def _rounds(self, goals: Indices, skipped: Mask | None = None) -> Iterator[Candidates]:
+        # Every case once. Where that is not exact it is only a pilot, to find the likely ones.
+        sizes = self.sizes
+        counts = sizes * ((sizes > 1) | self.is_exact) * (True if skipped is None else ~skipped)
+        for owners in self._slabs(counts):
+            cases = np.arange(len(owners)) - np.searchsorted(owners, owners)
+            rows, log_weights = self._complete(owners, cases)
+            weights, log_sums = _normalised(log_weights, owners, len(sizes))
+            # The even part keeps every case possible.
+            even = np.where(self.is_exact[owners], 0, 0.2)
+            at = self.ends[owners] - sizes[owners] + cases
+            self.odds[at] = (1 - even) * weights + even / sizes[owners]
+            done = self.is_exact & (log_sums > -np.inf)
+            self.log_totals[done] = log_sums[done]
+            yield Candidates(rows, owners, weights, done * 1.0)
+
+        active, log_squares = ~self.is_exact, np.full(len(sizes), -np.inf)
+        while active.any():
+            most = max(SLAB_CELLS // self.evidence.rows.shape[1], 16)
+            counts = np.clip(np.maximum(goals, self.n_drawn), FIRST_ROUND, most) * active
+            for owners in self._slabs(counts):
+                cases = self._cases(owners)
+                rows, log_weights = self._complete(owners, cases)
+                log_weights -= np.log(self.odds[self.ends[owners] - sizes[owners] + cases])
+                weights, log_sums = _normalised(log_weights, owners, len(sizes))
+                self.log_totals = np.logaddexp(self.log_totals, log_sums)
+                squares = _normalised(2 * log_weights, owners, len(sizes))[1]
+                log_squares = np.logaddexp(log_squares, squares)
+                shares = np.zeros(len(sizes))
+                shares[owners] = np.exp(log_sums[owners] - self.log_totals[owners])
+                yield Candidates(rows, owners, weights, shares)
+            self.n_drawn += counts
+            found = 2 * self.log_totals[active] - log_squares[active]
+            self.effective_sizes[active] = np.exp(found) * ~self.is_impossible[active]
+            active &= (self.effective_sizes < goals) & (self.n_drawn < EFFORT * goals)
+
+    def _slabs(self, counts: Indices) -> Iterator[Indices]:
+        """Each row's number, repeated so many times, in slabs that keep a row's repeats together"""
+        rows = np.flatnonzero(counts)
+        slab = (np.cumsum(counts[rows]) - 1) * self.evidence.rows.shape[1] // SLAB_CELLS
+        for some in np.split(rows, np.flatnonzero(np.diff(slab)) + 1) if len(rows) else ():
+            yield np.repeat(some, counts[some])
+
+    def _cases(self, owners: Indices) -> Indices:
+        sizes = self.sizes
+        picked = self._pick(self.odds, np.repeat(np.arange(len(sizes)), sizes), owners)
+        return picked - (self.ends - sizes)[owners]
+
+    def _pick(self, weights: Doubles, groups: Indices, ranks: Indices) -> Indices:
+        """An index within the group of each rank, by weights that sum to 1 in each group"""
+        starts = np.flatnonzero(np.diff(groups, prepend=-1, append=groups[-1] + 1))
+        picked = np.searchsorted(np.cumsum(weights), ranks + self.rng.random(len(ranks)))
+        return np.clip(picked, starts[ranks], starts[ranks + 1] - 1)
+
+    def _first_cases(self) -> Evidence:
+        owners = np.arange(len(self.evidence.rows))
+        return self._settled(owners, np.zeros_like(owners))
+
+    def _settled(self, owners: Indices, cases: Indices) -> Evidence:
+        candidates = self.evidence.take(owners)
+        for sizes, applies, settle in self.branches:
+            cases, digits = np.divmod(cases, sizes[owners])
+            which = np.flatnonzero(applies[owners])
+            settle(candidates, which, digits[which])
+        return candidates
+
+    def _complete(self, owners: Indices, cases: Indices) -> tuple[Array, Doubles]:
+        candidates = self._settled(owners, cases)
+        log_weights = self.model.network.complete(candidates, draw_seed(self.rng), self.workers)
+        return candidates.rows, log_weights
+
+
+def _normalised(log_weights: Doubles, owners: Indices, n_owners: int) -> tuple[Doubles, Doubles]:
+    """Weights that sum to 1 for each owner, and the log of what they summed to"""
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    tops, log_sums = np.zeros(n_owners), np.full(n_owners, -np.inf)
+    tops[owners[starts]] = np.maximum.reduceat(log_weights, starts)
+    weights = np.exp(log_weights - tops[owners])
+    sums = np.bincount(owners, weights, n_owners)
+    log_sums[owners[starts]] = tops[owners[starts]] + np.log(sums[owners[starts]])
+    return weights / sums[owners], log_sums

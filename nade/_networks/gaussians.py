@@ -1,0 +1,60 @@
+"""The head of a number in files of format 1. New fits use Logistics."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from nade._core import gaussians, sites
+from nade._networks.heads import log_shares
+from nade._networks.warp import Warp
+from nade._utils.arrays import Doubles
+from nade._utils.storage import stored
+
+
+@stored("Mixture")
+@dataclass(frozen=True)
+class Gaussians:
+    """A cell is a number in the user's units, or NaN for a gap.
+
+    Gaussians model the warped y. A cell is y rounded, if ``integer``, or else y plus uniform noise
+    one ``resolution`` wide. Integers beyond [low, high] fall on the bound; a real below a ``low``
+    of 0 is reflected.
+
+    Outputs: the logits of the components, of the atoms and of a gap; the means; the log
+    deviations. Inputs: the warped cell, then one for each atom and for a gap.
+    """
+
+    n_components: int
+    integer: bool
+    resolution: float
+    low: float
+    high: float
+    origin: float
+    spread: float
+    knot: float
+    mean: float
+    deviation: float
+    atoms: tuple[float, ...]  # ascending: the values that have a probability of their own
+    missing: bool
+
+    is_numeric: ClassVar[bool] = True
+    needs: ClassVar[tuple[int, ...]] = ()
+
+    @property
+    def warp(self) -> Warp:
+        return Warp(self.origin, self.spread, -self.knot, self.knot, self.mean, self.deviation)
+
+    def compiled(self) -> sites.Head:
+        return gaussians.Gaussians(self)
+
+    def marginal_outputs(self, cells: Doubles) -> Doubles:
+        """Components that each cover an equal share of the cells"""
+        special = [cells == atom for atom in self.atoms] + [np.isnan(cells)] * self.missing
+        plain = ~np.isin(cells, self.atoms) & ~np.isnan(cells)
+        k = self.n_components
+        counts = [plain.sum() / k] * k + [rows.sum() for rows in special]
+        warped = self.warp(cells[plain]) if plain.any() else np.array([-1.0, 1.0])
+        points = np.quantile(warped, np.linspace(0.01, 0.99, 2 * k + 1))
+        widths = np.clip(points[2::2] - points[:-2:2], 0.3, 1)
+        return np.concatenate([log_shares(np.array(counts)), points[1::2], np.log(widths)])

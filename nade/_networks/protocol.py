@@ -1,0 +1,146 @@
+"""All that solvers, training, inference, Dask and physics know of a network."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+
+from nade._networks.heads import Cells, Head
+from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
+from nade._utils.threads import Workers
+
+
+class Evidence(NamedTuple):
+    """Partly known rows"""
+
+    rows: Array
+    roles: Array  # the Role of each cell, as uint8
+    limits: Doubles | None = None  # (rows, cells, 2): the range of a PRESENT number
+
+    def take(self, which: slice | Indices) -> "Evidence":
+        return Evidence(*(None if part is None else part[which] for part in self))  # type: ignore[arg-type]
+
+
+class Network(Protocol):
+    """A normalised distribution over rows of cells. Immutable."""
+
+    @property
+    def heads(self) -> Mapping[int, Head]:
+        """By cell, where that is not a bit"""
+
+    @property
+    def order(self) -> Indices:
+        """The cells, in an order in which it draws them"""
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows it scores in a few milliseconds"""
+
+    def score(self, rows: Rows, workers: Workers = ...) -> Doubles: ...
+
+    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        """A term for each cell, summing to the row's score. A skipped cell is seen by the others,
+        but has a term of 0."""
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = ...) -> Array: ...
+
+    def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        """Draw, in place, the cells that are not KNOWN. Returns each row's log weight, whose
+        exponential has the probability of the evidence as its mean."""
+
+    def confounders(self, roles: Array) -> Mask:
+        """The cells whose draws move a row's weight. A row with none is conditioned exactly."""
+
+
+class Shrinkage(NamedTuple):
+    """How far to distrust Kronecker factors. The defaults suit a finite table, where whitening in
+    full learns faster at first but fits noise."""
+
+    # Each matrix of correlations R is replaced by (R + shrinkage I) / (1 + shrinkage).
+    inputs: float = 2.0
+    hidden: float = 0.7
+    direct: float = 0.4
+    # The damping of direct connections over the rest's. They have the most weights for what they
+    # explain, and overfit first.
+    direct_damping: float = 25.0
+    # The most that a full step may ask of one weight. More means that the few rows which set the
+    # weight's curvature do not include those which set its gradient.
+    longest: float = 1.0
+
+
+# Mass-weighted sums over rows, so that those of parts add up
+Moments: TypeAlias = Sequence[Reals]
+# Takes a gradient, and the most that any weight may move
+Preconditioner: TypeAlias = Callable[[Reals, Workers, float], Reals]
+
+
+class Centring(Protocol):
+    """A change of coordinates for a solver that has no curvature. Both work in place."""
+
+    def of_gradient(self, gradient: Reals) -> None: ...
+
+    def of_step(self, step: Reals) -> None: ...
+
+
+class Trainable(Network, Protocol):
+    """A ``seed`` fixes whatever a training pass draws, such as masks."""
+
+    @property
+    def theta(self) -> Reals:
+        """The flat parameters, read-only"""
+
+    @property
+    def penalty_groups(self) -> Sequence[tuple[slice, float]]:
+        """The parameters under the L1 penalty, each group with its multiple of the strength"""
+
+    def with_parameters(self, theta: Reals) -> Self:
+        """Takes ownership of theta."""
+
+    def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
+        """Of sum(weights * log p(rows)). Without a seed it is exact, and in float64. With one it is
+        for training: in theta's dtype, and with a bound on any outlier's pull."""
+
+    def row_gradients(self, rows: Array, workers: Workers) -> Reals: ...
+
+    def fisher_product(
+        self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
+    ) -> Doubles:
+        """sum_n weights[n] F(rows[n]) vector"""
+
+    def divergences(self, other: Self, rows: Array, seed: int) -> Doubles:
+        """The symmetric KL divergence from the other's conditionals, summed along each row"""
+
+    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments: ...
+
+    def preconditioner(
+        self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
+    ) -> Preconditioner:
+        """An approximation of (F + damping I)^-1. May raise LinAlgError."""
+
+    def centring(self) -> Centring | None: ...
+
+
+class Architecture(Protocol):
+    """An estimator's options for the shape of its network, checked"""
+
+    def check_width(self, n_columns: int) -> None:
+        """Refuses at once a table on which even the least such network would be too large."""
+
+    def start(
+        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+    ) -> Trainable:
+        """For a model that is to see about ``n_rows`` like these"""
+
+    def regrow(
+        self,
+        network: Trainable,
+        cells: Cells,
+        kept: Mapping[int, int],
+        preview: Array,
+        rng: np.random.Generator,
+    ) -> Trainable:
+        """A start for other cells, which inherits the weights of those that ``kept`` maps to the
+        network's own"""
+
+    def changed(self, network: Trainable) -> list[str]:
+        """The options that this network was not built with"""

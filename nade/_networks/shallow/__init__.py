@@ -1,0 +1,1 @@
+"""The NADE of one hidden layer, in one ordering."""

@@ -1,0 +1,94 @@
+"""The shape of a network, and where each of its parameters stands in the flat vector."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nade._core.sites import Sites
+from nade._networks.heads import Head, compile_sites
+from nade._utils.arrays import Doubles, Indices, Reals
+from nade._utils.storage import stored
+
+
+class Parts(NamedTuple):
+    """Views of a flat vector [c, W, U, b, V]. Inputs and outputs are in the order of the sites."""
+
+    w: Reals  # (inputs, hidden). Row 0 is c, the weights of the input that is always 1.
+    u: Reals  # (outputs, hidden). With tied weights, a view of w[1:].
+    b: Reals  # (outputs,)
+    v: Reals  # input by input, its weights to the outputs of all later sites
+
+
+@stored("Layout")
+@dataclass(frozen=True, eq=False)
+class Layout:
+    order: Indices  # the cell that each site reads
+    offsets: Doubles  # by cell: what is subtracted from a bit, or the label that has no input
+    n_hidden: int
+    tied: bool
+    direct: bool
+    heads: dict[int, Head] = field(default_factory=dict)  # by cell, if not Bernoulli
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self.order, self.offsets, self.n_hidden, self.tied, self.direct, self.heads)
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self
+
+    @cached_property
+    def sites(self) -> Sites:
+        return compile_sites(self.order, self.offsets, self.heads)
+
+    @cached_property
+    def plain(self) -> "Layout":
+        """The same network, untied and without direct connections"""
+        return replace(self, tied=False, direct=False)
+
+    @cached_property
+    def input_sites(self) -> Indices:
+        """The site of each input, with -1 for the constant."""
+        return np.repeat(np.arange(-1, len(self.order)), [1, *self.sites.input_counts()])
+
+    @cached_property
+    def output_sites(self) -> Indices:
+        return np.repeat(np.arange(len(self.order)), self.sites.output_counts())
+
+    @cached_property
+    def _ends(self) -> tuple[int, int, int, int]:
+        w = self.sites.n_inputs * self.n_hidden
+        u = w + (0 if self.tied else self.sites.n_outputs * self.n_hidden)
+        b = u + self.sites.n_outputs
+        return w, u, b, b + (self.sites.n_direct if self.direct else 0)
+
+    @property
+    def n_parameters(self) -> int:
+        return self._ends[-1]
+
+    @property
+    def hidden_weights(self) -> slice:
+        """W and U in the flat vector"""
+        return slice(self.n_hidden, self._ends[1])
+
+    @property
+    def direct_weights(self) -> slice:
+        return slice(self._ends[2], self._ends[3])
+
+    @cached_property
+    def row_cost(self) -> int:
+        """Roughly the multiply-adds that scoring one row takes."""
+        direct = self.sites.n_direct // 4 if self.direct else 0
+        heads = 200 * (self.sites.n_outputs - len(self.order) + len(self.heads))
+        return self.sites.n_outputs * (self.n_hidden + 64) + direct + heads
+
+    def split(self, flat: Reals) -> Parts:
+        w_end, u_end, b_end, _ = self._ends
+        w = flat[:w_end].reshape(self.sites.n_inputs, self.n_hidden)
+        u = w[1:] if self.tied else flat[w_end:u_end].reshape(self.sites.n_outputs, self.n_hidden)
+        return Parts(w, u, flat[u_end:b_end], flat[b_end:])
+
+    def direct_mask(self, inputs: slice = slice(1, None)) -> NDArray[np.bool_]:
+        """(inputs, outputs): the pairs that V connects. It lists them in this array's order."""
+        return self.input_sites[inputs, None] < self.output_sites

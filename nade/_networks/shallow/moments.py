@@ -1,0 +1,111 @@
+"""The moments behind the Kronecker factors of the Fisher matrix.
+
+With s the curvature of an output's head, h the hidden state that it sees, x the inputs and
+g = U[o] h (1 - h), every moment is a mass-weighted sum over rows, so moments of parts add up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nade._core import curvature
+from nade._core.dispatch import BLOCK_ROWS
+from nade._core.weights import Weights
+from nade._networks.shallow.layout import Layout
+from nade._utils.arrays import Array, Doubles, Reals
+from nade._utils.linalg import row_dots, symmetric_product
+from nade._utils.threads import Workers, spans
+
+# Inputs count as correlated only within blocks of at most this many, which bounds the memory
+# and the time of a step on wide data. So do hidden units.
+WIDEST_BLOCK = 256
+# All (row, output) pairs would cost H times as much as a gradient. This many are enough.
+N_PAIRS = 1024
+
+
+class Factors(NamedTuple):
+    """The last three are stacks of the diagonal blocks of a matrix: see ``squares_of``."""
+
+    curvature: Reals  # (outputs,): s
+    hidden_sum: Reals  # (outputs, hidden): s h
+    hidden_squares: Reals  # (outputs, hidden): s h^2
+    w_diagonal: Reals  # (inputs, hidden): x^2 times the sum of s g^2 over later outputs
+    input_sum: Reals  # (inputs,): x
+    hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
+    reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
+    inputs: Reals  # blocks of inputs: x_j x_k, where there are direct connections
+
+
+def blocks_of(size: int) -> list[slice]:
+    n_blocks = -(-size // WIDEST_BLOCK)
+    return spans(size, -(-size // n_blocks)) if size else []
+
+
+def squares_of(stack: Reals, size: int) -> list[tuple[slice, Reals]]:
+    """Each block with its matrix. The last may fill only part of its place in the stack."""
+    return [
+        (block, square[: block.stop - block.start, : block.stop - block.start])
+        for block, square in zip(blocks_of(size), stack, strict=True)
+    ]
+
+
+def measure(
+    layout: Layout,
+    weights: Weights,
+    u: Reals,
+    rows: Array,
+    mass: Doubles,
+    x: Reals,
+    s: Reals,
+    sums: Reals,
+    seed: int,
+    workers: Workers,
+) -> Factors:
+    """From each row's x and s, and the sums, that ``curvature.layer_statistics`` gives"""
+    w_diagonal, hidden_sum, total, squares = layout.plain.split(sums)
+    outputs, h = sample_hidden(weights, rows, s, np.random.default_rng(seed))
+    later = _later_curvature(layout, u, s, h)
+    h -= hidden_sum[outputs] / np.maximum(total[outputs, None], np.finfo(s.dtype).tiny)
+    weighted = x * mass.astype(s.dtype)[:, None]
+    return Factors(
+        total,
+        hidden_sum,
+        squares.reshape(hidden_sum.shape),
+        w_diagonal,
+        weighted.sum(axis=0),
+        _block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
+        _block_products(x * later, x, workers),
+        _block_products(weighted, x, workers) if layout.direct else np.zeros(0, s.dtype),
+    )
+
+
+def sample_hidden(
+    weights: Weights, rows: Array, s: Reals, rng: np.random.Generator
+) -> tuple[Array, Reals]:
+    """The output and the h of (row, output) pairs drawn in proportion to s"""
+    n_outputs = s.shape[1]
+    cumulative = np.cumsum(s, dtype=np.float64)
+    points = (np.arange(N_PAIRS) + rng.random(N_PAIRS)) * (cumulative[-1] / N_PAIRS)
+    row, output = np.divmod(np.searchsorted(cumulative[:-1], points), n_outputs)
+    keys = np.sort((row // BLOCK_ROWS * n_outputs + output) * BLOCK_ROWS + row % BLOCK_ROWS)
+    h = np.empty((N_PAIRS, weights.n_hidden), s.dtype)
+    curvature.hidden_states(weights, rows, keys.astype(np.int64), h)
+    return keys // BLOCK_ROWS % n_outputs, h
+
+
+def _later_curvature(layout: Layout, u: Reals, s: Reals, h: Reals) -> Reals:
+    """(rows, inputs): the sum of s |g|^2 over later outputs, with h (1 - h) averaged over pairs"""
+    gain = row_dots(u * u, np.mean(np.square(h * (1 - h)), axis=0))
+    tails = np.zeros((len(s), s.shape[1] + 1), s.dtype)
+    np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
+    return tails.take(np.searchsorted(layout.output_sites, layout.input_sites, "right"), axis=1)
+
+
+def _block_products(a: Reals, b: Reals, workers: Workers) -> Reals:
+    """The diagonal blocks of a^T b, each mirrored from its lower triangle"""
+    blocks = blocks_of(a.shape[1])
+    side = blocks[0].stop if blocks else 0
+    stack = np.zeros((len(blocks), side, side), a.dtype)
+    for block, square in squares_of(stack, a.shape[1]):
+        square[:] = symmetric_product(a[:, block].T, b[:, block], workers)
+    return stack

@@ -1,0 +1,228 @@
+"""One immutable set of weights, and the operations on it, a chunk of rows at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.special import expit
+
+from nade._core import backward, curvature, flips, forward, sampling
+from nade._core.heads import Role
+from nade._core.weights import Gradient, Weights
+from nade._networks.chunks import even_spans, rows_per_chunk
+from nade._networks.heads import Head, cell_dtype
+from nade._networks.protocol import Evidence, Moments, Shrinkage
+from nade._networks.shallow.kronecker import KroneckerInverse
+from nade._networks.shallow.layout import Layout
+from nade._networks.shallow.moments import Factors, measure
+from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
+from nade._utils.linalg import row_dots
+from nade._utils.storage import stored
+from nade._utils.threads import SERIAL, Workers, spans
+
+# Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a
+# chunk it is summed in the weights' precision.
+FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
+# Direct connections are penalised this many times as hard as W and U.
+DIRECT_PENALTY = 2.5
+# About a millisecond, so that a batch of local energies is several tasks
+FLIP_TASK_COST = 2**25
+
+
+@stored("Network")
+@dataclass(frozen=True, eq=False)
+class Shallow:
+    """A Trainable. Takes ownership of ``theta``, the flat parameters, and makes it read-only."""
+
+    layout: Layout
+    theta: Reals
+
+    def __post_init__(self) -> None:
+        if self.theta.shape != (self.layout.n_parameters,):
+            raise ValueError(
+                f"Expected {self.layout.n_parameters} parameters; got shape {self.theta.shape}."
+            )
+        self.theta.flags.writeable = False
+
+    def __deepcopy__(self, memo: object) -> "Shallow":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shallow, (self.layout, self.theta)
+
+    @cached_property
+    def weights(self) -> Weights:
+        """Packed on first use, and for this processor alone."""
+        layout = self.layout
+        return Weights(layout.sites, layout.n_hidden, layout.tied, layout.direct, self.theta)
+
+    @property
+    def heads(self) -> Mapping[int, Head]:
+        return self.layout.heads
+
+    @property
+    def order(self) -> Indices:
+        return self.layout.order
+
+    @property
+    def n_hidden(self) -> int:
+        return self.layout.n_hidden
+
+    @cached_property
+    def chunk_rows(self) -> int:
+        return rows_per_chunk(self.layout.row_cost)
+
+    def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
+        return self._scores(rows, 1, workers)[:, 0]
+
+    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        terms = self._scores(rows, len(self.order), SERIAL)
+        if skipped is not None:
+            terms[skipped] = 0
+        return terms
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
+        rows = np.empty((n_rows, len(self.order)), cell_dtype(self.heads))
+        workers.run(
+            lambda chunk: sampling.sample(self.weights, rows[chunk], seed, chunk.start),
+            self.chunks(n_rows),
+        )
+        return rows
+
+    def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        log_weights = np.empty(len(evidence.rows))
+
+        def fill(chunk: slice) -> None:
+            rows, roles, limits = evidence.take(chunk)
+            sampling.sample(
+                self.weights, rows, seed, chunk.start, roles, limits, log_weights[chunk]
+            )
+
+        workers.run(fill, self.chunks(len(log_weights)))
+        return log_weights
+
+    def confounders(self, roles: Array) -> Mask:
+        """The drawn cells that come before one with a condition"""
+        imposed = roles[:, self.order[::-1]] != Role.FREE
+        n_later = (np.cumsum(imposed, axis=1) - imposed)[:, np.argsort(self.order[::-1])]
+        found: Mask = (n_later > 0) & (roles != Role.KNOWN)
+        return found
+
+    def score_flips(self, bits: Array, workers: Workers) -> Doubles:
+        """(rows, cells): the score of the row with that one bit flipped"""
+        scores = np.empty(bits.shape)
+        cost = self.layout.row_cost * bits.shape[1] * flips.ROWS_AT_ONCE
+        workers.run(
+            lambda chunk: flips.score_flips(self.weights, bits[chunk], scores[chunk]),
+            spans(len(bits), max(1, FLIP_TASK_COST // cost) * flips.ROWS_AT_ONCE),
+        )
+        return scores
+
+    @property
+    def penalty_groups(self) -> list[tuple[slice, float]]:
+        return [(self.layout.hidden_weights, 1.0), (self.layout.direct_weights, DIRECT_PENALTY)]
+
+    def with_parameters(self, theta: Reals) -> "Shallow":
+        return Shallow(self.layout, theta)
+
+    def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
+        training = seed is not None
+        return self._sum_over_chunks(
+            lambda chunk: backward.gradient(self.weights, rows[chunk], weights[chunk], training),
+            len(rows),
+            workers,
+            self.theta.dtype if training else np.float64,
+        )
+
+    def row_gradients(self, rows: Array, workers: Workers) -> Reals:
+        out = np.empty((len(rows), len(self.theta)), self.theta.dtype)
+        workers.run(
+            lambda chunk: curvature.row_gradients(self.weights, rows[chunk], out[chunk]),
+            spans(len(rows), 64),
+        )
+        return out
+
+    def fisher_product(
+        self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
+    ) -> Doubles:
+        # At unit scale, a very small or large vector survives float32.
+        scale = np.float64(np.abs(vector).max()) or 1.0
+        tangent = self.with_parameters((vector / scale).astype(self.theta.dtype)).weights
+        return scale * self._sum_over_chunks(
+            lambda chunk: curvature.fisher_product(
+                self.weights, tangent, rows[chunk], weights[chunk], chunk.start
+            ),
+            len(rows),
+            workers,
+            np.float64,
+        )
+
+    def divergences(self, other: "Shallow", rows: Array, seed: int) -> Doubles:
+        out = np.empty(len(rows))
+        curvature.divergences(self.weights, other.weights, rows, out)
+        return out
+
+    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Factors:
+        sites, dtype = self.layout.sites, self.theta.dtype
+        x, s = (np.empty((len(rows), n), dtype) for n in (sites.n_inputs, sites.n_outputs))
+        sums = self._sum_over_chunks(
+            lambda chunk: curvature.layer_statistics(
+                self.weights, rows[chunk], mass[chunk], x[chunk], s[chunk]
+            ),
+            len(rows),
+            workers,
+            dtype,
+        )
+        u = self.layout.split(self.theta).u
+        return measure(self.layout, self.weights, u, rows, mass, x, s, sums, seed, workers)
+
+    def preconditioner(
+        self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
+    ) -> KroneckerInverse:
+        return KroneckerInverse(self.layout, Factors(*moments), damping, shrinkage, workers)
+
+    def centring(self) -> "HiddenCentring":
+        return HiddenCentring(self.layout, expit(self.layout.split(self.theta).w[0]))
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        return even_spans(n_rows, self.chunk_rows)
+
+    def _sum_over_chunks(
+        self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
+    ) -> Array:
+        """The chunks and their order do not depend on the workers, so neither does the sum."""
+        # Small enough to share one batch among threads, and larger where there are rows to spare
+        size = max(self.chunk_rows // 8, min(n_rows // 8, 4 * self.chunk_rows))
+        most = max(FEWEST_GRADIENT_ROWS, min(MOST_GRADIENT_ROWS, size))
+        total = None
+        for part in workers.map(work, even_spans(n_rows, most)):
+            total = np.zeros(part.size, dtype) if total is None else total
+            part.add_to(total)
+        assert total is not None
+        return total
+
+    def _scores(self, rows: Rows, width: int, workers: Workers) -> Doubles:
+        scores = np.empty((len(rows), width))
+        workers.run(
+            lambda chunk: forward.score(self.weights, rows[chunk], scores[chunk]),
+            self.chunks(len(rows)),
+        )
+        return scores
+
+
+class HiddenCentring(NamedTuple):
+    """As if the outputs were b' + U (h - centre), so that U's steps do not all push on b"""
+
+    layout: Layout
+    centre: Reals
+
+    def of_gradient(self, gradient: Reals) -> None:
+        parts = self.layout.split(gradient)
+        parts.u[:] -= self.centre * parts.b[:, None]
+
+    def of_step(self, step: Reals) -> None:
+        parts = self.layout.split(step)
+        parts.b[:] -= row_dots(parts.u, self.centre)

@@ -1,0 +1,143 @@
+"""The shape that a shallow network's options ask for, and the weights that it starts from."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.special import expit
+
+from nade._networks.heads import Cells, marginal_outputs
+from nade._networks.protocol import Trainable
+from nade._networks.shallow.layout import Layout
+from nade._networks.shallow.network import Shallow
+from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.memory import check_training_memory
+from nade._utils.options import check_choice, check_count, is_auto, real_dtype
+
+MOST_DIRECT_WEIGHTS, FEWEST_UNITS = 2**21, 64
+# Hidden units start mostly off. In the sigmoid's lower tail they act as sparse feature
+# detectors, which learn faster and generalise better than units around 1/2.
+HIDDEN_BIAS = -2.5
+
+
+def lay_out(
+    cells: Cells, n_hidden: int, tied: bool, direct: bool | str, dtype: DTypeLike
+) -> Layout:
+    """Refuses a network that is too large to train."""
+    layout = Layout(cells.order, cells.offsets, n_hidden, tied, bool(direct), cells.heads)
+    if is_auto(direct) and layout.sites.n_direct > MOST_DIRECT_WEIGHTS:
+        layout = replace(layout, direct=False)
+    remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
+    check_training_memory(layout.n_parameters, dtype, remedy)
+    return layout
+
+
+def random_network(
+    layout: Layout,
+    outputs: Doubles | float,
+    hidden_bias: float,
+    w_deviation: Doubles | float,
+    u_norm: float,
+    dtype: DTypeLike,
+    rng: np.random.Generator,
+) -> Shallow:
+    """Small random weights around these outputs"""
+    theta = np.zeros(layout.n_parameters, dtype)
+    w, u, b, _ = layout.split(theta)
+    u[:] = rng.normal(0, u_norm / math.sqrt(max(layout.n_hidden, 1)), u.shape)
+    w[1:] = rng.normal(0, w_deviation, w[1:].shape)
+    w[0] = hidden_bias
+    # With these signs, swapping a column's 0s and 1s mirrors the whole fit.
+    binary = np.array([j not in layout.heads for j in range(len(layout.order))])
+    signs = np.where(binary & (layout.offsets == 1), -1, 1)[layout.order]
+    w[1:] *= signs[layout.input_sites[1:], None]
+    if not layout.tied:
+        u *= signs[layout.output_sites, None]
+    b[:] = outputs - expit(hidden_bias) * u.sum(axis=1)
+    return Shallow(layout, theta)
+
+
+@dataclass(frozen=True)
+class ShallowArchitecture:
+    n_hidden: Any
+    direct: Any
+    tied: bool
+    dtype: Any
+
+    def __post_init__(self) -> None:
+        if not is_auto(self.n_hidden):
+            check_count("n_hidden", self.n_hidden, least=0)
+        check_choice("direct", self.direct, ("auto", True, False))
+        check_choice("tied", self.tied, (True, False))
+        real_dtype(self.dtype)
+
+    def check_width(self, n_columns: int) -> None:
+        width = FEWEST_UNITS if is_auto(self.n_hidden) else int(self.n_hidden)
+        remedy = f"Lower n_hidden={width}, or drop some of the {n_columns:,} columns"
+        check_training_memory(n_columns * (width + 1), self.dtype, remedy)
+
+    def start(
+        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+    ) -> Shallow:
+        if self.tied and cells.heads:
+            raise ValueError(
+                f"tied=True needs binary columns, but {cells.describe(min(cells.heads))}."
+            )
+        n_active = cells.n_active(preview)
+        auto = is_auto(self.n_hidden)
+        width = _width(n_rows, len(cells.order), n_active) if auto else int(self.n_hidden)
+        layout = lay_out(cells, width, bool(self.tied), self.direct, self.dtype)
+        outputs = marginal_outputs(cells.heads, cells.order, preview)
+        # The inputs' part of a has a variance of about 1.5 at the end of a row.
+        deviation = 1.2 / math.sqrt(n_active) / (4 if layout.tied else 1)
+        dtype = real_dtype(self.dtype)
+        return random_network(layout, outputs, HIDDEN_BIAS, deviation, 0.3, dtype, rng)
+
+    def regrow(
+        self,
+        network: Trainable,
+        cells: Cells,
+        kept: Mapping[int, int],
+        preview: Array,
+        rng: np.random.Generator,
+    ) -> Shallow:
+        assert isinstance(network, Shallow)
+        old = network.layout
+        same = replace(self, n_hidden=old.n_hidden, direct=old.direct)
+        fresh = same.start(cells, preview, len(preview), rng)
+        layout, theta = fresh.layout, fresh.theta.copy()
+        new_parts, old_parts = layout.split(theta), old.split(network.theta)
+        inputs, old_inputs = _places(kept, layout, old, "input_sites")
+        outputs, old_outputs = _places(kept, layout, old, "output_sites")
+        new_parts.w[0], new_parts.w[inputs] = old_parts.w[0], old_parts.w[old_inputs]
+        new_parts.u[outputs], new_parts.b[outputs] = (p[old_outputs] for p in old_parts[1:3])
+        if layout.direct:
+            dense, old_dense = (np.zeros(each.direct_mask().shape) for each in (layout, old))
+            old_dense[old.direct_mask()] = old_parts.v
+            dense[np.ix_(inputs - 1, outputs)] = old_dense[np.ix_(old_inputs - 1, old_outputs)]
+            new_parts.v[:] = dense[layout.direct_mask()]
+        return Shallow(layout, theta)
+
+    def changed(self, network: Trainable) -> list[str]:
+        assert isinstance(network, Shallow)
+        names = ("n_hidden", "direct", "tied")
+        found = [k for k in names if getattr(self, k) not in ("auto", getattr(network.layout, k))]
+        return found + ["dtype"] * (real_dtype(self.dtype) != network.theta.dtype)
+
+
+def _width(n_rows: float, n_cells: int, n_active: float) -> int:
+    width = max(192, math.sqrt(n_rows * n_active) / 3)
+    return max(FEWEST_UNITS, 32 * round(min(width, 8 * n_cells + 32, 2**21 / n_cells, 768) / 32))
+
+
+def _places(kept: Mapping[int, int], new: Layout, old: Layout, which: str) -> list[Indices]:
+    """Where the inputs or the outputs of the kept cells stand, in the new layout and in the old"""
+
+    def of(layout: Layout, cells: Any) -> Indices:
+        sites, owners = np.argsort(layout.order), getattr(layout, which)
+        return np.array([i for j in cells for i in np.flatnonzero(owners == sites[j])], np.intp)
+
+    return [of(new, kept.keys()), of(old, kept.values())]

@@ -1,0 +1,95 @@
+"""What a training loop and a solver know of each other."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from nade._core import updates
+from nade._networks.protocol import Moments, Shrinkage, Trainable
+from nade._utils.arrays import Doubles, Reals, Rows
+from nade._utils.linalg import dot
+from nade._utils.threads import SERIAL, Workers
+
+SKETCH_ROWS = 256
+FOR_TABLES = Shrinkage()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """An objective to climb: sum(weights * log p(rows)), less a penalty.
+
+    A solver sees rows only through these methods, and does not know where the weights came from.
+    """
+
+    rows: Rows
+    weights: Doubles  # may be negative
+    mass: Doubles  # each row's share, summing to 1, of the average that gives the Fisher matrix
+    n_data: float  # the size of the data that the batch was drawn from
+    l1: float = 0.0  # the penalty's strength for each row
+    workers: Workers = SERIAL
+    shrinkage: Shrinkage = FOR_TABLES
+    seed: int = 0
+
+    def gradient(self, network: Trainable) -> Reals:
+        gradient = self.likelihood_gradient(network)
+        for group, multiple in network.penalty_groups if self.l1 else ():
+            updates.penalise(gradient[group], network.theta[group], multiple * self.l1)
+        return gradient
+
+    def likelihood_gradient(self, network: Trainable) -> Reals:
+        return self.combine_gradients(network, self.weights)
+
+    def combine_gradients(self, network: Trainable, coefficients: Doubles) -> Reals:
+        return network.gradient(self.rows, coefficients, self.seed, self.workers)
+
+    def row_gradients(self, network: Trainable, which: slice) -> Reals:
+        return network.row_gradients(self.rows[which], self.workers)
+
+    def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
+        return network.fisher_product(vector, self.rows, self.mass, self.seed, self.workers)
+
+    def moments(self, network: Trainable, seed: int) -> Moments:
+        return network.moments(self.rows[:], self.mass, seed, self.workers)
+
+    def divergence(self, network: Trainable, other: Trainable, n_rows: int) -> float:
+        """The symmetric KL divergence between two networks, measured on some of the rows"""
+        few = self.sketch(n_rows)
+        return dot(few.mass, network.divergences(other, few.rows[:], self.seed))
+
+    def sketch(self, n_rows: int = SKETCH_ROWS) -> "Batch":
+        """Few enough of the rows to measure curvature on. Light rows get half the picks, because
+        they are there to show what the heavy ones cannot."""
+        if len(self.mass) <= n_rows:
+            return self
+        odds = (self.mass + 1 / len(self.mass)) / 2
+        picked = np.searchsorted(np.cumsum(odds)[:-1], (np.arange(n_rows) + 0.5) / n_rows)
+        mass = self.mass[picked] / odds[picked]
+        mass /= mass.sum()
+        return replace(self, rows=self.rows[picked], weights=mass, mass=mass)
+
+
+class Solver(Protocol):
+    """The changing state of one run"""
+
+    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
+        """A network that does better on the batch. ``pace`` scales the learning rate."""
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings by name, so that a search can set ``solver__learning_rate`` and the like.
+
+        Parameters
+        ----------
+        deep : ignored
+
+        Returns
+        -------
+        dict
+        """
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _start(self, network: Trainable, rng: np.random.Generator) -> Solver:
+        raise NotImplementedError

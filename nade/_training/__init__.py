@@ -1,0 +1,1 @@
+"""From options and rows to a trained network: the loop, stopping, streams and defaults."""

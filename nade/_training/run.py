@@ -1,0 +1,56 @@
+"""Epochs over weighted rows, with averaged weights."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from nade._core import updates
+from nade._networks.protocol import Trainable
+from nade._solvers.batch import Batch, SolverSettings
+from nade._training.data import Source
+from nade._utils.threads import Workers
+
+# Step t enters the average with a share of (power + 1) / (t + power), so the average always
+# covers about the last 1 / (power + 1) of the run.
+AVERAGING_POWER = 6
+DIVERGED = "Training diverged. Lower the solver's learning_rate."
+
+
+class Run:
+    """A solver's path through weight space, and its running average"""
+
+    def __init__(
+        self,
+        network: Trainable,
+        settings: SolverSettings,
+        rng: np.random.Generator,
+        n_steps: int = 0,
+        power: float = AVERAGING_POWER,
+    ) -> None:
+        """``n_steps`` is the number of steps that ``network`` is already the average of."""
+        self.network, self.rng, self.n_steps, self.power = network, rng, n_steps, power
+        self.settings = settings
+        self.solver = settings._start(network, rng)
+        self._average = network.theta.copy()
+
+    def fork(self) -> Self:
+        return copy.deepcopy(self)
+
+    def average(self) -> Trainable:
+        if not np.isfinite(self._average).all():
+            raise FloatingPointError(DIVERGED)
+        return self.network.with_parameters(self._average.copy())
+
+    def step(self, batch: Batch, pace: float = 1.0) -> None:
+        self.network = self.solver.step(self.network, batch, pace)
+        self.n_steps += 1
+        share = (self.power + 1) / (self.n_steps + self.power)
+        updates.blend(self._average, self.network.theta, share)
+
+    def epoch(
+        self, data: Source, batch_size: int, l1: float, n_data: float, pace: float, workers: Workers
+    ) -> None:
+        """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size."""
+        for batch in data.objectives(batch_size, n_data, l1 / n_data, self.rng, workers):
+            self.step(batch, pace)

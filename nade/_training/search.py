@@ -1,0 +1,76 @@
+"""Early stopping, and the search for the L1 strength that rides on it.
+
+Whenever the validation score stalls, training goes back to its best point and goes on from
+there with a stronger or a weaker penalty, for as long as that helps. Each trial starts nearly
+converged, so it costs a few epochs where a fresh fit would cost them all.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nade._networks.protocol import Network
+from nade._training.data import Validation
+from nade._training.run import DIVERGED, Run
+
+L1_FACTOR = 2.5
+# The last trial keeps the penalty, and cuts the learning rate to this share.
+FINAL_PACE = 0.3
+
+
+class Checkpoint(NamedTuple):
+    run: Run
+    l1: float
+    result: Validation
+
+
+@dataclass
+class Search:
+    epoch: Callable[[Run, float, float], None]  # trains for one, given the L1 strength and pace
+    validate: Callable[[Network], Validation]
+    max_epochs: int
+    patience: int  # epochs
+    tolerance: float  # the least gain that counts, in standard deviations of a row's score
+    scores: list[float] = field(default_factory=list)
+    best: Checkpoint | None = None
+    converged: bool = True
+
+    def __call__(self, run: Run, l1: float, vary_l1: bool) -> Checkpoint:
+        """The best point found"""
+        self._until_stalled(run, l1, 1.0)
+        if vary_l1:
+            # One step up may still overfit, so a double one gets its chance too.
+            raised = self._try(L1_FACTOR) or self._try(L1_FACTOR**2)
+            while raised:
+                raised = self._try(L1_FACTOR)
+            while self._try(1 / L1_FACTOR):
+                pass
+        self._try(1.0, FINAL_PACE)
+        assert self.best is not None
+        return self.best
+
+    def _try(self, l1_factor: float, pace: float = 1.0) -> bool:
+        assert self.best is not None
+        run, l1, _ = self.best
+        return self._until_stalled(run.fork(), l1 * l1_factor, pace)
+
+    def _until_stalled(self, run: Run, l1: float, pace: float) -> bool:
+        """Returns whether the best score rose by more than the tolerance."""
+        mark = start = -math.inf if self.best is None else self.best.result.merit
+        idle = 0
+        while idle < self.patience:
+            if len(self.scores) == self.max_epochs:
+                self.converged = False
+                return False
+            self.epoch(run, l1, pace)
+            score, merit, deviation = result = self.validate(run.average())
+            if not math.isfinite(score):
+                raise FloatingPointError(DIVERGED)
+            self.scores.append(score)
+            if self.best is None or merit > self.best.result.merit:
+                self.best = Checkpoint(run.fork(), l1, result)
+            idle += 1
+            if merit > mark + self.tolerance * max(deviation, 1.0):
+                mark, idle = merit, 0
+        return mark > start

@@ -1,0 +1,20 @@
+"""Names for the arrays that pass between layers."""
+
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Reals: TypeAlias = NDArray[np.floating[Any]]
+Doubles: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+
+
+class Rows(Protocol):
+    """Rows as the core reads them, handed out a few at a time. An array of them is one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, which: slice | Indices, /) -> Array: ...

@@ -1,0 +1,73 @@
+"""Spreads GIL-free work over Python threads without changing its result."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import Self, TypeVar
+
+from joblib import cpu_count
+from joblib.parallel import get_active_backend
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """The threads of one call. None outlives it, so there is no pool for a fork to inherit."""
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs = n_jobs
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    @cached_property
+    def n_threads(self) -> int:
+        return 1 if self._n_jobs == 1 else _count_threads(self._n_jobs)
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """Results in the order of the tasks, with few enough under way to bound their memory."""
+        if len(tasks) <= 1 or self.n_threads == 1:
+            yield from map(work, tasks)
+            return
+        self._pool = self._pool or ThreadPoolExecutor(self.n_threads, "nade")
+        pending: deque[Future[Result]] = deque()
+        for task in tasks:
+            if len(pending) == 2 * self.n_threads:
+                yield pending.popleft().result()
+            pending.append(self._pool.submit(work, task))
+        while pending:
+            yield pending.popleft().result()
+
+    def run(self, work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+        if len(tasks) == 1:  # a generator would be a tenth of the time to score one row
+            work(tasks[0])
+            return
+        for _ in self.map(work, tasks):
+            pass
+
+
+SERIAL = Workers(1)
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    backend, configured = get_active_backend()
+    wanted = int(n_jobs or configured or 1)
+    if wanted < 0:
+        wanted = max(1, cpu_count() + 1 + wanted)
+    if backend.nesting_level:
+        # joblib has dealt out the cores already, and tells a process its share by this variable.
+        share = os.environ.get("OMP_NUM_THREADS", "")
+        return min(wanted, max(1, int(share)) if share.isdigit() else 1)
+    return wanted
+
+
+def spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

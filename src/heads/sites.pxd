@@ -1,0 +1,104 @@
+cimport cython
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+
+from nade._core.dispatch cimport BLOCK, Block, Tiles
+from nade._core.memory cimport Arena
+
+
+cdef struct Site:
+    void* head  # its Head
+    bint is_bit  # whether that is Bernoulli
+    int column  # where a row holds this site's cell
+    int first_input, end_input
+    int first_output, end_output
+    double offset  # Bernoulli: the input is the bit less this. Softmax: the label with no input
+
+
+# All that heads and a trunk know of each other, for one block of rows. The heads write the inputs
+# and the deltas, and the trunk writes the outputs.
+cdef struct Sheet:
+    const Tiles* tiles
+    int itemsize
+    Block block  # with the inputs
+    uint32_t live  # one bit for each of the block's rows
+    bint training  # whether a gradient may be bent to bound a cell's pull, or to pass a clamp
+    char* outputs  # [output, row]
+    char* deltas  # [output, row]: gradients at the outputs
+    uint16_t* ones  # [column]: the rows in which a Bernoulli site holds a 1
+    double* cells  # [column, row]: what any other site holds
+    char* work  # WORK_PLANES planes, each of a double for each [output of one site, row]
+
+
+cdef enum:
+    WORK_PLANES = 5  # the last is Head's own
+
+
+# Which of a block's rows to draw, and how
+cdef struct Draw:
+    uint64_t* streams  # [row]
+    uint32_t rows
+    uint32_t present  # those of them that must be no gap, and lie within the limits
+    const double* low  # [row]
+    const double* high
+    double* log_weight  # [row]: gains the log-probability of that condition
+
+
+cdef class Head:
+    cdef int n_inputs, n_outputs
+    cdef bint fixed_steps  # whether each input has only one value other than 0
+
+    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil
+    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil
+    cdef void differentiate(
+        self, Sheet* sheet, const Site* site, const double* weight
+    ) noexcept nogil
+    cdef void apply_fisher(
+        self, Sheet* sheet, const Site* site, const double* weight, uint64_t* streams
+    ) noexcept nogil
+    cdef void fisher_diagonal(
+        self, Sheet* sheet, const Site* site, const double* weight
+    ) noexcept nogil
+    cdef void add_divergence(
+        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+    ) noexcept nogil
+    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil
+
+
+@cython.final
+cdef class Sites:
+    cdef Arena arena
+    cdef list heads
+    cdef Site* at
+    cdef int* columns  # at[s].column again, for the tiles
+    cdef readonly int n_sites, n_inputs, n_outputs
+    cdef int most_outputs  # at one site
+    cdef int* n_before  # [output]: how many inputs come before it
+    cdef int* first_fed  # [input]: the first output after it. It has a weight to each from there on
+    cdef Py_ssize_t* direct_at  # [input]: where those weights begin in V
+    cdef readonly Py_ssize_t n_direct
+    cdef bint all_bernoulli
+    cdef double* steps  # the one non-zero value of each input, where it has only one
+    cdef bint fixed_steps  # whether every input has only one
+
+    cdef int place(self, Site* site, Head head) except -1
+    cdef int link(self) except -1
+
+
+cdef inline Py_ssize_t bytes_of(const Sheet* sheet, Py_ssize_t n_outputs) noexcept nogil:
+    return n_outputs * BLOCK * sheet.itemsize
+
+
+cdef inline char* outputs_of(const Sheet* sheet, const Site* site) noexcept nogil:
+    return sheet.outputs + bytes_of(sheet, site.first_output)
+
+
+cdef inline char* deltas_of(const Sheet* sheet, const Site* site) noexcept nogil:
+    return sheet.deltas + bytes_of(sheet, site.first_output)
+
+
+cdef inline double* cells_of(const Sheet* sheet, Py_ssize_t column) noexcept nogil:
+    return sheet.cells + column * BLOCK
+
+
+cdef inline char* plane(const Sheet* sheet, const Site* site, int index) noexcept nogil:
+    return sheet.work + <Py_ssize_t>index * (site.end_output - site.first_output) * BLOCK * 8

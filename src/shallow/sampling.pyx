@@ -1,0 +1,59 @@
+"""Ancestral sampling: the forward walk, with each value drawn as its site is reached."""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memset
+
+from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
+from nade._core.sites cimport Site
+from nade._core.trunk cimport Trunk
+from nade._core.weights cimport Weights
+
+
+cdef void draw_block(
+    Trunk trunk, uint64_t seed, uint64_t first_row, double* log_weight
+) noexcept nogil:
+    cdef const Site* site
+    cdef uint64_t[BLOCK] streams
+    cdef int s
+    trunk.heads.start_streams(seed, first_row, streams)
+    memset(log_weight, 0, BLOCK * sizeof(double))
+    for s in range(trunk.sites.n_sites):
+        site = &trunk.sites.at[s]
+        trunk.start_outputs(trunk.weights, site.first_output, site.end_output, trunk.outputs)
+        trunk.walk(site.first_output, site.end_output)
+        trunk.heads.draw(site, streams, log_weight)
+
+
+def sample(
+    Weights weights not None, rows not None, uint64_t seed, uint64_t first_row, roles=None,
+    limits=None, double[::1] log_weights=None,
+):
+    """Fill ``rows`` with the draws numbered from ``first_row`` on.
+
+    ``roles`` gives each cell a Role. ``log_weights`` then receives the log-probability of the
+    conditions that they put on each row, each given the cells before it.
+    """
+    cdef Trunk trunk = Trunk(weights, rows)
+    cdef bint conditional = roles is not None
+    if not rows.flags.writeable or conditional and len(log_weights) != len(rows):
+        raise ValueError("rows must be writeable, and match log_weights")
+    if conditional:
+        trunk.heads.impose(roles, limits)
+    cdef double[BLOCK] log_weight
+    cdef uint32_t unfinished
+    cdef uint64_t mode
+    cdef int r
+    with nogil:
+        mode = flush_subnormals()
+        while trunk.begin_next(conditional):
+            unfinished = trunk.sheet.live
+            # A row that escapes replays its stream. Fresh numbers would bias the sample against it.
+            while unfinished:
+                draw_block(trunk, seed, first_row, log_weight)
+                trunk.heads.store(unfinished)
+                for r in range(trunk.block.n_rows if conditional else 0):
+                    if unfinished >> r & 1:
+                        log_weights[trunk.heads.first + r] = log_weight[r]
+                unfinished = trunk.escaped()
+                trunk.block.additive = True
+        restore_subnormals(mode)

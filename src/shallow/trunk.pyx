@@ -1,0 +1,112 @@
+"""The working memory of one walk over a block of rows, and the steps that all walks share.
+
+The trunk turns inputs into outputs and knows nothing of what either stands for: see src/heads.
+"""
+
+cimport cython
+from cython cimport floating
+from libc.string cimport memset
+
+from nade._core.heads cimport heads_for
+
+
+cdef void fill_outputs(
+    Trunk trunk, Weights weights, int first, int end, floating* out
+) noexcept nogil:
+    cdef const floating* b = <const floating*>weights.b
+    cdef const floating* lateral = <const floating*>trunk.lateral
+    cdef const Panel* panel
+    cdef Py_ssize_t o, r, stop
+    cdef floating bias
+    for o in range(first, end):
+        bias = b[o]
+        for r in range(BLOCK):
+            out[o * BLOCK + r] = bias
+    while weights.direct and first < end:
+        panel = &weights.direct_panels[first // trunk.tiles.units]
+        stop = min(end, panel.first_unit + panel.n_units)
+        if first == panel.first_unit:
+            trunk.clear_lateral(panel)
+        trunk.feed(panel, stop, False)
+        for o in range(first, stop):
+            for r in range(BLOCK):
+                out[o * BLOCK + r] += lateral[r * panel.width + o - panel.first_unit]
+        first = stop
+
+
+@cython.final
+cdef class Trunk:
+    def __cinit__(self, Weights weights not None, rows not None):
+        self.weights, self.sites = weights, weights.sites
+        self.tiles, self.itemsize = weights.tiles, weights.itemsize
+        self.heads = heads_for(self.sites, self.tiles, rows)
+        self.sheet, self.block = &self.heads.sheet, &self.heads.sheet.block
+        self.outputs, self.deltas = self.sheet.outputs, self.sheet.deltas
+        cdef Py_ssize_t lateral_bytes = output_at(self, self.tiles.units)
+        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * self.tiles.state_bytes
+        cdef Py_ssize_t n_events = self.sites.n_inputs * BLOCK if weights.direct else 0
+        self.arena = Arena()
+        self.states = <char*>self.arena.take(
+            state_bytes + lateral_bytes + (n_events + self.sites.n_inputs + 1) * sizeof(int)
+        )
+        self.lateral = self.states + state_bytes
+        self.events = <int*>(self.lateral + lateral_bytes)
+        self.n_events_before = self.events + n_events
+
+    cdef bint begin_next(self, bint load) noexcept nogil:
+        """Take up the next block of rows, in the faster form of state that the weights allow."""
+        self.block.additive = not self.weights.multiplicative
+        return self.heads.load_next() if load else self.heads.begin_next()
+
+    cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil:
+        """out = b + V x, for the outputs from `first` to `end`. Like `walk`, it either starts
+        at 0 or goes on from the last call, and reads only the inputs before those outputs."""
+        if first == 0:
+            self.n_listed, self.n_events_before[1] = 1, 0
+        if self.itemsize == 4:
+            fill_outputs(self, weights, first, end, <float*>out)
+        else:
+            fill_outputs(self, weights, first, end, <double*>out)
+
+    cdef void walk(self, int first, int end) noexcept nogil:
+        """outputs += U h. Each panel goes all the way in turn, so that its state stays in L1.
+        A walk that goes on takes them in reverse, to begin with those that are still there."""
+        cdef int i, p, n_panels = self.weights.n_panels
+        self.reverse = first and not self.reverse
+        for i in range(n_panels):
+            p = n_panels - 1 - i if self.reverse else i
+            self.tiles.walk(
+                self.block, &self.weights.panels[p], state_of(self, p), first, end, self.outputs
+            )
+
+    cdef uint32_t escaped(self) noexcept nogil:
+        """The rows whose walk must be repeated with additive state"""
+        cdef uint32_t rows = 0
+        cdef int p
+        for p in range(0 if self.block.additive else self.weights.n_panels):
+            rows |= self.tiles.escaped(
+                state_of(self, p), self.weights.panels[p].width, self.block.n_rows
+            )
+        return rows & self.sheet.live
+
+    cdef void clear_lateral(self, const Panel* panel) noexcept nogil:
+        memset(self.lateral, 0, output_at(self, panel.width))
+        self.n_fed = 0
+
+    cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
+        """Pass the remaining events before output end - 1 between lateral and the panel."""
+        cdef int j, r, count, n_inputs = self.sites.n_before[end - 1]
+        cdef int* events = self.events
+        cdef uint32_t rows
+        for j in range(self.n_listed, n_inputs):
+            count, rows = self.n_events_before[j], self.block.active[j]
+            for r in range(BLOCK if rows else 0):  # with no branch to mispredict
+                events[count] = j * BLOCK + r
+                count += rows >> r & 1
+            self.n_events_before[j + 1], self.n_listed = count, j + 1
+        count = self.n_events_before[n_inputs]
+        self.tiles.feed(
+            self.block.inputs, events + self.n_fed, count - self.n_fed, panel.width, panel.w,
+            self.lateral, backward,
+        )
+        self.n_fed = count

@@ -1,0 +1,121 @@
+import errno
+import hashlib
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import twin
+
+import nade
+from nade import NADE
+from nade._utils import storage
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "model"
+    NADE.from_weights(**twin.random_weights(3, 2)).save(path)
+    return path
+
+
+def test_a_model_comes_back_whole(people_model, people, tmp_path):
+    people_model.save(tmp_path / "model")
+    loaded = nade.load(tmp_path / "model")
+    assert os.listdir(tmp_path) == ["model"]
+    assert loaded.get_params() == people_model.get_params()
+    assert loaded.columns_ == people_model.columns_
+    assert loaded.columns_["job"].labels == ("médecin", "smith", "教師")
+    for name in ("validation_scores_", "n_iter_", "converged_", "l1_", "feature_names_in_"):
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(people_model, name))
+    np.testing.assert_array_equal(loaded.score_samples(people), people_model.score_samples(people))
+    pd.testing.assert_frame_equal(loaded.sample(50, 0), people_model.sample(50, 0))
+    assert loaded.partial_fit(people).n_iter_ == people_model.n_iter_ + 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": nade.NaturalGradient(radius=0.5), "ordering": np.arange(10)[::-1]},
+        {"solver": nade.Adam(0.1), "dtype": np.float64, "ordering": range(10)},
+        {"random_state": np.random.default_rng(0), "columns": {3: "categorical"}},
+        {"random_state": np.random.RandomState(0), "l1": np.float32(2)},
+    ],
+)
+def test_every_kind_of_option_is_kept(bits, tmp_path, options):
+    model = NADE(4, max_iter=1, early_stopping=False).set_params(**{"random_state": 0} | options)
+    model.fit(bits).save(tmp_path / "model")
+    refitted = nade.load(tmp_path / "model").fit(bits)
+    np.testing.assert_array_equal(refitted.parameters_, model.fit(bits).parameters_)
+
+
+def test_every_truncation_and_bit_flip_is_refused(saved):
+    whole, rng = saved.read_bytes(), np.random.default_rng(0)
+    for position in range(len(whole)):
+        flipped = bytearray(whole)
+        flipped[position] ^= 1 << int(rng.integers(8))
+        for damaged in (whole[:position], flipped):
+            saved.write_bytes(damaged)
+            with pytest.raises(ValueError, match="damaged"):
+                nade.load(saved)
+
+
+def rewrite(path, version=storage.VERSION, old=b"", new=b""):
+    """An edited file with a checksum that matches"""
+    whole, start = path.read_bytes()[: -storage.DIGEST_SIZE], storage.PREAMBLE.size
+    end = start + storage.PREAMBLE.unpack(whole[:start])[2]
+    assert old in whole[start:end]
+    header = whole[start:end].replace(old, new, 1)
+    body = storage.PREAMBLE.pack(storage.MAGIC, version, len(header)) + header + whole[end:]
+    path.write_bytes(body + hashlib.sha256(body).digest())
+
+
+def test_a_newer_file_says_so(saved):
+    rewrite(saved, version=storage.VERSION + 1)
+    with pytest.raises(ValueError, match="newer than this release"):
+        nade.load(saved)
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        (b'"<f8", [3]', b'"<f8", [1000000000]'),
+        (b'"<f8", [3]', b'"|O", [3]'),
+        (b'"<f8", [3]', b'"<f8", [2]'),
+        (b'"Network"', b'"os.system"'),
+    ],
+)
+def test_false_contents_are_refused_before_anything_is_allocated(saved, old, new):
+    rewrite(saved, old=old, new=new)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="damaged"):
+        nade.load(saved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+
+
+def test_a_full_disk_leaves_the_old_file_whole(saved, teacher, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match=r"No space.*model"):
+        teacher.save(saved)
+    assert saved.read_bytes() == before
+    assert os.listdir(saved.parent) == ["model"]
+
+
+def test_a_kill_during_save_leaves_the_old_file_whole(saved):
+    before = saved.read_bytes()
+    code = (
+        "import os, sys, nade\n"
+        "os.fsync = lambda descriptor: os._exit(9)\n"
+        "nade.NADE().fit([[0, 1]]).save(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
+    assert saved.read_bytes() == before
