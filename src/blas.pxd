@@ -37,10 +37,13 @@ cdef inline void gemm(
     cdef floating* right
     cdef Py_ssize_t column, inner, i, j
     cdef int wide, deep
-    for column in range(pieces(n, SIDE)):
-        for inner in range(pieces(k, DEPTH)):
-            i, j = inner * DEPTH, column * SIDE
-            deep, wide = min(k - i, DEPTH), min(n - j, SIDE)
+    # A thin product gets pieces that are longer the other way.
+    cdef Py_ssize_t depth = min(k, SIDE * DEPTH // min(max(n, 1), SIDE))
+    cdef Py_ssize_t width = SIDE * DEPTH // max(depth, 1)
+    for column in range(pieces(n, width) if k else 0):
+        for inner in range(pieces(k, depth)):
+            i, j = inner * depth, column * width
+            deep, wide = min(k - i, depth), min(n - j, width)
             left = <floating*>a + (i * lda if transpose_a else i)
             right = <floating*>b + (j * ldb + i if transpose_b else i * ldb + j)
             if floating is float:

@@ -58,12 +58,13 @@ def add_product(
     cdef Operand result = describe(result_view)
     if result.transposed:
         raise ValueError("out must be row-major")
+    cdef Py_ssize_t width = n if b_shape == FULL and out_shape == FULL else SIDE
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
         for row in range(pieces(m, SIDE)):
-            for column in range(pieces(n, SIDE)):
-                i, j = row * SIDE, column * SIDE
+            for column in range(pieces(n, width)):
+                i, j = row * SIDE, column * width
                 corner = first_row + i
                 if (out_shape == LOWER and j > corner) or (out_shape == UPPER and j < corner):
                     continue
@@ -75,7 +76,7 @@ def add_product(
                 if start < end:
                     gemm(
                         left.transposed, right.transposed,
-                        min(m - i, SIDE), min(n - j, SIDE), end - start,
+                        min(m - i, SIDE), min(n - j, width), end - start,
                         &a[i, start], left.leading, &b[start, j], right.leading,
                         &out[i, j], result.leading,
                     )

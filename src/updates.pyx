@@ -12,14 +12,18 @@ cdef inline floating sign(floating x) noexcept nogil:
     return (one if x > zero else zero) - (one if x < zero else zero)
 
 
-def penalise(floating[::1] gradient not None, const floating[::1] theta not None, floating l1):
-    """gradient -= l1 sign(theta)"""
-    if gradient.shape[0] != theta.shape[0]:
+def penalise(
+    floating[::1] gradient not None, const floating[::1] theta not None, floating l1,
+    const floating[::1] multiples=None,
+):
+    """gradient -= l1 multiples sign(theta)"""
+    cdef bint even = multiples is None
+    if gradient.shape[0] != theta.shape[0] or not even and multiples.shape[0] != theta.shape[0]:
         raise ValueError("the vectors do not match")
     cdef Py_ssize_t i
     with nogil:
         for i in range(theta.shape[0]):
-            gradient[i] -= l1 * sign(theta[i])
+            gradient[i] -= l1 * (1 if even else multiples[i]) * sign(theta[i])
 
 
 def blend(floating[::1] average not None, const floating[::1] new not None, floating share):

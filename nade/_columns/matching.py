@@ -31,9 +31,9 @@ def match(
     due = [name for j, name in enumerate(fitted) if j not in optional or name in position]
     if isinstance(table, Records) and (by_name or position.keys() <= set(fitted)):
         return Records(table.data, fitted)
-    if table.form.container.endswith(("series", "chunks", "array")) and len(fitted) == 1:
-        if by_name or not names[0] or not fitted[0]:
-            return table
+    lone = table.form.container.endswith(("series", "chunks", "array")) and len(fitted) == 1
+    if lone and (names[0] in (None, "") or fitted[0] in (None, "")):
+        return table
     if not (position.keys() >= set(due) if by_name else list(names) == due):
         raise ValueError(_mismatch(due, [n for n in names if not by_name or n in due]))
     return Projection(table, fitted, [position.get(name) for name in fitted])

@@ -7,5 +7,6 @@ def sample(
     seed: int,
     first_row: int,
     roles: Array | None = None,
+    limits: Doubles | None = None,
     log_weights: Doubles | None = None,
 ) -> None: ...

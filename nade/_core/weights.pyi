@@ -2,6 +2,7 @@ from nade._core.sites import Sites
 from nade._utils.arrays import Reals
 
 class Weights:
+    n_hidden: int
     def __init__(
         self,
         sites: Sites,

@@ -1,6 +1,6 @@
 """All that solvers, training, inference, Dask and physics know of a network."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -57,21 +57,29 @@ class Shrinkage(NamedTuple):
     full learns faster at first but fits noise."""
 
     # Each matrix of correlations R is replaced by (R + shrinkage I) / (1 + shrinkage).
-    inputs: float = 2.0
-    hidden: float = 0.7
+    inputs: float = 4.0
+    hidden: float = 1.2
     direct: float = 0.4
     # The damping of direct connections over the rest's. They have the most weights for what they
     # explain, and overfit first.
-    direct_damping: float = 25.0
+    direct_damping: float = 3.0
     # The most that a full step may ask of one weight. More means that the few rows which set the
     # weight's curvature do not include those which set its gradient.
-    longest: float = 1.0
+    longest: float = 3.0
+    # Whether a weight's L1 penalty grows as the root of its curvature
+    standardised: bool = True
 
 
 # Mass-weighted sums over rows, so that those of parts add up
 Moments: TypeAlias = Sequence[Reals]
-# Takes a gradient, and the most that any weight may move
-Preconditioner: TypeAlias = Callable[[Reals, Workers, float], Reals]
+
+
+class Preconditioner(Protocol):
+    def __call__(self, gradient: Reals, workers: Workers, longest: float) -> Reals:
+        """The direction, in which no weight moves by more than ``longest``"""
+
+    def roots(self) -> Reals:
+        """The root of the damped Fisher diagonal, for each parameter under the penalty"""
 
 
 class Centring(Protocol):

@@ -31,10 +31,12 @@ class Batch:
     shrinkage: Shrinkage = FOR_TABLES
     seed: int = 0
 
-    def gradient(self, network: Trainable) -> Reals:
+    def gradient(self, network: Trainable, multiples: Reals | None = None) -> Reals:
+        """``multiples`` scales the penalty, parameter by parameter."""
         gradient = self.likelihood_gradient(network)
         for group, multiple in network.penalty_groups if self.l1 else ():
-            updates.penalise(gradient[group], network.theta[group], multiple * self.l1)
+            own = None if multiples is None else multiples[group]
+            updates.penalise(gradient[group], network.theta[group], multiple * self.l1, own)
         return gradient
 
     def likelihood_gradient(self, network: Trainable) -> Reals:

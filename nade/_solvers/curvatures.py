@@ -16,7 +16,10 @@ from nade._utils.threads import spans
 
 # Factors are measured ever less often, up to this many steps apart, and each measurement
 # replaces this share of the running moments.
-LONGEST_INTERVAL, MOMENT_SHARE = 20, 0.3
+LONGEST_INTERVAL, MOMENT_SHARE = 24, 0.35
+# A weight's noise falls as the root of its curvature, so a penalty that grows with that root asks
+# the same evidence of every weight. It is the plain one at this root, and at most so many times it.
+USUAL_ROOT, HARDEST_PENALTY = 0.037, 10
 CG_TOLERANCE, CG_ITERATIONS = 0.03, 25
 # The sample-space solve holds per-row gradients in two bands of at most this many bytes.
 BAND_BYTES = 2**27
@@ -38,6 +41,7 @@ class Kronecker:
     def __init__(self, momentum: float, rng: np.random.Generator) -> None:
         self.momentum, self.rng = momentum, rng
         self.n_steps = self.n_measurements = self.next_measurement = 0
+        self.penalties: Reals | None = None
         self.mean: Reals
         self.moments: Moments
         self.inverse: Preconditioner
@@ -48,19 +52,21 @@ class Kronecker:
         return Direction(vector, dot(vector, self.mean))
 
     def update(self, network: Trainable, batch: Batch, damping: float) -> None:
-        gradient = batch.gradient(network)
         self.n_steps += 1
+        if self.n_steps > self.next_measurement:
+            self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps)
+            self._measure(network, batch)
+            self.inverse = network.preconditioner(
+                self.moments, damping, batch.shrinkage, batch.workers
+            )
+            if batch.shrinkage.standardised:
+                self.penalties = np.minimum(self.inverse.roots() / USUAL_ROOT, HARDEST_PENALTY)
+        gradient = batch.gradient(network, self.penalties)
         if self.n_steps == 1:
             self.mean = gradient
         else:
             share = (1 - self.momentum) / (1 - self.momentum**self.n_steps)
             updates.blend(self.mean, gradient, share)
-        if self.n_steps > self.next_measurement:
-            self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps // 3)
-            self._measure(network, batch)
-            self.inverse = network.preconditioner(
-                self.moments, damping, batch.shrinkage, batch.workers
-            )
 
     def _measure(self, network: Trainable, batch: Batch) -> None:
         moments = batch.sketch().moments(network, draw_seed(self.rng))

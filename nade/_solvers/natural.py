@@ -17,10 +17,9 @@ CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
     "cg": MatrixFree,
     "sample": SampleSpace,
 }
-# The most steps between two changes of the damping
-CHECK_INTERVAL = 20
 STRETCH_SHARE = 0.3  # of each measured step in the running stretch
-RETRIES, RETRY_FACTOR = 12, 10
+# A failure raises the damping by this factor, and each good step lowers it again.
+RETRIES, RETRY_FACTOR, BOOST_DECAY = 12, 10, 0.98
 
 
 @stored("NaturalGradient")
@@ -33,25 +32,25 @@ class NaturalGradient(SolverSettings):
 
     Parameters
     ----------
-    radius : float, default=1.0
+    radius : float, default=2.0
         The largest symmetric KL divergence, in nats, between the model before and after a step.
         It is measured on rows of each step's batch.
-    learning_rate : float, default=0.08
+    learning_rate : float, default=0.11
         The share of the full natural step to take.
-    momentum : float, default=0.85
+    momentum : float, default=0.65
         The share of the past that each direction keeps.
     damping : float or "auto", default="auto"
-        The least damping. "auto" is 4 / rows + 1e-4, up to 0.03. It rises while steps overshoot
-        or fail.
+        The least damping. "auto" is 2 / rows + 7e-5, up to 0.03. It rises after a step
+        that fails.
     curvature : {"kronecker", "cg", "sample"}, default="kronecker"
         Kronecker factors; the exact Fisher matrix by conjugate gradients; or the solve in the
         space of the rows, which is only for rows drawn from the model and so not for ``fit``.
     """
 
     _: KW_ONLY
-    radius: float = 1.0
-    learning_rate: float = 0.08
-    momentum: float = 0.85
+    radius: float = 2.0
+    learning_rate: float = 0.11
+    momentum: float = 0.65
     damping: float | str = "auto"
     curvature: str = "kronecker"
 
@@ -69,7 +68,7 @@ class NaturalGradient(SolverSettings):
 
 def _auto_damping(n_rows: float) -> float:
     """A prior's share of the curvature per row, and a floor for the noise of the batches"""
-    return min(4 / n_rows + 1e-4, 0.03)
+    return min(2 / n_rows + 7e-5, 0.03)
 
 
 class NaturalSolver:
@@ -78,7 +77,7 @@ class NaturalSolver:
         self.curvature = self._new_curvature()
         self.boost = 1.0  # damping over its least value
         self.stretch = 1.0  # a step's measured divergence over the curvature's own
-        self.n_steps = self.next_check = 0
+        self.n_steps = 0
 
     def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
         """A failure forgets the curvature and its momentum, and tries again with more damping."""
@@ -91,7 +90,6 @@ class NaturalSolver:
                 failure = error
                 self.curvature = self._new_curvature()
                 self.boost *= RETRY_FACTOR
-                self.next_check = 0
         raise FloatingPointError("No damping gave a finite natural-gradient step.") from failure
 
     def _new_curvature(self) -> Curvature:
@@ -107,15 +105,5 @@ class NaturalSolver:
             self.stretch += max(STRETCH_SHARE, 1 / self.n_steps) * (
                 step.divergence / own - self.stretch
             )
-        if self.n_steps > self.next_check:
-            self.next_check = self.n_steps + min(CHECK_INTERVAL, self.n_steps // 3)
-            self._adjust_damping(rate)
+        self.boost = max(1.0, self.boost * BOOST_DECAY)
         return step.network
-
-    def _adjust_damping(self, rate: float) -> None:
-        """Along the direction, the quadratic model peaks at a rate of 1 / stretch. A rate past
-        that overshoots, so the curvature needs more damping; one well short of it, less."""
-        if rate * self.stretch > 1:
-            self.boost *= 1.5
-        elif rate * self.stretch < 0.5:
-            self.boost = max(1.0, self.boost / 1.5)

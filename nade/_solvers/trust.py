@@ -13,9 +13,9 @@ from nade._utils.arrays import Reals
 
 # No sample of rows shows what a step does to the rows that it lacks, such as a mode that the
 # model has nearly lost. So no parameter moves further than this, whatever the rows say.
-LONGEST_MOVE = 1.0
+LONGEST_MOVE = 2.0
 # A glance at a few rows clears a step that uses under this share of the radius.
-GLANCE_ROWS, GLANCE_SHARE, PROBE_ROWS = 16, 0.1, 96
+GLANCE_ROWS, GLANCE_SHARE, PROBE_ROWS = 16, 0.35, 64
 # Steps aim for this share of the radius, so that few need a second try.
 AIM = 0.8
 MOST_TRIES = 30

@@ -13,7 +13,9 @@ from nade._utils.threads import Workers
 
 # Step t enters the average with a share of (power + 1) / (t + power), so the average always
 # covers about the last 1 / (power + 1) of the run.
-AVERAGING_POWER = 6
+AVERAGING_POWER = 3.5
+# Long steps learn features and short ones shed noise, so the pace falls as (1 + t / 20)^-0.2.
+EASING_STEPS, EASING_POWER = 20, 0.2
 DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
 
@@ -53,4 +55,4 @@ class Run:
     ) -> None:
         """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size."""
         for batch in data.objectives(batch_size, n_data, l1 / n_data, self.rng, workers):
-            self.step(batch, pace)
+            self.step(batch, pace * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)

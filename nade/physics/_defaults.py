@@ -20,7 +20,9 @@ HIDDEN_BIAS = -1.5
 INPUT_NORM, REACH = 2.5, 4.0
 # Fresh rows cannot be overfitted. But with much less shrinkage, a feature that varies only in a
 # rare mode takes such large steps that the mode is lost.
-SHRINKAGE = Shrinkage(inputs=0.1, hidden=0.1, direct=0.1, direct_damping=1.0, longest=0.15)
+SHRINKAGE = Shrinkage(
+    inputs=0.1, hidden=0.1, direct=0.1, direct_damping=1.0, longest=0.15, standardised=False
+)
 
 
 class Budget(NamedTuple):

@@ -23,6 +23,7 @@ from nade.physics._quantum import QuantumState
 from nade.physics._state import Schedule
 from nade.physics._symmetries import Symmetries
 from nade.physics._training import Options, checked, train
+from nade.physics._variational import AVERAGING_POWER
 from nade.physics._wavefunction import PHASE_SCALE, Phase
 
 # The phases' likelihood has local maxima, so several starts race for the first share of the steps.
@@ -31,10 +32,10 @@ N_STARTS, RACE_SHARE = 6, 0.3
 DEPHASING = (0, 0.8 * RACE_SHARE, 0.6), (0.3, 0.02, 1e-4)
 PACE = (RACE_SHARE, 1), (1, 0.1)
 
-MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, damping=3e-3)
-MODULUS_SHRINKAGE, MODULUS_L1 = Shrinkage(0.1, 0.1, 0.1, direct_damping=1), 1.5
-PHASE_SOLVER = NaturalGradient(radius=0.1, learning_rate=0.3, damping=3e-4)
-PHASE_SHRINKAGE, PHASE_L1 = Shrinkage(0.01, 0.01, 0.01, direct_damping=1), 0.15
+MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, momentum=0.85, damping=3e-3)
+MODULUS_SHRINKAGE, MODULUS_L1 = Shrinkage(0.1, 0.1, 0.1, direct_damping=1, standardised=False), 1.5
+PHASE_SOLVER = NaturalGradient(radius=0.1, learning_rate=0.3, momentum=0.85, damping=3e-4)
+PHASE_SHRINKAGE, PHASE_L1 = Shrinkage(0.01, 0.01, 0.01, direct_damping=1, standardised=False), 0.15
 ADAM = Adam(0.02)
 # No basis gives the phases more Fisher information than 4 var(d phi): this times their network's.
 PHASE_INFORMATION = 4 * PHASE_SCALE**2
@@ -172,10 +173,20 @@ def _starts(
         networks = [_defaults.initial_phase(data.n_sites, width, rng) for _ in range(N_STARTS)]
     return [
         Fit(
-            Run(modulus, solver_settings(options.solver, MODULUS_SOLVER, ADAM), rng),
+            Run(
+                modulus,
+                solver_settings(options.solver, MODULUS_SOLVER, ADAM),
+                rng,
+                power=AVERAGING_POWER,
+            ),
             None
             if network is None
-            else Run(network, solver_settings(options.solver, PHASE_SOLVER, ADAM), rng),
+            else Run(
+                network,
+                solver_settings(options.solver, PHASE_SOLVER, ADAM),
+                rng,
+                power=AVERAGING_POWER,
+            ),
             phase.negated,
         )
         for network in networks

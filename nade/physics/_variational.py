@@ -19,6 +19,8 @@ from nade.physics._training import AnyState, Options, train
 
 # Once annealing is over, the learning rate falls linearly to this share.
 FINAL_PACE = 0.1
+# A short average, which forgets the annealing
+AVERAGING_POWER = 6
 
 
 def can_continue(start: Distribution, symmetries: Symmetries) -> bool:
@@ -57,7 +59,9 @@ class Minimiser:
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
         solvers = _defaults.solvers(start.network, self.batch_size, budget.damping)
-        self.run = Run(start.network, solver_settings(options.solver, *solvers), rng)
+        self.run = Run(
+            start.network, solver_settings(options.solver, *solvers), rng, power=AVERAGING_POWER
+        )
 
     def __call__(
         self, name: str, history: Schedule, state: Callable[[Distribution, Schedule], AnyState]

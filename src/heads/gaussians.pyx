@@ -5,7 +5,7 @@ their log deviations.
 """
 
 cimport cython
-from libc.math cimport NAN, erfc, exp, fabs, floor, hypot, isnan, log, log1p
+from libc.math cimport NAN, erfc, exp, fabs, floor, isnan, log, log1p
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -158,7 +158,7 @@ cdef void add_components(
     cdef int k, n = scale.n_components
     cdef Interval span = interval_of(scale, cell), mirror
     cdef bint reflected = scale.low == 0 and not scale.integer
-    cdef double mean, raw, log_deviation, precision
+    cdef double mean, raw, log_deviation, precision, pull
     cdef Mass mass
     if reflected:
         mirror = interval_of(scale, -cell)
@@ -178,7 +178,8 @@ cdef void add_components(
         if not gradient:
             continue
         if training:
-            mass.by_mean = clamp(mass.by_mean / precision, -FURTHEST_PULL, FURTHEST_PULL) * precision
+            pull = FURTHEST_PULL * precision
+            mass.by_mean = clamp(mass.by_mean, -pull, pull)
             mass.by_log_deviation = min(mass.by_log_deviation, FURTHEST_PULL ** 2)
         # In training the derivative passes the clamp where it leads back into the range.
         if raw != log_deviation and not (

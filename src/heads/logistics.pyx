@@ -211,7 +211,7 @@ cdef class Logistics(Head):
         cdef Py_ssize_t at, to_scales = bytes_of(sheet, self.n_components)
         cdef const Part* part
         cdef Bins bins
-        cdef double shift, least = NAN, most = NAN, floor = 0, ceiling = 0, h = self.half_step
+        cdef double shift, least = NAN, most = NAN, bottom = 0, top = 0, h = self.half_step
         cdef int p, r, k
         bins.point = point
         for p in range(self.n_parts):
@@ -224,8 +224,8 @@ cdef class Logistics(Head):
                 shift = context.shift[p][r]
                 if least != context.low[r] - shift or most != context.high[r] - shift:
                     least, most = context.low[r] - shift, context.high[r] - shift
-                    floor, ceiling = self.to_warped(part, least - h), self.to_warped(part, most + h)
-                bins.floor[r], bins.ceiling[r] = floor, ceiling
+                    bottom, top = self.to_warped(part, least - h), self.to_warped(part, most + h)
+                bins.floor[r], bins.ceiling[r] = bottom, top
                 bins.low[r] = bins.high[r] = self.to_warped(part, lows[r] - shift - h)
                 if point:
                     bins.width[r] = part.log_slope - self.parts[0].log_slope
@@ -277,8 +277,8 @@ cdef class Logistics(Head):
             values[r] = clamp(y, context.low[r], context.high[r])
             outside = fabs(y - values[r])
             if outside > self.half_step:
-                log_p[r] = self.penalty - 2 * log1p(outside / (self.window.high - self.window.low
-                                                               + 2 * self.half_step))
+                outside /= self.window.high - self.window.low + 2 * self.half_step
+                log_p[r] = self.penalty - 2 * log1p(outside)
             else:
                 for p in range(self.n_parts):
                     k = self.atom_at(&self.parts[p], context.shift[p][r], y)
@@ -381,7 +381,8 @@ cdef class Logistics(Head):
 
     cdef double mean_of(self, const Sheet* sheet, const Site* site, int k, int r) noexcept nogil:
         cdef const Component* c = &self.components[k]
-        cdef double z = read(outputs_of(sheet, site), (self.n_logits + k) * BLOCK + r, sheet.itemsize)
+        cdef int at = (self.n_logits + k) * BLOCK + r
+        cdef double z = read(outputs_of(sheet, site), at, sheet.itemsize)
         return clamp(c.centre + c.unit * z, c.least_mean, c.most_mean)
 
     cdef double log_scale_of(
@@ -432,7 +433,7 @@ cdef class Logistics(Head):
         cdef const char* other_z = self.prior(other, site, &context, top, sums)
         cdef const char* p = plane(sheet, site, PRIOR)
         cdef const char* other_p = plane(other, site, PRIOR)
-        cdef double before, after, move
+        cdef double before, after, move, share
         cdef int r, k, size = sheet.itemsize
         memset(own, 0, sizeof(own))
         add_logit_divergence(sheet, z, p, other_z, other_p, self.n_logits, own)
@@ -441,7 +442,8 @@ cdef class Logistics(Head):
                 before = self.log_scale_of(sheet, site, k, r)
                 after = self.log_scale_of(other, site, k, r)
                 move = self.mean_of(sheet, site, k, r) - self.mean_of(other, site, k, r)
-                own[r] += (read(p, k * BLOCK + r, size) + read(other_p, k * BLOCK + r, size)) / 2 * (
+                share = (read(p, k * BLOCK + r, size) + read(other_p, k * BLOCK + r, size)) / 2
+                own[r] += share * (
                     move * move * self.precision_of(k, min(before, after))
                     + SCALE_INFORMATION * (before - after) ** 2
                 )
@@ -499,7 +501,9 @@ cdef class Logistics(Head):
                 sheet, plane(sheet, site, JOINT if kept >> r & 1 else PRIOR), self.n_logits, r,
                 &draw.streams[r],
             )
-            cells[r] = self.value_of(sheet, site, &context, k, r, lows[r], highs[r], &draw.streams[r])
+            cells[r] = self.value_of(
+                sheet, site, &context, k, r, lows[r], highs[r], &draw.streams[r]
+            )
 
     cdef double value_of(
         self, const Sheet* sheet, const Site* site, const Context* context, int k, int r,
@@ -521,5 +525,7 @@ cdef class Logistics(Head):
                     stream,
                 )
                 t = shift + unwarped(&part.warp, t)
-                return clamp(phase + step * floor((t - phase) / step + 0.5) if step else t, low, high)
+                if step:
+                    t = phase + step * floor((t - phase) / step + 0.5)
+                return clamp(t, low, high)
         return NAN

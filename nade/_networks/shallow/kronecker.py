@@ -14,11 +14,14 @@ from nade._core.linalg import Shape
 from nade._networks.protocol import Shrinkage
 from nade._networks.shallow.layout import Layout, Parts
 from nade._networks.shallow.moments import Factors, squares_of
+from nade._networks.whitening import TINY, Whitening, correlation
 from nade._utils.arrays import Array, Reals
-from nade._utils.linalg import FULL, LOWER, UPPER, inverse, inverse_cholesky, product, row_dots
+from nade._utils.linalg import FULL, LOWER, UPPER, inverse_cholesky, product, row_dots
 from nade._utils.threads import Workers
 
-TINY = 1e-20
+# A sketch may lack the rows that matter to a weight, so its diagonal keeps this share of what
+# independence of input and output would give.
+INDEPENDENT_SHARE = 0.1
 
 
 class DirectBlock(NamedTuple):
@@ -27,6 +30,7 @@ class DirectBlock(NamedTuple):
     packed: slice  # the block's place in V
     mask: Array  # (inputs, outputs): the pairs that are connected
     shape: Shape  # of the mask
+    mean: Reals  # of each input, weighted by each output's curvature
     scale: Reals  # 1 / S, and 0 outside the mask
     root: Reals  # L^-1, with L L^T = R
 
@@ -58,14 +62,13 @@ class KroneckerInverse:
             self.u_scale = 1 / np.sqrt(u_diagonal + damping)
             self.w_scale = 1 / np.sqrt(w_diagonal)
         self.hidden_inverses = [
-            (block, inverse(_correlation(square, shrinkage.hidden), workers))
+            (block, Whitening.of(square, shrinkage.hidden, workers))
             for block, square in squares_of(moments.hidden, layout.n_hidden)
         ]
         self.input_inverses = [
-            (block, inverse(_correlation(square, shrinkage.inputs), workers))
+            (block, Whitening.of(square, shrinkage.inputs, workers))
             for block, square in squares_of(moments.reach, layout.sites.n_inputs)
         ]
-        self.input_mean = moments.input_sum / moments.input_sum[0]
         self.direct_blocks: list[DirectBlock] = []
         if layout.direct:
             self._factor_direct(
@@ -82,10 +85,10 @@ class KroneckerInverse:
         w = np.concatenate([g.w[:1], centred]) if self.layout.tied else g.w
         for block, matrix in self.input_inverses:
             scale = self.w_scale[block]
-            np.multiply(product(matrix, w[block] * scale, workers), scale, out=d.w[block])
+            np.multiply(matrix.on_left(w[block] * scale, workers), scale, out=d.w[block])
         centred *= self.u_scale
         for block, matrix in self.hidden_inverses:
-            centred[:, block] = product(centred[:, block], matrix, workers)
+            centred[:, block] = matrix.on_right(centred[:, block], workers)
         if self.layout.tied:
             d.u[:] += centred * self.u_scale
         else:
@@ -97,6 +100,14 @@ class KroneckerInverse:
             self._apply_direct(direct_block, g, d, workers, longest)
         return direction
 
+    def roots(self) -> Reals:
+        scales = np.ones(self.layout.n_parameters, self.w_scale.dtype)
+        parts = self.layout.split(scales)
+        parts.u[:], parts.w[:] = self.u_scale, self.w_scale  # with tied weights, W's stands
+        for block in self.direct_blocks:
+            parts.v[block.packed] = block.scale[block.mask]
+        return np.reciprocal(scales, out=scales)
+
     def _factor_direct(
         self, moments: Factors, damping: float, shrinkage: float, workers: Workers
     ) -> None:
@@ -104,14 +115,17 @@ class KroneckerInverse:
         for block, square in squares_of(moments.inputs, self.layout.sites.n_inputs):
             skip = int(block.start == 0)  # the constant input is b's
             inputs = slice(block.start + skip, block.stop)
-            mean = self.input_mean[inputs]
+            mean = moments.input_sum[inputs] / moments.input_sum[0]
             covariance = square[skip:, skip:] / moments.input_sum[0] - np.outer(mean, mean)
             # Of inputs that are constant, that difference leaves only rounding.
             covariance += np.diag(1e-4 * mean**2)
             mask = self.layout.direct_mask(inputs)
             outputs = slice(np.count_nonzero(~mask[:1]), None)
             mask = mask[:, outputs]
-            diagonal = np.outer(np.maximum(covariance.diagonal(), 0), moments.curvature[outputs])
+            s, sums = moments.curvature[outputs], moments.direct_sum[inputs, outputs]
+            centre = sums / (s + TINY)
+            own = np.maximum(moments.direct_squares[inputs, outputs] - centre * sums, 0)
+            diagonal = own + INDEPENDENT_SHARE * (np.outer(covariance.diagonal(), s) - own)
             self.direct_blocks.append(
                 DirectBlock(
                     inputs,
@@ -119,8 +133,9 @@ class KroneckerInverse:
                     slice(start, start := start + int(np.count_nonzero(mask))),
                     mask,
                     FULL if np.tril(mask, -1).any() else UPPER,
-                    mask / np.sqrt(diagonal + damping),
-                    inverse_cholesky(_correlation(covariance, shrinkage), workers),
+                    centre,
+                    mask / np.sqrt(np.maximum(diagonal, 0) + damping),
+                    inverse_cholesky(correlation(covariance, shrinkage), workers),
                 )
             )
 
@@ -129,8 +144,7 @@ class KroneckerInverse:
     ) -> None:
         """An output needs the inverse of R's leading block over the inputs before it. Those are
         the leading blocks of one L^-1, so a mask between two products serves every output."""
-        mean = self.input_mean[block.inputs]
-        dense = np.outer(-mean, g.b[block.outputs])
+        dense = block.mean * -g.b[block.outputs]
         dense[block.mask] += g.v[block.packed]
         dense *= block.scale
         dense = product(block.root, dense, workers, (LOWER, block.shape, block.shape))
@@ -139,14 +153,4 @@ class KroneckerInverse:
         dense *= block.scale
         dense.clip(-longest, longest, out=dense)
         d.v[block.packed] = dense[block.mask]
-        d.b[block.outputs] -= np.einsum("j,jo->o", mean, dense)
-
-
-def _correlation(covariance: Reals, shrinkage: float) -> Reals:
-    """Shrunk towards I. A feature that hardly varies counts as uncorrelated with the rest."""
-    variance = np.maximum(covariance.diagonal(), 0)
-    floor = 1e-3 * variance.sum() / max(len(variance), 1) + TINY
-    scale = 1 / np.sqrt((1 + shrinkage) * (variance + floor))
-    correlation: Reals = covariance * scale * scale[:, None]
-    np.fill_diagonal(correlation, 1)
-    return correlation
+        d.b[block.outputs] -= np.einsum("jo,jo->o", block.mean, dense)

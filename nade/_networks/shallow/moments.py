@@ -13,14 +13,14 @@ from nade._core.dispatch import BLOCK_ROWS
 from nade._core.weights import Weights
 from nade._networks.shallow.layout import Layout
 from nade._utils.arrays import Array, Doubles, Reals
-from nade._utils.linalg import row_dots, symmetric_product
+from nade._utils.linalg import product, row_dots, symmetric_product
 from nade._utils.threads import Workers, spans
 
 # Inputs count as correlated only within blocks of at most this many, which bounds the memory
 # and the time of a step on wide data. So do hidden units.
 WIDEST_BLOCK = 256
 # All (row, output) pairs would cost H times as much as a gradient. This many are enough.
-N_PAIRS = 1024
+N_PAIRS = 512
 
 
 class Factors(NamedTuple):
@@ -31,6 +31,8 @@ class Factors(NamedTuple):
     hidden_squares: Reals  # (outputs, hidden): s h^2
     w_diagonal: Reals  # (inputs, hidden): x^2 times the sum of s g^2 over later outputs
     input_sum: Reals  # (inputs,): x
+    direct_sum: Reals  # (inputs, outputs): s x, where there are direct connections
+    direct_squares: Reals  # and s x^2
     hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
     reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
     inputs: Reals  # blocks of inputs: x_j x_k, where there are direct connections
@@ -73,10 +75,21 @@ def measure(
         squares.reshape(hidden_sum.shape),
         w_diagonal,
         weighted.sum(axis=0),
+        *_direct_sums(layout, x, s, workers),
         _block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
         _block_products(x * later, x, workers),
         _block_products(weighted, x, workers) if layout.direct else np.zeros(0, s.dtype),
     )
+
+
+def _direct_sums(layout: Layout, x: Reals, s: Reals, workers: Workers) -> tuple[Reals, Reals]:
+    if not layout.direct:
+        return np.zeros(0, s.dtype), np.zeros(0, s.dtype)
+    sums = product(x.T, s, workers)
+    steps = x.max(axis=0) + x.min(axis=0)
+    if np.all((x == 0) | (x == steps)):
+        return sums, sums * steps[:, None]  # each input has one value other than 0
+    return sums, product(np.square(x).T, s, workers)
 
 
 def sample_hidden(

@@ -1,0 +1,6 @@
+from nade._core.sites import Head
+
+class Bernoulli(Head): ...
+
+class Softmax(Head):
+    def __init__(self, n_labels: int, missing: bool) -> None: ...

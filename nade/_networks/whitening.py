@@ -1,0 +1,86 @@
+"""The inverse of a shrunk matrix of correlations: one Kronecker factor of a preconditioner."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from nade._utils.arrays import Reals
+from nade._utils.linalg import inverse, inverse_cholesky, product, symmetric_product
+from nade._utils.threads import Workers
+
+TINY = 1e-20
+# With this much shrinkage only the largest eigenvalues count. So many are kept, as found by so
+# many rounds of subspace iteration.
+HEAVY_SHRINKAGE, RANK, ROUNDS = 1.0, 16, 2
+
+
+class Whitening(NamedTuple):
+    """The symmetric matrix ``dense``, or else scale I - basis basis^T"""
+
+    dense: Reals | None
+    basis: Reals | None = None
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, covariance: Reals, shrinkage: float, workers: Workers) -> "Whitening":
+        """(1 + shrinkage) (R + shrinkage I)^-1. May raise LinAlgError."""
+        size = len(covariance)
+        if shrinkage < HEAVY_SHRINKAGE or size <= 3 * RANK:
+            return cls(inverse(correlation(covariance, shrinkage), workers))
+        matrix, basis = correlation(covariance, 0), _start(size).astype(covariance.dtype)
+        for _ in range(ROUNDS):
+            basis = _orthonormal(product(matrix, basis), basis)
+        # Nystrom's approximation Y C^-1 Y^T, with the rest of the trace spread evenly, inverted by
+        # Woodbury's identity
+        image = product(matrix, basis)
+        core, gram = symmetric_product(basis.T, image), symmetric_product(image.T, image)
+        level = shrinkage + max(size - float(core.trace()), 0) / size
+        root = inverse_cholesky(_lifted(level * core + gram))
+        scale = (1 + shrinkage) / level
+        return cls(None, product(image, root.T) * scale**0.5, scale)
+
+    def on_left(self, matrix: Reals, workers: Workers) -> Reals:
+        if self.basis is None:
+            assert self.dense is not None
+            return product(self.dense, matrix, workers)
+        return self._less(matrix, product(self.basis, product(self.basis.T, matrix), workers))
+
+    def on_right(self, matrix: Reals, workers: Workers) -> Reals:
+        if self.basis is None:
+            assert self.dense is not None
+            return product(matrix, self.dense, workers)
+        return self._less(matrix, product(product(matrix, self.basis, workers), self.basis.T))
+
+    def _less(self, matrix: Reals, part: Reals) -> Reals:
+        out: Reals = np.subtract(matrix * self.scale, part, out=part)
+        return out
+
+
+def correlation(covariance: Reals, shrinkage: float) -> Reals:
+    """Shrunk towards I. A feature that hardly varies counts as uncorrelated with the rest."""
+    variance = np.maximum(covariance.diagonal(), 0)
+    floor = 1e-3 * variance.sum() / max(len(variance), 1) + TINY
+    scale = 1 / np.sqrt((1 + shrinkage) * (variance + floor))
+    shrunk: Reals = covariance * scale * scale[:, None]
+    np.fill_diagonal(shrunk, 1)
+    return shrunk
+
+
+@cache
+def _start(size: int) -> Reals:
+    return np.random.default_rng(0).normal(size=(size, RANK)) / size**0.5
+
+
+def _orthonormal(image: Reals, basis: Reals) -> Reals:
+    """A little of the last basis keeps the rank where the matrix has less."""
+    spread = (image + 0.1 * basis).astype(np.float64)
+    root = inverse_cholesky(_lifted(symmetric_product(spread.T, spread)))
+    return product(spread, root.T).astype(image.dtype)
+
+
+def _lifted(matrix: Reals) -> Reals:
+    lifted: Reals = matrix + 1e-5 * matrix.diagonal().mean() * np.eye(
+        len(matrix), dtype=matrix.dtype
+    )
+    return lifted
