@@ -47,3 +47,28 @@ def people():
 @pytest.fixture(scope="session")
 def people_model(people):
     return nade.NADE(32, random_state=0).fit(people)
+
+
+@pytest.fixture(scope="session")
+def trips():
+    """On weekdays from 8 to 18 by the local clocks, which change in March"""
+    rng, n = np.random.default_rng(0), 2000
+    days = pd.bdate_range("2024-02-01", "2024-05-31")
+    start = pd.Series(rng.choice(days, n) + rng.integers(8 * 3600, 18 * 3600, n).astype("m8[s]"))
+    start = start.astype("M8[s]").dt.tz_localize("Europe/Paris")
+    fare, tip = np.round(rng.lognormal(2, 0.5, n) * 2) / 2, rng.gamma(2, 1, n).round(2)
+    tip[rng.random(n) < 0.3] = 0
+    return pd.DataFrame(
+        {
+            "start": start,
+            "end": start + rng.integers(1, 1800, n).astype("m8[s]"),
+            "fare": fare,
+            "tip": tip,
+            "total": (fare + tip + rng.choice([0.3, 2.8], n)).round(2),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def trips_model(trips):
+    return nade.NADE(32, l1=1, max_iter=20, early_stopping=False, random_state=0).fit(trips)

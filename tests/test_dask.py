@@ -2,21 +2,27 @@
 
 import os
 import signal
+from dataclasses import replace
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import twin
 from scipy import sparse
 
 import nade
 from nade import NADE
+from nade._columns.tables import as_table
+from nade._networks.shallow.moments import Factors
+from nade._solvers.batch import Batch
 from nade._training.run import Run
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
+RemoteBatch = pytest.importorskip("nade.dask._remote").RemoteBatch
 SHORT = {"n_hidden": 16, "early_stopping": False, "random_state": 0}
 
 
@@ -164,3 +170,42 @@ def test_few_rows_are_gathered_yet_the_columns_are_those_of_all(monkeypatch):
     assert sizes[0] < 400
     assert spread[1].labels == local[1].labels
     assert spread.unseen_scores == pytest.approx(local.unseen_scores, abs=0.01)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_remote_batch_gives_what_its_rows_give_in_one_place(people_model, people):
+    network, rng = people_model._fitted.network, np.random.default_rng(0)
+    rows = people_model.columns_.encode(as_table(people)).rows
+    parts = [dask.delayed(rows[:900]), dask.delayed(rows[900:])]
+    windows, none = [(parts[0], 880, 100), (parts[1], 5, 28)], np.empty(0)
+    remote = RemoteBatch(rows, none, none, 1500, 0.01, windows=windows)
+    mass = np.full(128, 1 / 128)
+    local = Batch(rows[np.r_[880:900, 0:80, 905:933]], mass, mass, 1500, 0.01)
+    twin.assert_close(remote.gradient(network), local.gradient(network), 1e-5)
+    for name in ("curvature", "w_diagonal", "input_sum", "inputs"):
+        ours, theirs = (getattr(Factors(*b.moments(network, 0)), name) for b in (remote, local))
+        twin.assert_close(ours, theirs, 1e-5)
+    labels = NADE(**SHORT, max_iter=1).fit(people[["job", "city"]])
+    network, rows = labels._fitted.network, rows[:, [0, 5]].copy()
+    remote = replace(remote, windows=[(dask.delayed(rows), 0, 100), (dask.delayed(rows), 100, 28)])
+    vector = rng.normal(size=len(network.theta))
+    expected = replace(local, rows=rows[:128]).fisher_product(network, vector)
+    twin.assert_close(remote.fisher_product(network, vector), expected, 1e-5)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("dtype", ["object", "string", "category"])
+def test_samples_with_text_go_to_parquet(people, dtype, tmp_path):
+    model = NADE(**SHORT, max_iter=1).fit(people.astype({"job": dtype, "planet": dtype}))
+    lazy = nade.dask.sample(model, 60, 0, partition_size=25)
+    lazy.to_parquet(tmp_path / "rows")
+    assert pd.read_parquet(tmp_path / "rows")["job"].tolist() == lazy.compute()["job"].tolist()
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("solver", ["adam", nade.NaturalGradient(curvature="cg")])
+def test_times_relations_and_an_ignored_column_with_any_solver(trips, solver):
+    X = dd.from_pandas(trips.assign(id=[f"n{i}" for i in range(len(trips))]), 3)
+    model = nade.dask.fit(NADE(**SHORT, max_iter=1, solver=solver, columns={"id": "ignore"}), X)
+    assert model.columns_.needs == ((), (0,), (), (), (2, 3), ())
+    assert nade.dask.sample(model, 9, 0).compute().dtypes.equals(trips.dtypes)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import rel_entr
 
 from nade._utils.arrays import Array, Doubles, Mask
 
@@ -56,10 +57,17 @@ def find_grid(
     for multiple in sorted({shared, *multiples}, reverse=True):
         if 1 < multiple <= ticks[-1] - ticks[0]:
             kept = on & ((ticks - commonest[0]) % multiple == 0)
-            if fits(kept) and (np.count_nonzero(kept) - 2) * math.log(multiple) >= EVIDENCE / 2:
+            if fits(kept) and _evidence(int(kept.sum()), int(on.sum()), multiple) >= EVIDENCE / 2:
                 phase = grid.phase + grid.step * int(commonest[0] % multiple)
                 return Grid(_tidied(grid.step * multiple), _tidied(phase))
     return grid
+
+
+def _evidence(n_kept: int, n_values: int, multiple: int) -> float:
+    """The log odds that so many of the values are on a coarser grid by design. Any two are."""
+    share, chance = n_kept / n_values, 1 / multiple
+    odds = rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)
+    return float((n_values - 2) * odds) * (share > chance)
 
 
 def _finest(

@@ -17,6 +17,8 @@ SAMPLE_SIZE = 2048
 # evenly spread points that has a chance of (1 + ratio)^(-2 points) = 2e-5.
 ISLAND_RATIO, SHORE_POINTS = 2, 5
 WIDE_SHARE = 0.01
+# The components at an island's ends cover this much less of it, which lets an edge be sharp.
+EDGE = 0.7
 LOGISTIC_SCALE = 0.55  # of a logistic of variance 1
 
 
@@ -53,7 +55,9 @@ def fit_residual(
         phase = lattice_of(residuals, step)
         residuals = phase + step * np.round((residuals - phase) / step)
     values, counts = count(residuals, weights)
-    resolution = step or max(least_resolution, resolution_of(values) * (len(values) > 1))
+    # Residuals that are mostly alike are exact, however far apart the others lie.
+    spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
+    resolution = step or max(least_resolution, spacing)
     return fit_part(values, counts, step, resolution, parents, atoms and step > 0)
 
 
@@ -174,15 +178,20 @@ def _warp(sample: Doubles, least: float, most: float, resolution: float) -> Warp
 
 def _components(t: Doubles, n: int, smooth: bool) -> tuple[Doubles, ...]:
     """(centres, units, deviations, shares): one wide component, and the rest shared out among the
-    islands of this ascending sample, each covering an equal part of its own"""
+    islands of this ascending sample, each covering a part of its own"""
     found = [(0.0, 1.0, 1.5, WIDE_SHARE)]
     for island in np.split(t, _shores(t)) if smooth else ():
         k = max(1, round((n - 1) * len(island) / len(t)))
-        points = np.quantile(island, np.linspace(0.01, 0.99, 2 * k + 1))
-        spread = (points[-1] - points[0]) / 4.65
-        for centre, width in zip(points[1::2], points[2::2] - points[:-2:2], strict=True):
+        even = np.linspace(0, 1, 2 * k + 1)
+        levels = even - EDGE * np.sin(2 * np.pi * even) / (2 * np.pi)
+        points = np.quantile(island, 0.01 + 0.98 * levels)
+        spread, shares = (
+            (points[-1] - points[0]) / 4.65,
+            np.diff(levels[::2]) * len(island) / len(t),
+        )
+        for centre, width, share in zip(points[1::2], np.diff(points[::2]), shares, strict=True):
             deviation = np.clip(width, min(0.3 * spread, 3 * width), spread)
-            found.append((centre, min(spread, 10 * width), deviation, len(island) / len(t) / k))
+            found.append((centre, min(spread, 10 * width), deviation, share))
     centres, units, deviations, shares = np.transpose(found)
     return centres, units, deviations, shares / shares.sum()
 

@@ -4,7 +4,7 @@ follow others. Such a column's head gets a second part, for its residual."""
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from nade._columns.numbers import Number
 from nade._columns.parts import fit_residual
 from nade._columns.schema import Columns
 from nade._columns.times import DAY, Datetime
-from nade._networks.heads import Logistics
+from nade._networks.heads import Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, MOST_PARENTS = 30, 8192, 256, 32
+MOST_COLUMNS_BOTH_WAYS = 48
 # A relation must save this many nats a row. A network learns looser ones by itself.
 GAIN = 1.5
 # A least-squares fit is followed up if it leaves less than this share of the variance.
@@ -40,25 +41,66 @@ def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
     usable = [j for j in order.tolist() if _is_linear(items[j])]
     if len(numbers) < FEWEST_ROWS or len(usable) > MOST_COLUMNS:
         return replace(columns, items=tuple(items))
-    found: dict[int, Relation | None] = {}
-    for place, j in enumerate(usable):
-        column = items[j]
-        if place and isinstance(column, Number) and isinstance(column.scale, Logistics):
-            found[j] = relation = _search(numbers, j, usable[:place], column)
-            if relation and isinstance(column, Datetime):
-                lags = _residuals(numbers, j, relation.parents)
-                if np.ptp(np.nanquantile(lags, [0.025, 0.975])) < CLOSE:
-                    items[j] = column.without_calendar(numbers[:, j])
-    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    numeric = {j: column for j in usable if _has_parts(column := items[j])}
+    found = _relations(numbers, usable, numeric)
     for j, relation in found.items():
+        if isinstance(column := numeric[j], Datetime):
+            lags = _residuals(numbers, j, relation.parents)
+            if np.ptp(np.nanquantile(lags, [0.025, 0.975])) < CLOSE:
+                items[j] = column.without_calendar(numbers[:, j])
+    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    for j in reversed(numeric):
         column = items[j]
         assert isinstance(column, Number)
-        orders = _orders(numbers, j, usable[: usable.index(j)], items, last_cells)
-        heads = [replace(h, window=replace(h.window, orders=orders)) for h in _own_heads(column)]
-        if relation:
-            heads = _with_relation(column, heads, numbers, j, relation, last_cells)
+        orders = _orders(numbers, j, usable[: usable.index(j)], items)
+        cells = tuple((int(last_cells[other]), side, margin) for other, side, margin in orders)
+        heads = [replace(h, window=replace(h.window, orders=cells)) for h in _own_heads(column)]
+        if j in found:
+            heads = _with_relation(column, heads, numbers, j, found[j], last_cells)
         items[j] = column.with_heads(heads)
+        for other, side, margin in orders:
+            items[other] = _leaving_room(items[other], column.window, side, margin)
     return replace(columns, items=tuple(items))
+
+
+def _has_parts(column: Column) -> TypeGuard[Number]:
+    return isinstance(column, Number) and isinstance(column.scale, Logistics)
+
+
+def _relations(
+    numbers: Doubles, usable: list[int], numeric: dict[int, Number]
+) -> dict[int, Relation]:
+    def searched(j: int, among: list[int]) -> Relation | None:
+        return _search(numbers, j, among, numeric[j]) if among else None
+
+    found = {j: own for j in numeric if (own := searched(j, usable[: usable.index(j)]))}
+    # A small term hardly shows in a regression on its total, so a total that comes before its
+    # terms is regressed on them, and the relation is solved for the last.
+    for j in numeric if len(usable) <= MOST_COLUMNS_BOTH_WAYS else ():
+        free = [k for k in usable if k != j and k not in found]
+        if j not in found and (relation := searched(j, free)):
+            last = max([j, *relation.parents], key=usable.index)
+            if last != j and last in numeric:
+                terms = {j: -1.0} | relation.parents
+                solved = {k: -c / terms[last] for k, c in terms.items() if k != last}
+                if own := _worthwhile(numbers, last, numeric[last], solved):
+                    found[last] = own
+    return found
+
+
+def _leaving_room(leader: Column, follower: Window, side: int, margin: float) -> Number:
+    """A time stops where the one that must lie beyond it still has a value left."""
+    assert isinstance(leader, Number)
+    low, high = leader.window.low, leader.window.high
+    if side > 0:
+        high = min(high, max(leader.window.floor(follower.high - margin), leader.bounds[1]))
+    else:
+        low = max(low, min(leader.window.ceiling(follower.low + margin), leader.bounds[0]))
+    heads = []
+    for head in reversed(_own_heads(leader)):
+        low, high = (float(head.window.floor(end)) for end in (low, high))
+        heads.append(replace(head, window=replace(head.window, low=low, high=high)))
+    return leader.with_heads(heads[::-1])
 
 
 def unrelated(columns: Columns, which: list[int] | None = None) -> Columns:
@@ -66,7 +108,7 @@ def unrelated(columns: Columns, which: list[int] | None = None) -> Columns:
     items = list(columns.items)
     for j in range(len(items)) if which is None else which:
         column = items[j]
-        if isinstance(column, Number) and isinstance(column.scale, Logistics):
+        if _has_parts(column):
             items[j] = column.with_heads(
                 [
                     replace(h, parts=h.parts[:1], window=replace(h.window, orders=()))
@@ -137,16 +179,20 @@ def _search(numbers: Doubles, j: int, earlier: list[int], column: Number) -> Rel
     if rows.sum() < max(FEWEST_ROWS, 4 * len(chosen)):
         return None
     slopes = _robust_fit(z[rows][:, [*chosen, -1]])[0] * scales[-1] / scales[chosen]
+    parents = dict(zip([earlier[k] for k in chosen], slopes.tolist(), strict=True))
+    return _worthwhile(numbers, j, column, parents)
 
+
+def _worthwhile(
+    numbers: Doubles, j: int, column: Number, parents: dict[int, float]
+) -> Relation | None:
     values = numbers[~np.isnan(numbers[:, j]), j]
     resolution = column.step or float(np.median(precision_of(values)))
 
     def cost(parents: dict[int, float]) -> float:
         return _entropy(_residuals(numbers[:2048], j, parents), resolution) if parents else math.inf
 
-    parents = _simplified(
-        dict(zip([earlier[k] for k in chosen], slopes.tolist(), strict=True)), cost
-    )
+    parents = _simplified(parents, cost)
     gain = _entropy(values[:2048], resolution) - cost(parents)
     return Relation(parents, gain) if gain > GAIN else None
 
@@ -212,8 +258,10 @@ def _simplified(
 
 
 def _orders(
-    numbers: Doubles, j: int, earlier: list[int], items: list[Column], last_cells: Array
+    numbers: Doubles, j: int, earlier: list[int], items: list[Column]
 ) -> tuple[tuple[int, int, float], ...]:
+    """(column, side, margin), as a Window has them by cell"""
+
     def is_exact_time(column: Column) -> bool:
         return isinstance(column, Datetime) and column.months is None
 
@@ -223,7 +271,7 @@ def _orders(
         lags = lags[~np.isnan(lags)]
         for side in (1, -1) if is_exact_time(items[other]) and len(lags) >= FEWEST_ROWS else ():
             if (least := (side * lags).min()) >= 0:
-                found.append((int(last_cells[other]), side, float(least > 0)))
+                found.append((other, side, float(least > 0)))
     return tuple(found)
 
 

@@ -20,7 +20,7 @@ from nade._columns.parts import count, fit_part, fit_residual
 from nade._columns.tables import Table
 from nade._columns.values import describe, from_list, gaps_in
 from nade._networks.heads import Head, Logistics, Window
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.storage import stored
 from nade._utils.values import zone
 
@@ -214,6 +214,13 @@ class Datetime(Time):
                 + f" these times have {zone_of(given) or 'none'}. Use tz_localize to "
                 + ("give them theirs." if own else "drop it.")
             )
+
+    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+        """The median. One far candidate in a thousand would drag a mean off by hours."""
+        order = np.lexsort((cells[:, -1], owners))
+        present = np.unique(owners)
+        middles = order[np.searchsorted(np.cumsum(weights[order]), np.arange(len(present)) + 0.5)]
+        return super().tally(cells[middles], present, np.ones(len(present)), n_owners)
 
     def wall_clock(self, numbers: Doubles) -> Doubles:
         offset, clock = _clock(zone_of(self.dtype), self.window.low, self.window.high)

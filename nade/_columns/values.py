@@ -5,6 +5,7 @@ with None, for text, for booleans with gaps, and for integers with gaps that a f
 """
 
 import datetime
+import re
 import sys
 from decimal import Decimal
 from numbers import Integral, Real
@@ -69,7 +70,10 @@ def gaps_in(values: Array) -> Mask:
 
 def as_label(value: Any) -> Any:
     """A category that is neither text nor a number, such as an interval, goes by its text."""
-    return value if value is None or isinstance(value, PLAIN) else str(value)
+    if value is None or isinstance(value, PLAIN):
+        return value
+    # pandas turns the whole ends of intervals into floats wherever a gap is near.
+    return re.sub(r"\.0\b", "", str(value)) if hasattr(value, "closed") else str(value)
 
 
 def describe(values: Array) -> Any:

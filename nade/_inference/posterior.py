@@ -55,7 +55,7 @@ class Posterior:
         if solved := list(relation_branches(columns, settled, loose)):
             self.branches += solved
             if evidence.limits is None:
-                limits = np.broadcast_to([-np.inf, np.inf], (*evidence.rows.shape, 2))
+                limits = np.tile([-np.inf, np.inf], (*evidence.rows.shape, 1))
                 self.evidence = evidence._replace(limits=limits)
         useful = loose if wanted is None else loose | wanted
         self.branches += label_branches(columns, network.order, settled.roles, useful, self.sizes)

@@ -70,7 +70,7 @@ class Shrinkage(NamedTuple):
     standardised: bool = True
 
 
-# Mass-weighted sums over rows, so that those of parts add up
+# Mass-weighted sums over rows, so that those of parts add up. The first is each output's curvature.
 Moments: TypeAlias = Sequence[Reals]
 
 

@@ -17,6 +17,8 @@ from nade._utils.threads import spans
 # Factors are measured ever less often, up to this many steps apart, and each measurement
 # replaces this share of the running moments.
 LONGEST_INTERVAL, MOMENT_SHARE = 24, 0.35
+# If an output's curvature has fallen so many times, the old moments would take ages to fade.
+STALE = 1000
 # A weight's noise falls as the root of its curvature, so a penalty that grows with that root asks
 # the same evidence of every weight. It is the plain one at this root, and at most so many times it.
 USUAL_ROOT, HARDEST_PENALTY = 0.037, 10
@@ -55,7 +57,7 @@ class Kronecker:
         self.n_steps += 1
         if self.n_steps > self.next_measurement:
             self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps)
-            self._measure(network, batch)
+            self._measure(network, batch, damping)
             self.inverse = network.preconditioner(
                 self.moments, damping, batch.shrinkage, batch.workers
             )
@@ -68,10 +70,10 @@ class Kronecker:
             share = (1 - self.momentum) / (1 - self.momentum**self.n_steps)
             updates.blend(self.mean, gradient, share)
 
-    def _measure(self, network: Trainable, batch: Batch) -> None:
+    def _measure(self, network: Trainable, batch: Batch, damping: float) -> None:
         moments = batch.sketch().moments(network, draw_seed(self.rng))
         self.n_measurements += 1
-        if self.n_measurements == 1:
+        if self.n_measurements == 1 or (self.moments[0] > STALE * (moments[0] + damping)).any():
             self.moments = moments
             return
         share = max(MOMENT_SHARE, 1 / self.n_measurements)

@@ -17,6 +17,8 @@ HORIZON = 2048
 # A column has moved if its distribution function has, by this much, or if this share of it has no
 # probability. Below this many rows, chance would do the same.
 MOVED, OUTSIDE, FEWEST_JUDGED = 0.35, 0.003, 64
+# All that a sorted stream brings lies beyond the components' reach, so less of it is too much.
+MOVED_WHILE_SORTED = 0.08
 # A stream is sorted once so many nats speak against chance, of which one batch may give half, and
 # until so many batches running are out of order.
 SORTED_NATS, DISORDERS = 16.0, 3
@@ -89,14 +91,14 @@ class Memory:
     def unsuited(self, columns: Columns, strays_only: bool) -> list[int]:
         """The numeric columns whose scales no longer suit these rows"""
         found, numbers = [], columns.last_cells(self.rows)
+        most = 1 if strays_only else MOVED_WHILE_SORTED if self.is_sorted else MOVED
         for j, (points, shares) in (self.marks or {}).items():
             column, present = columns.items[j], numbers[~np.isnan(numbers[:, j]), j]
             assert isinstance(column, Number)
-            if len(present) >= FEWEST_JUDGED and (
-                (not strays_only and np.abs(_shares_below(present, points) - shares).max() > MOVED)
-                or column.count_strays(present) > max(2, OUTSIDE * len(present))
-            ):
-                found.append(j)
+            if len(present) >= FEWEST_JUDGED:
+                moved = np.abs(_shares_below(present, points) - shares).max() > most
+                if moved or column.count_strays(present) > max(2, OUTSIDE * len(present)):
+                    found.append(j)
         return found
 
 
@@ -107,5 +109,5 @@ def capacity(n_cells: int) -> int:
 def _shares_below(values: Doubles, points: Doubles) -> Doubles:
     """Ties count half, so that a point mass that grows or shrinks is no move."""
     ordered = np.sort(values)
-    below: Doubles = sum(np.searchsorted(ordered, points, side) for side in ("left", "right"))  # type: ignore[assignment, call-overload]
-    return below / (2 * len(values))
+    below, up_to = np.searchsorted(ordered, points), np.searchsorted(ordered, points, "right")
+    return (below + up_to) / (2.0 * len(values))

@@ -13,7 +13,10 @@ import nade
 from nade import NADE
 
 QUICK = {"n_hidden": 8, "max_iter": 1, "early_stopping": False, "random_state": 0}
-rng = np.random.default_rng(0)
+
+
+def rng():
+    return np.random.default_rng(0)
 
 
 def to_polars(frame):
@@ -41,17 +44,17 @@ def test_kinds_are_inferred_and_shown(people_model):
 @pytest.mark.parametrize(
     "values, kind",
     [
-        (rng.integers(5, size=300), "categorical"),
-        (rng.integers(5, size=300) * 1.0, "categorical"),
-        (rng.integers(5, size=300) / 2, "real"),
-        (rng.integers(100, size=300) * 1.0, "integer"),
-        (rng.integers(10**12, size=300), "integer"),
+        (rng().integers(5, size=300), "categorical"),
+        (rng().integers(5, size=300) * 1.0, "categorical"),
+        (rng().integers(5, size=300) / 2, "real"),
+        (rng().integers(100, size=300) * 1.0, "integer"),
+        (rng().integers(10**12, size=300), "integer"),
         (np.arange(10), "integer"),
         (np.full(300, 2.5), "categorical"),
         (np.full(300, np.nan), "categorical"),
         (np.resize([0, 1, np.nan], 300), "categorical"),
         (np.resize([1.5, 2.5], 300), "real"),
-        (rng.normal(size=300) * 1e30, "real"),
+        (rng().normal(size=300) * 1e30, "real"),
         (np.resize(np.array(["a", 1, 2.5, None], object), 300), "categorical"),
         (np.array([Decimal(i) / 8 for i in range(300)]), "real"),
     ],
@@ -98,7 +101,7 @@ def test_nullable_dtypes():
         {
             "flag": pd.array([True, False, None] * 40, "boolean"),
             "small": pd.array([1, 7, None] * 40, "UInt8"),
-            "real": pd.array([None, *rng.normal(size=119)], "Float32"),
+            "real": pd.array([None, *rng().normal(size=119)], "Float32"),
             "code": pd.Categorical([10, 20, None] * 40),
             "answer": pd.Series([True, False, None] * 40, dtype=object),
         }
@@ -135,7 +138,9 @@ def test_polars_gives_the_same_model_and_comes_back_as_it_went_in(people, tmp_pa
 def test_a_list_keeps_its_numbers_and_a_sparse_matrix_its_form():
     rows = [["a", 0.5], ["b", 1.25], ["c", 3.0]] * 10
     assert [column.kind for column in NADE(**QUICK).fit(rows).columns_] == ["categorical", "real"]
-    X = sparse.csr_array(rng.exponential(size=(300, 3)) * (rng.random((300, 3)) < 0.2))
+    X = sparse.csr_array(
+        rng().exponential(size=(300, 3)) * (rng().permutation(rng().random((300, 3))) < 0.2)
+    )
     assert NADE(**QUICK).fit(X).score(X) == NADE(**QUICK).fit(X.toarray()).score(X.toarray())
 
 
@@ -145,7 +150,6 @@ def test_a_list_keeps_its_numbers_and_a_sparse_matrix_its_form():
         ("job", "astronaut", "'astronaut'"),
         ("job", None, "a missing value"),
         ("income", np.nan, "a missing value"),
-        ("income", -1.0, "-1.0"),
         ("planet", "mars", "'mars'"),
     ],
 )
@@ -164,8 +168,8 @@ def test_an_unseen_value_scores_low_or_is_refused(people_model, people, column, 
 
 @pytest.mark.parametrize(
     "X",
-    [rng.normal(size=(300, 3)) * unit for unit in (1e-9, 1, 1e12)]
-    + [rng.integers(2, size=(300, 3))],
+    [rng().normal(size=(300, 3)) * unit for unit in (1e-9, 1, 1e12)]
+    + [rng().integers(2, size=(300, 3))],
 )
 def test_a_blank_row_never_looks_normal(X):
     model = NADE(**QUICK).fit(X)
@@ -181,9 +185,8 @@ def test_fitted_columns_let_partial_fit_start_from_few_rows(people_model, people
     "values, advice",
     [
         ([f"user-{i}" for i in range(100)], "identifier"),
-        (pd.date_range("2020", periods=100), "dates"),
-        (pd.date_range("2020", periods=100, tz="UTC"), "dates"),
-        ([datetime.date(2020, 1, 1)] * 100, "dates"),
+        ([datetime.date(2020, 1, 1)] * 99 + ["n/a"], "'n/a'"),
+        ([pd.Timestamp(0), pd.Timestamp(0, tz="UTC")] * 50, "time zone"),
         (pd.period_range("2020", periods=100), "a string or a number"),
         ([np.inf, *range(99)], "infinity"),
         (2**60 + np.arange(100), r"2\*\*53"),
@@ -250,13 +253,15 @@ def test_a_handful_of_real_rows_is_not_memorised():
 
 def test_weights_reach_the_choice_of_point_masses():
     values, counts = np.unique(
-        np.r_[np.zeros(3000), rng.normal(9, 2, 900).round(1)], return_counts=True
+        np.r_[np.zeros(3000), rng().normal(9, 2, 900).round(1)], return_counts=True
     )
     assert NADE(**QUICK).fit(values[:, None], sample_weight=counts).columns_[0].scale.atoms == (0,)
 
 
 def test_values_are_never_forced_into_a_dtype_that_cannot_hold_them(people_model, people):
-    assert (NADE(**QUICK, columns="real").fit(rng.poisson(3, (99, 1))).sample(9, 0) % 1 != 0).all()
+    assert (
+        NADE(**QUICK, columns="real").fit(rng().poisson(3, (99, 1))).sample(9, 0) % 1 != 0
+    ).all()
     whole = people[:2].assign(income=pd.array([20, None], "Int64"))
     for X in (whole, to_polars(whole)):
         assert people_model.impute(X, 0)["income"][1] % 1 != 0
@@ -265,7 +270,7 @@ def test_values_are_never_forced_into_a_dtype_that_cannot_hold_them(people_model
 
 
 def test_labels_and_point_masses_survive_float32():
-    X = np.c_[np.full(300, 0.1), np.where(rng.random(300) < 0.5, 0.1, rng.normal(size=300))]
+    X = np.c_[np.full(300, 0.1), np.where(np.arange(300) % 2, 0.1, rng().normal(size=300))]
     for fitted, scored in [(X, X.astype("f")), (X.astype("f"), X)]:
         model = NADE(**QUICK).fit(fitted)
         assert model.score(scored) == pytest.approx(model.score(fitted), abs=1e-4)

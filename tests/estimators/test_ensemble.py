@@ -25,8 +25,15 @@ def test_is_the_exact_mixture_of_different_orderings(ensemble):
     twin.assert_follows(twin.count_rows(ensemble.sample(200_000, 0)), members.mean(axis=0))
 
 
-def test_one_sample_comes_from_one_member(ensemble):
-    assert ensemble.sample(1).shape == (1, 10)
+def test_each_sample_comes_whole_from_one_member_picked_afresh():
+    def certain(bit):
+        return NADE.from_weights(np.zeros((0, 5)), np.zeros((5, 0)), np.full(5, 60 * bit - 30), [])
+
+    pair = NADEEnsemble()
+    pair._fitted = certain(0), certain(1)
+    for rows in (pair.sample(400, 0), np.vstack([pair.sample(1, seed) for seed in range(400)])):
+        assert set(rows.sum(axis=1)) == {0, 5}
+        assert 150 < np.count_nonzero(np.diff(rows[:, 0])) < 250
 
 
 def test_does_not_depend_on_n_jobs(ensemble, bits):

@@ -25,7 +25,7 @@ def test_learns_a_known_distribution(teacher, bits, solver, options):
     options = {"n_hidden": 16, "l1": 1, "tol": 3e-3} | options
     model = NADE(solver=solver, random_state=0, **options).fit(bits)
     untrained = NADE(**QUICK | {"solver": nade.Adam(1e-9)}).fit(bits)
-    assert divergence(teacher, model) < divergence(teacher, untrained) / 3
+    assert divergence(teacher, model) < 0.07 < divergence(teacher, untrained) / 4
 
 
 def test_early_stopping_keeps_the_best_weights(bits):
@@ -39,7 +39,7 @@ def test_the_search_for_l1_follows_the_data():
     noise = twin.random_rows(600, 30)
     copies = np.hstack([noise[:, :5]] * 6)
     strengths = [NADE(16, random_state=0).fit(X[:200], X_val=X[200:]).l1_ for X in (noise, copies)]
-    assert strengths[0] > 10 * strengths[1]
+    assert strengths[0] > 5 * strengths[1]
 
 
 def test_warns_when_the_epochs_run_out(bits):

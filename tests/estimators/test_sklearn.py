@@ -8,7 +8,7 @@ from sklearn.utils import estimator_checks
 from nade import NADE, NADEEnsemble
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-SHORT = {"n_hidden": 8, "max_iter": 3}
+SHORT = {"n_hidden": 8, "max_iter": 3, "random_state": 0}
 
 
 @estimator_checks.parametrize_with_checks(
@@ -23,7 +23,9 @@ def test_column_name_checks():
 
 
 def test_grid_search_in_processes_over_a_pipeline(bits):
-    pipeline = make_pipeline(Binarizer(threshold=0.5), NADE(direct=False, max_iter=10))
+    pipeline = make_pipeline(
+        Binarizer(threshold=0.5), NADE(direct=False, max_iter=10, random_state=0)
+    )
     search = GridSearchCV(pipeline, {"nade__n_hidden": [0, 16]}, cv=2, n_jobs=2).fit(bits * 0.9)
     assert search.best_params_ == {"nade__n_hidden": 16}
 

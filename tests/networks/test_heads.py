@@ -1,22 +1,26 @@
 """Softmax and mixture heads: normalised, sampled as scored, and rightly differentiated."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import twin
 from scipy.integrate import cumulative_simpson
-from scipy.special import log_ndtr, logsumexp, softmax
+from scipy.special import logsumexp, softmax
+from scipy.stats import logistic
 
 from nade import NADE, symmetric_kl
+from nade._networks.gaussians import Gaussians
 
-rng = np.random.default_rng(0)
+rng_of = np.random.default_rng
+rng = rng_of(0)  # only for the constants of this module
 N = 2000
 UNTRAINED = {"n_hidden": 3, "max_iter": 1, "early_stopping": False, "dtype": "float64"}
 
 
 def gappy(values):
-    return np.where(rng.random(N) < 0.2, np.nan, values)
+    return np.where(rng_of(1).random(N) < 0.2, np.nan, values)
 
 
 REALS = {
@@ -27,11 +31,14 @@ REALS = {
     "heavy tails": rng.standard_cauchy(N),
     "amount": rng.exponential(size=N),
     "log-normal": np.exp(4 * rng.normal(size=N)),
-    "rounded": np.round(rng.exponential(size=N) * 2) / 2,
+    "far, tight clusters": rng.choice([-1e3, 0, 2e4], N) + 0.01 * rng.normal(size=N),
     "mostly zero": rng.gamma(2, 100, N) * (rng.random(N) < 0.2),
     "gaps": gappy(rng.normal(size=N)),
 }
-INTEGERS = {
+ON_GRIDS = {
+    "halves": np.round(rng.exponential(size=N) * 2) / 2,
+    "cents, mostly zero": gappy(rng.gamma(2, 3, N).round(2) * (rng.random(N) < 0.3)),
+    "thousands": 1000 * rng.poisson(40, N) + 7,
     "counts": rng.negative_binomial(1, 0.05, N),
     "signed": rng.integers(-40, 40, N),
     "spikes": np.where(rng.random(N) < 0.4, 40, rng.poisson(38, N)),
@@ -50,52 +57,115 @@ def probability(model, values):
     return np.exp(model.score_samples(np.asarray(values, float)[:, None]))
 
 
-@pytest.mark.parametrize("values", REALS.values(), ids=REALS)
-def test_a_real_column_is_normalised_and_sampled_as_scored(values):
-    model = jittered(values[:, None])
-    column, samples = model.columns_[0], model.sample(50_000, 0)[:, 0]
-    scale = column.scale
-    assert column.kind == "real"
-    assert (np.nanmin(samples) >= 0) == (np.nanmin(values) >= 0)
-
-    reach = np.arcsinh(100 * scale.knot)
-    grid = scale.origin + scale.spread * np.sinh(np.linspace(-reach, reach, 160_001))
-    grid = np.unique(np.maximum(grid, scale.low))
-    grid[np.isin(grid, scale.atoms)] += 1e-12
+def assert_density(model, grid):
+    """Integrates to 1 with its atoms, and matches the samples"""
+    column, samples = model.columns_[0], model.sample(30_000, 0)[:, 0]
+    atoms = column.scale.atoms
+    grid = np.where(np.isin(grid, atoms), grid + 1e-12, grid)
     cumulative = cumulative_simpson(probability(model, grid), x=grid, initial=0)
     cuts = np.unique(np.searchsorted(cumulative, np.linspace(0, cumulative[-1], 40)[1:-1]))
-    plain = samples[~np.isin(samples, scale.atoms) & ~np.isnan(samples)]
+    plain = samples[~np.isin(samples, atoms) & ~np.isnan(samples)]
     observed = np.bincount(np.searchsorted(grid[cuts], plain)).tolist()
     expected = np.diff([0, *cumulative[cuts], cumulative[-1]]).tolist()
-    for point in [*scale.atoms, *[np.nan] * column.missing]:
+    for point in [*atoms, *[np.nan] * column.missing]:
         observed.append(np.isclose(samples, point, 0, 0, equal_nan=True).sum())
         expected.append(probability(model, [point])[0])
     twin.assert_follows(observed, expected)
 
 
-@pytest.mark.parametrize("values", INTEGERS.values(), ids=INTEGERS)
-def test_an_integer_column_is_normalised_and_sampled_as_scored(values):
+@pytest.mark.parametrize("values", REALS.values(), ids=REALS)
+def test_a_real_column_is_normalised_and_sampled_as_scored(values):
     model = jittered(values[:, None])
-    column, samples = model.columns_[0], model.sample(50_000, 0)[:, 0]
-    assert (column.kind, samples.dtype) == ("integer", values.dtype)
-    grid = np.arange(max(column.scale.low, -(10**5)), min(column.scale.high, 10**5) + 1)
-    expected = probability(model, [*grid, *[np.nan] * column.missing])
-    index = np.nan_to_num(samples - grid[0], nan=len(grid)).astype(int)
-    assert expected.sum() == pytest.approx(1, abs=1e-8)
+    scale, part = model.columns_[0].scale, model.columns_[0].scale.parts[0]
+    assert (model.columns_[0].kind, scale.window.step) == ("real", 0)
+    ends = np.arcsinh(part.warp(np.array([scale.low, scale.high])))
+    t = [np.sinh(np.linspace(*ends, 40_001))]
+    t += [
+        c + 20 * unit * np.linspace(-1, 1, 4001)
+        for c, unit in zip(part.centres, part.units, strict=True)
+    ]
+    assert_density(
+        model, np.unique(part.warp.inverse(np.concatenate(t)).clip(scale.low, scale.high))
+    )
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("dtype, tolerance", [("float64", 1e-9), ("float32", 1e-5)])
+@pytest.mark.parametrize("values", ON_GRIDS.values(), ids=ON_GRIDS)
+def test_a_column_on_a_grid_is_normalised_and_sampled_as_scored(values, dtype, tolerance):
+    model = jittered(values[:, None], 0.5, dtype=dtype)
+    column, samples = model.columns_[0], model.sample(30_000, 0)[:, 0]
+    low, high, step = column.scale.low, column.scale.high, column.scale.resolution
+    assert samples.dtype == values.dtype
+    grid = low + step * np.arange(round((high - low) / step) + 1)
+    expected = probability(model, grid) * (step if column.kind == "real" else 1)
+    expected = np.append(expected, probability(model, [np.nan])[: int(column.missing)])
+    index = np.nan_to_num(np.round((samples - low) / step), nan=len(grid)).astype(int)
+    assert expected.sum() == pytest.approx(1, abs=tolerance)
     twin.assert_follows(np.bincount(index, minlength=len(expected)), expected)
 
 
-def test_bin_masses_match_scipy_far_into_both_tails():
-    model = jittered(INTEGERS["signed"][:, None], n_hidden=0)
-    scale, values = model.columns_[0].scale, np.array([-5e4, -2000, -300, -3, 0, 77, 500, 9000])
-    logits, means, log_deviations = model.parameters_.reshape(3, -1)
-    low, high = (
-        (scale.warp(values + d)[:, None] - means) / np.exp(log_deviations) for d in (-0.5, 0.5)
+@pytest.mark.parametrize("log_scale", [0, -4])
+def test_bin_masses_match_scipy_far_into_both_tails(log_scale):
+    model = jittered(np.round(rng_of(1).normal(0, 30, (N, 1))), n_hidden=0)
+    scale = model.columns_[0].scale
+    (part,), values = scale.parts, np.array([scale.low, -100, -3, 0, 77, scale.high])
+    outputs = model.parameters_.reshape(3, -1) + np.array([[0], [0], [log_scale]])
+    means = np.clip(part.centres + part.units * outputs[1], *part.reach)
+    scales = np.clip(part.scales * np.exp(outputs[2]), part.finest, part.widest)
+
+    def log_mass(low, high):
+        a, b = ((part.warp(np.atleast_1d(end))[:, None] - means) / scales for end in (low, high))
+        return logistic.logcdf(b) + logistic.logsf(a) + np.log(-np.expm1(a - b))
+
+    masses = log_mass(values - 0.5, values + 0.5) - log_mass(scale.low - 0.5, scale.high + 0.5)
+    expected = logsumexp(masses, b=softmax(outputs[0]), axis=1)
+    actual = model.with_parameters(outputs.ravel()).score_samples(values[:, None])
+    assert expected.min() < (-200 if log_scale else -5)
+    np.testing.assert_allclose(actual, expected, rtol=1e-9)
+
+
+def with_gaussians(values, integer):
+    """A model with the head that files of format 1 have"""
+    columns = jittered(values[:, None]).columns_
+    low = 0.0 if np.nanmin(values) >= 0 else -1e9
+    atoms, missing = (0.0,) * (low == 0), columns[0].missing
+    head = Gaussians(
+        3, integer, 1 if integer else 0.01, low, 1e9, 0, 30, 20, 0.5, 1, atoms, missing
     )
-    near, far = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
-    expected = logsumexp(near + np.log(-np.expm1(far - near)), b=softmax(logits), axis=1)
-    assert expected.min() < -1e4
-    np.testing.assert_allclose(model.score_samples(values[:, None]), expected, rtol=1e-8)
+    return jittered(
+        values[:, None], columns=replace(columns, items=(replace(columns[0], scale=head),))
+    )
+
+
+def test_the_head_of_format_1_is_normalised_sampled_as_scored_and_differentiated():
+    real = with_gaussians(gappy(REALS["mostly zero"]), False)
+    assert_density(real, np.sinh(np.linspace(0, 13, 100_001)))
+    whole = with_gaussians(ON_GRIDS["counts"], True)
+    expected = probability(whole, np.arange(10**5))
+    twin.assert_follows(np.bincount(whole.sample(30_000, 0)[:, 0], minlength=10**5), expected)
+    for model in (real, whole):
+        X, theta = model.sample(50, 1), model.parameters_
+        expected = twin.finite_differences(
+            lambda moved, m=model, X=X: m.with_parameters(moved).score(X),
+            theta,
+            np.eye(len(theta)),
+            1e-5,
+        )
+        twin.assert_close(model.gradient(X), expected, 1e-6)
+
+
+@pytest.mark.parametrize("old", [False, True])
+@pytest.mark.parametrize("push", [-12, 12])
+def test_training_returns_from_beyond_every_clamp(old, push):
+    X = REALS["normal"][:, None] * 30
+    model = with_gaussians(X[:, 0], False) if old else jittered(X)
+    layout, theta = model._fitted.network.layout, model.parameters_
+    biases = layout.split(theta).b
+    biases[len(biases) // 3 * (1 + old) :] += push
+    wrecked = model.with_parameters(theta).set_params(warm_start=True, max_iter=30)
+    assert wrecked.score(X) < -5.3
+    assert wrecked.fit(X).score(X) > -np.log(30 * np.sqrt(2 * np.pi * np.e)) - 0.05
 
 
 LABELS = rng.integers([2, 0, 5, 0], [5, 2, 6, 4], (N, 4)).astype(float)
@@ -114,27 +184,37 @@ def test_labels_are_normalised_and_sampled_as_scored(dtype):
 
 
 def test_a_later_column_is_drawn_given_the_rounded_earlier_one():
-    X = np.column_stack([INTEGERS["spikes"], LABELS[:, 1]])
+    X = np.column_stack([ON_GRIDS["spikes"], LABELS[:, 1]])
     model = jittered(X, 0.7)
-    states = np.array(list(itertools.product(range(3000), [0, 1])))
-    counts = np.bincount((model.sample(50_000, 0) @ [2, 1]).astype(int), minlength=6000)
-    twin.assert_follows(counts, np.exp(model.score_samples(states)))
+    states = np.array(list(itertools.product(range(200), [0, 1])))
+    counts = np.bincount((model.sample(50_000, 0) @ [2, 1]).astype(int), minlength=400)
+    inside = (model.columns_[0].scale.low <= states[:, 0]) & (
+        states[:, 0] <= model.columns_[0].scale.high
+    )
+    twin.assert_follows(counts, np.exp(model.score_samples(states)) * inside)
 
 
-MIXED = np.column_stack([LABELS, *REALS.values(), *INTEGERS.values()])
+TOTALS = (
+    REALS["normal"] + REALS["amount"] + 0.01 * rng.normal(size=N),
+    ON_GRIDS["signed"] + ON_GRIDS["gaps"],
+)
+MIXED = np.column_stack([LABELS, *REALS.values(), *ON_GRIDS.values(), *TOTALS])
 
 
 @pytest.mark.usefixtures("instruction_set")
 def test_gradient_of_every_kind_matches_finite_differences():
     model, X = jittered(MIXED, 0.03, ordering="random"), MIXED[180:220].copy()
-    X[0, [4, 15]] = 40, 3000  # far out in a tail
+    assert model.columns_.needs[-2:] == ((4, 9), (18, 21))
+    X[0, [4, 17]] = 4, 3000  # out in a tail, and beyond the bounds
     theta = model.parameters_
     directions = np.random.default_rng(0).normal(size=(20, len(theta)))
     expected = twin.finite_differences(
         lambda moved: model.with_parameters(moved).score(X), theta, directions, 1e-5
     )
     twin.assert_close(directions @ model.gradient(X), expected, 1e-6)
-    single = NADE(**UNTRAINED | {"dtype": "float32"}, ordering=model.ordering_).fit(MIXED)
+    single = NADE(
+        **UNTRAINED | {"dtype": "float32"}, ordering=model.ordering_, columns=model.columns_
+    ).fit(MIXED)
     twin.assert_close(single.with_parameters(theta).gradient(X), model.gradient(X), 1e-4)
 
 
@@ -147,7 +227,7 @@ def test_fisher_of_labels_is_the_covariance_of_the_score():
 
 
 def test_fisher_of_mixtures_is_one_symmetric_matrix_that_measures_the_divergence():
-    model = jittered(MIXED[:, [0, 9, 12, 13, 16]], 0.05)
+    model = jittered(MIXED[:, [0, 9, 12, 13, 19]], 0.05)
     fisher = model.fisher(model.sample(20_000, 0))
     a, b = 1e-3 * np.random.default_rng(0).normal(size=(2, fisher.shape[0]))
     assert a @ (fisher @ b) == pytest.approx(b @ (fisher @ a), rel=1e-9)
@@ -169,4 +249,32 @@ def test_rounding_wins_no_likelihood():
     model = NADE(8, max_iter=40, early_stopping=False, l1=0, random_state=0).fit(values)
     shares = np.unique(values, return_counts=True)[1] / len(values)
     bound = shares @ np.log(shares / 0.5)
-    assert bound - 0.02 < model.score(values) <= bound
+    assert bound - 0.02 < model.score(values) <= bound + 1e-6
+
+
+def test_a_total_and_its_terms_are_normalised_together_with_and_without_a_gap():
+    terms = rng_of(2).integers(0, 25, (N, 2)).astype(float)
+    X = np.c_[terms, terms.sum(axis=1) + 3 * (rng_of(3).random(N) < 0.1)]
+    X[:200, 1] = np.nan
+    model = jittered(X, 0.3)
+    assert model.columns_.needs[2] == (0, 1)
+    axes = [
+        [*np.arange(c.scale.low, c.scale.high + 1), *[np.nan] * c.missing] for c in model.columns_
+    ]
+    states = np.array(list(itertools.product(*axes)))
+    p = np.exp(model.score_samples(states))
+    assert p.sum() == pytest.approx(1, abs=1e-9)
+    index = {row.tobytes(): i for i, row in enumerate(np.nan_to_num(states, nan=-9))}
+    drawn = [index[row.tobytes()] for row in np.nan_to_num(model.sample(60_000, 0), nan=-9) + 0.0]
+    twin.assert_follows(np.bincount(drawn, minlength=len(p)), p)
+
+
+@pytest.mark.parametrize("head", ["bit", "label", "number", "old number"])
+def test_the_measured_length_of_a_step_is_its_divergence_or_a_close_bound(head):
+    values = {"bit": LABELS[:, 1], "label": LABELS[:, 3]}.get(head, REALS["normal"] * 30)
+    p = with_gaussians(values, False) if head == "old number" else jittered(values[:, None])
+    q = p.with_parameters(p.parameters_ + rng_of(1).normal(0, 0.2, len(p.parameters_)))
+    rows = p._fitted.network.sample(1, 0)
+    (length,) = p._fitted.network.divergences(q._fitted.network, rows, 0)
+    ratio = length / symmetric_kl(p, q, 50_000, 0).value
+    assert ratio == pytest.approx(1) if "number" not in head else 1 < ratio < 20

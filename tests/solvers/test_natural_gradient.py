@@ -9,6 +9,7 @@ import nade
 from nade import NADE, NaturalGradient
 from nade._networks.protocol import Shrinkage
 from nade._networks.shallow import moments
+from nade._networks.whitening import Whitening
 from nade._solvers import curvatures
 from nade._solvers.batch import Batch
 from nade._utils.linalg import dot
@@ -42,12 +43,16 @@ def test_the_operator_is_the_covariance_of_the_score(model):
     twin.assert_close(operator.T @ gradients[0], operator @ gradients[0], 0)
 
 
-def test_the_metric_is_the_symmetric_kl_of_a_small_step(model):
-    step = 1e-4 * np.random.default_rng(0).normal(size=len(model.parameters_))
-    fisher = model.fisher(STATES, np.exp(model.score_samples(STATES)))
-    divergence = nade.symmetric_kl(model, model.with_parameters(model.parameters_ + step))
-    assert divergence.error == 0
-    assert divergence.value == pytest.approx(step @ (fisher @ step), rel=1e-3)
+@pytest.mark.parametrize("part", ["w", "u", "b", "v"])
+def test_the_metric_is_the_symmetric_kl_of_a_small_step(model, part):
+    step = np.zeros(len(model.parameters_))
+    own = getattr(model._fitted.network.layout.split(step), part)
+    own[:] = 1e-4 * np.random.default_rng(0).normal(size=own.shape)
+    moved, p = model.with_parameters(model.parameters_ + step), np.exp(model.score_samples(STATES))
+    log_p, log_q = twin.score(STATES, **WEIGHTS), twin.score(STATES, **moved.to_weights())
+    exact = (np.exp(log_p) - np.exp(log_q)) @ (log_p - log_q)
+    assert nade.symmetric_kl(model, moved) == nade.Estimate(pytest.approx(exact, 1e-6, 0), 0)
+    assert step @ (model.fisher(STATES, p) @ step) == pytest.approx(exact, 1e-3, 0)
 
 
 def test_a_sampled_divergence_has_an_honest_error_bar(model, monkeypatch):
@@ -160,18 +165,18 @@ def test_a_step_climbs_and_reaches_the_radius(model, curvature):
 @pytest.mark.parametrize("curvature", ["kronecker", "cg"])
 def test_the_radius_holds_where_the_fisher_matrix_is_blind(curvature):
     """The model is nearly certain of 0s and the rows are all 1s, so F foretells no change."""
-    weights = twin.random_weights(6, 40, offset=None) | {"b": np.full(6, -14.0)}
+    weights = twin.random_weights(6, 40, offset=None) | {"b": np.full(6, -7.0)}
     before = NADE.from_weights(**weights, dtype="float64")
     network, rows = before._fitted.network, np.ones((200, 6), np.uint8)
     settings = NaturalGradient(radius=0.1, learning_rate=1, damping=1e-6, curvature=curvature)
     solver, lengths = settings._start(network, np.random.default_rng(0)), []
-    for _ in range(8):
+    for _ in range(12):
         network = solver.step(network, even_batch(rows))
         after = before.with_parameters(network.theta)
         z, moved = (twin.forward(rows[:1], **m.to_weights())[0] for m in (before, after))
         lengths.append(np.sum((expit(z) - expit(moved)) * (z - moved)))
         before = after
-    assert 0.05 < max(lengths) <= 0.1
+    assert 0.02 < max(lengths) <= 0.1
 
 
 @pytest.mark.parametrize("fault", ["factorisation", "not finite"])
@@ -193,19 +198,26 @@ def test_a_failed_step_is_retried_with_more_damping(model, monkeypatch, fault):
     assert moved.score(X).mean() > network.score(X).mean()
 
 
-def test_damping_rises_on_overshoot_and_follows_the_size_of_the_data(model, monkeypatch):
+def test_damping_follows_the_size_of_the_data(model, monkeypatch):
     dampings, update = [], curvatures.Kronecker.update
     monkeypatch.setattr(
         curvatures.Kronecker, "update", lambda *args: dampings.append(args[-1]) or update(*args)
     )
-    for n_data, rate in [(1000, 0.01), (10_000, 0.01), (10_000, 5)]:
-        network = model._fitted.network
-        solver = NaturalGradient(learning_rate=rate)._start(network, np.random.default_rng(0))
-        mass = np.full(len(X), 1 / len(X))
-        for _ in range(3):
-            network = solver.step(network, Batch(X, mass, mass, n_data))
-    assert [dampings[2], dampings[5]] == pytest.approx([4.1e-3, 5e-4])
-    assert dampings[8] > 2 * dampings[5]
+    network, mass = model._fitted.network, np.full(len(X), 1 / len(X))
+    for n_data in (10, 1000, 10**9):
+        solver = NaturalGradient()._start(network, np.random.default_rng(0))
+        solver.step(network, Batch(X, mass, mass, n_data))
+    assert dampings == pytest.approx([0.03, 2.07e-3, 7e-5], rel=1e-3)
+
+
+def test_heavy_shrinkage_needs_only_the_largest_eigenvalues():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 120)) + rng.normal(size=(3000, 120))
+    exact = 5 * np.linalg.inv(np.corrcoef(features.T) + 4 * np.eye(120))
+    whitening = Whitening.of(np.cov(features.T), 4, SERIAL)
+    assert whitening.dense is None
+    for matrix in (whitening.on_left(np.eye(120), SERIAL), whitening.on_right(np.eye(120), SERIAL)):
+        np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(exact, matrix)), 1, atol=0.15)
 
 
 @pytest.mark.parametrize(

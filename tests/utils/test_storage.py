@@ -1,9 +1,11 @@
 import errno
 import hashlib
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -119,3 +121,77 @@ def test_a_kill_during_save_leaves_the_old_file_whole(saved):
     )
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
     assert saved.read_bytes() == before
+
+
+def reloaded(model, folder):
+    model.save(folder / "model")
+    return nade.load(folder / "model")
+
+
+QUICK = {"n_hidden": 2, "max_iter": 1, "early_stopping": False}
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [np.random.RandomState(np.random.PCG64(0)), np.random.SeedSequence(0), np.random.SFC64(0)],
+)
+def test_any_kind_of_seed_is_kept(seed, bits, tmp_path):
+    model = NADE(**QUICK, random_state=seed).fit(bits)
+    assert reloaded(model, tmp_path).fit(bits).score(bits) == model.fit(bits).score(bits)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+        pd.date_range("2024-01-01", periods=2).date,
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.interval_range(0, 2),
+        pd.to_timedelta([1, 2], "h"),
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]),
+        [b"a", Decimal("1.5")],
+    ],
+)
+def test_any_kind_of_column_name_is_kept(names, bits, tmp_path):
+    table = pd.DataFrame(bits[:, :2], columns=names)
+    loaded = reloaded(NADE(**QUICK).fit(table), tmp_path)
+    assert loaded.sample().columns.tolist() == table.columns.tolist()
+    assert np.isfinite(loaded.score(table))
+
+
+def test_a_subclass_is_saved_as_its_base(bits, tmp_path):
+    class Narrow(NADE):
+        def __init__(self, note="mine"):
+            super().__init__(**QUICK)
+            self.note = note
+
+    model = Narrow().fit(bits)
+    loaded = reloaded(model, tmp_path)
+    assert (type(loaded), loaded.n_hidden, loaded.score(bits)) == (NADE, 2, model.score(bits))
+
+
+def test_what_could_not_be_loaded_is_not_saved(saved, teacher):
+    before, model = saved.read_bytes(), teacher.with_parameters(teacher.parameters_)
+    model.solver = nade.Adam()
+    object.__setattr__(model.solver, "learning_rate", -1)
+    with pytest.raises(ValueError, match="could not be loaded.*learning_rate"):
+        model.save(saved)
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs POSIX")
+def test_a_read_only_file_or_a_pipe_is_left_alone(saved, teacher):
+    before, pipe = saved.read_bytes(), saved.with_name("pipe")
+    saved.chmod(0o444)
+    os.mkfifo(pipe)
+    for path, message in [(saved, "read-only"), (pipe, "Not a regular file")]:
+        with pytest.raises(OSError, match=message):
+            teacher.save(path)
+    assert saved.read_bytes() == before and pipe.is_fifo()
+
+
+@pytest.mark.parametrize("module", ["_estimator", "_network", "meanfield._mixture"])
+def test_a_pickle_of_an_earlier_release_says_what_to_do(module):
+    with pytest.raises(ImportError, match=r"model\.save.*nade\.load"):
+        pickle.loads(f"cnade.{module}\nAnything\n.".encode())
+    assert pickle.loads(b"cnade._estimate\nEstimate\n.") is nade.Estimate

@@ -90,7 +90,15 @@ def test_works_after_fork():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("call", ["model.score(X)", "model.sample(10**7)", "model.fit(X[:10**5])"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "model.score(X)",
+        "model.sample(10**7)",
+        "model.fit(X[:10**5])",
+        "model.impute(np.where(np.eye(100), 1, np.nan))",
+    ],
+)
 def test_ctrl_c_ends_a_call_that_would_take_many_minutes(call):
     command, environment = python(
         "import numpy as np, nade, signal, threading\n"
