@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from nade import meanfield, physics, plot
+from nade._estimators.deep import DeepNADE
 from nade._estimators.divergence import symmetric_kl
 from nade._estimators.ensemble import NADEEnsemble
 from nade._estimators.nade import NADE
@@ -18,6 +19,7 @@ __all__ = [
     "NADE",
     "Adam",
     "Between",
+    "DeepNADE",
     "Estimate",
     "NADEEnsemble",
     "NaturalGradient",

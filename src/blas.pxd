@@ -8,10 +8,10 @@ from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 # OpenBLAS spreads a product with m n k > 64^3 over its own threads. That would ignore n_jobs, make
 # rounding depend on their number, and can give wrong products when several Python threads do it
 # at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836).
-# A piece is SIDE x SIDE x DEPTH. One as deep as it is wide ran at two thirds of that speed.
 cdef enum:
+    VOLUME = 262143
     SIDE = 64
-    DEPTH = 32
+    DEPTH = 64
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t size, Py_ssize_t piece) noexcept nogil:
@@ -24,36 +24,59 @@ cdef inline void axpy(int n, double alpha, const double* x, double* y) noexcept 
     daxpy(&n, &alpha, <double*>x, &one, y, &one)
 
 
+cdef inline Py_ssize_t even_piece(Py_ssize_t size, Py_ssize_t most) noexcept nogil:
+    """The length, in multiples of 16, of the fewest nearly equal pieces"""
+    return min(size, pieces(size, 16 * pieces(size, max(most - most % 16, 16))) * 16)
+
+
+cdef inline void multiply(
+    int itemsize, bint transpose_a, bint transpose_b, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k,
+    const char* a, int lda, const char* b, int ldb, char* c, int ldc,
+) noexcept nogil:
+    """c (m x n) += op(a) op(b), in pieces that stay on the calling thread. The cuts along k do not
+    depend on m, so neither does a row's rounding. Fortran sees c^T += op(b)^T op(a)^T."""
+    if m == 0 or n == 0 or k == 0:
+        return
+    cdef char op_a = b"T" if transpose_a else b"N"
+    cdef char op_b = b"T" if transpose_b else b"N"
+    cdef float one = 1
+    cdef double unit = 1
+    cdef char* left
+    cdef char* right
+    cdef char* out
+    cdef Py_ssize_t row, column, inner, i, j, p
+    cdef int tall, wide, deep
+    cdef Py_ssize_t depth = even_piece(k, DEPTH), width = even_piece(n, SIDE)
+    cdef Py_ssize_t height = even_piece(m, VOLUME // (depth * width))
+    width = even_piece(n, VOLUME // (depth * height))  # a thin product gets longer pieces
+    for row in range(pieces(m, height)):
+        for column in range(pieces(n, width)):
+            for inner in range(pieces(k, depth)):
+                i, j, p = row * height, column * width, inner * depth
+                tall, wide, deep = min(m - i, height), min(n - j, width), min(k - p, depth)
+                left = <char*>a + (p * lda + i if transpose_a else i * lda + p) * itemsize
+                right = <char*>b + (j * ldb + p if transpose_b else p * ldb + j) * itemsize
+                out = c + (i * ldc + j) * itemsize
+                if itemsize == 4:
+                    sgemm(
+                        &op_b, &op_a, &wide, &tall, &deep, &one, <float*>right, &ldb,
+                        <float*>left, &lda, &one, <float*>out, &ldc,
+                    )
+                else:
+                    dgemm(
+                        &op_b, &op_a, &wide, &tall, &deep, &unit, <double*>right, &ldb,
+                        <double*>left, &lda, &unit, <double*>out, &ldc,
+                    )
+
+
 cdef inline void gemm(
     bint transpose_a, bint transpose_b, int m, Py_ssize_t n, Py_ssize_t k,
     const floating* a, int lda, const floating* b, int ldb, floating* c, int ldc,
 ) noexcept nogil:
-    """c (m x n) += op(a) op(b) for m <= SIDE, in pieces that stay on the calling thread.
-    Fortran sees it as c^T += op(b)^T op(a)^T."""
-    cdef char op_a = b"T" if transpose_a else b"N"
-    cdef char op_b = b"T" if transpose_b else b"N"
-    cdef floating one = 1
-    cdef floating* left
-    cdef floating* right
-    cdef Py_ssize_t column, inner, i, j
-    cdef int wide, deep
-    # A thin product gets pieces that are longer the other way.
-    cdef Py_ssize_t depth = min(k, SIDE * DEPTH // min(max(n, 1), SIDE))
-    cdef Py_ssize_t width = SIDE * DEPTH // max(depth, 1)
-    for column in range(pieces(n, width) if k else 0):
-        for inner in range(pieces(k, depth)):
-            i, j = inner * depth, column * width
-            deep, wide = min(k - i, depth), min(n - j, width)
-            left = <floating*>a + (i * lda if transpose_a else i)
-            right = <floating*>b + (j * ldb + i if transpose_b else i * ldb + j)
-            if floating is float:
-                sgemm(
-                    &op_b, &op_a, &wide, &m, &deep, &one, right, &ldb, left, &lda, &one, c + j, &ldc
-                )
-            else:
-                dgemm(
-                    &op_b, &op_a, &wide, &m, &deep, &one, right, &ldb, left, &lda, &one, c + j, &ldc
-                )
+    multiply(
+        sizeof(floating), transpose_a, transpose_b, m, n, k, <const char*>a, lda, <const char*>b,
+        ldb, <char*>c, ldc,
+    )
 
 
 cdef inline bint invert_cholesky(int n, double* a) noexcept nogil:

@@ -51,6 +51,11 @@ cdef extern from "tiles.h" nogil:
             const Component*, const Bins*, const void*, const void*, bint, void*, void*, void*,
             void*,
         ) noexcept nogil
+        void (*activate)(void*, const void*, ptrdiff_t, void*) noexcept nogil
+        void (*modulate)(const void*, ptrdiff_t, void*) noexcept nogil
+        void (*add_rows)(
+            double, const void*, ptrdiff_t, void*, ptrdiff_t, ptrdiff_t, ptrdiff_t
+        ) noexcept nogil
 
 
 cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL

@@ -134,6 +134,10 @@ class Column:
         """(owners, statistics): weighted sums over candidates, from which ``guess`` guesses"""
         raise NotImplementedError
 
+    def rounded(self, guesses: Array) -> Array:
+        """A guess at its last cell, as a value that it can hold"""
+        return guesses
+
     def guess(self, tally: Doubles) -> Doubles:
         """The cells of the best guess"""
         raise NotImplementedError

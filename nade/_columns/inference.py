@@ -30,7 +30,7 @@ KINDS: dict[str, type[Column]] = {
 MOST_INTEGER_LABELS = 20
 # Text is an identifier if it has more than 20 different values, in this share of its cells.
 IDENTIFIER_SHARE = 0.8
-COLUMN_BYTES = 1000
+COLUMN_BYTES, MOST_LEVELS = 1000, 2**16
 # A value of many digits that only one row holds is no point mass, however heavy that row is.
 HEAVIEST_MEASUREMENT = 7
 
@@ -42,8 +42,9 @@ def infer_columns(
     weights: Doubles | None = None,
     bounds: Any = None,
     ordering: Any = "auto",
+    pooled: bool = False,
 ) -> Columns:
-    """``wanted`` is the ``columns`` option."""
+    """``wanted`` is the ``columns`` option. ``pooled`` columns, such as pixels, are all alike."""
     if isinstance(wanted, Columns):
         wanted.check_options(binarize, bounds, "columns=")
         columns = wanted.in_form_of(table)
@@ -65,6 +66,8 @@ def infer_columns(
         return Columns(tuple(bits), table.form, binarize)
     # A typical row counts once, whatever the scale of the weights.
     counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
+    if pooled:
+        return Columns(_pooled(table, counts, kinds, binarize, limits), table.form, binarize)
     items = [
         _infer(table, j, counts, kind, binarize, limits.get(j, (None, None)))
         for j, kind in enumerate(kinds)
@@ -140,9 +143,62 @@ def _infer(
     binarize: float | None,
     bounds: tuple[Any, Any],
 ) -> Column:
-    name = table.name(j)
     if kind == "ignore":
-        return Ignored.named(name)
+        return Ignored.named(table.name(j))
+    survey, values = _survey(table, j, weights, kind, binarize, bounds)
+    return KINDS[_choose_kind(survey, values) if kind == "auto" else kind].infer(survey)
+
+
+def _pooled(
+    table: Table,
+    weights: Doubles,
+    kinds: list[str],
+    binarize: float | None,
+    limits: dict[int, tuple[Any, Any]],
+) -> tuple[Column, ...]:
+    """One column, from the values of all. Levels stay numbers however few they are, and no sample
+    leaves their range."""
+    if len(set(kinds)) > 1 or len(set(limits.values())) > 1 or 0 < len(limits) < len(kinds):
+        raise ValueError("With image_shape, columns= and bounds= must treat all pixels alike.")
+    kind, distinct, counts, n_gaps = kinds[0], np.empty(0, np.uint8), np.empty(0), 0.0
+    for j in range(table.n_columns):
+        survey = _survey(table, j, weights, kind, binarize, (None, None))[0]
+        if survey.distinct.dtype.kind not in "biuf":
+            raise ValueError(
+                f"With image_shape, every column must hold numbers: {survey.name!r} does not."
+            )
+        distinct, counts = count(
+            np.append(distinct, survey.distinct), np.append(counts, survey.counts)
+        )
+        n_gaps += survey.n_gaps
+        if len(distinct) > MOST_LEVELS:
+            raise ValueError(
+                f"With image_shape, pixels may have {MOST_LEVELS:,} different values, and these "
+                "have more. Round them to 8 or 16 bits."
+            )
+    # Only as many rows' worth of evidence as the table has, for neighbours are much alike
+    share = 1 / table.n_columns
+    survey = survey._replace(distinct=distinct, counts=counts * share, n_gaps=n_gaps * share)
+    if kind == "auto" and (kind := _choose_kind(survey, distinct)) == "categorical":
+        kind = "integer" if len(distinct) > 2 else kind
+    ends = (
+        tuple(distinct[[0, -1]].tolist())
+        if KINDS[kind].is_numeric and len(distinct) > 1
+        else (None, None)
+    )
+    column = KINDS[kind].infer(survey._replace(bounds=limits.get(0, ends)))
+    return tuple(column.stored_as(table.name(j), table.dtype(j)) for j in range(table.n_columns))
+
+
+def _survey(
+    table: Table,
+    j: int,
+    weights: Doubles,
+    kind: str,
+    binarize: float | None,
+    bounds: tuple[Any, Any],
+) -> tuple[Survey, Array]:
+    name = table.name(j)
     values = threshold(name, table.column(j), binarize)
     refuse_infinity(name, values)
     gaps = gaps_in(values)
@@ -151,11 +207,10 @@ def _infer(
         lone = np.unique(values[~gaps], return_counts=True)[1] == 1
         measured = lone & (np.round(distinct, 6) != distinct)
         counts[measured] = np.minimum(counts[measured], HEAVIEST_MEASUREMENT)
-    n_gaps = float(weights[gaps].sum())
-    survey = Survey(
-        name, table.dtype(j), distinct, counts, n_gaps, len(gaps), kind != "auto", bounds
-    )
-    return KINDS[_choose_kind(survey, values) if kind == "auto" else kind].infer(survey)
+    n_gaps, declared = float(weights[gaps].sum()), kind != "auto"
+    return Survey(
+        name, table.dtype(j), distinct, counts, n_gaps, len(gaps), declared, bounds
+    ), values
 
 
 def _count(present: Array, weights: Doubles) -> tuple[Array, Doubles]:

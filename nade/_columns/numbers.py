@@ -232,11 +232,15 @@ class Number(Column):
 
     def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
         """The mean within the training range, less the median"""
-        moved = np.nan_to_num(cells[:, -1].clip(*self.bounds) - self.typical)
+        moved = np.nan_to_num(cells[:, -1].clip(self.bounds[0], self.bounds[1]) - self.typical)
         return np.bincount(owners, weights * moved, n_owners)[:, None].astype(np.float64)
 
     def guess(self, tally: Doubles) -> Doubles:
-        return self.cells_of(self.window.nearest(self.typical + tally[:, 0]))
+        return self.cells_of(self.rounded(self.typical + tally[:, 0]))
+
+    def rounded(self, guesses: Array) -> Array:
+        values: Array = self.window.nearest(guesses.clip(self.bounds[0], self.bounds[1]))
+        return values
 
 
 @stored("columns.integer")

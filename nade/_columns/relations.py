@@ -4,6 +4,7 @@ follow others. Such a column's head gets a second part, for its residual."""
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -14,7 +15,7 @@ from nade._columns.numbers import Number
 from nade._columns.parts import fit_residual
 from nade._columns.schema import Columns
 from nade._columns.times import DAY, Datetime
-from nade._networks.heads import Logistics, Window
+from nade._networks.heads import Cells, Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, MOST_PARENTS = 30, 8192, 256, 32
@@ -54,7 +55,7 @@ def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
         assert isinstance(column, Number)
         orders = _orders(numbers, j, usable[: usable.index(j)], items)
         cells = tuple((int(last_cells[other]), side, margin) for other, side, margin in orders)
-        heads = [replace(h, window=replace(h.window, orders=cells)) for h in _own_heads(column)]
+        heads = _own_heads(_ordered(column, cells))
         if j in found:
             heads = _with_relation(column, heads, numbers, j, found[j], last_cells)
         items[j] = column.with_heads(heads)
@@ -81,11 +82,56 @@ def _relations(
         if j not in found and (relation := searched(j, free)):
             last = max([j, *relation.parents], key=usable.index)
             if last != j and last in numeric:
-                terms = {j: -1.0} | relation.parents
-                solved = {k: -c / terms[last] for k, c in terms.items() if k != last}
+                solved = _solved({j: -1.0} | relation.parents, last)
                 if own := _worthwhile(numbers, last, numeric[last], solved):
                     found[last] = own
     return found
+
+
+def _solved(terms: dict[int, float], j: int) -> dict[int, float]:
+    """Column j's parents, from the coefficients of a sum that is near a constant"""
+    return {k: -c / terms[j] for k, c in terms.items() if k != j}
+
+
+def cells_of(columns: Columns, order: Indices) -> Cells:
+    return columns.cells(order)._replace(
+        arranged=lambda order: columns.cell_order(columns.in_turn(order)),
+        both_ways=partial(_both_ways, columns),
+    )
+
+
+def _both_ways(columns: Columns, rows: Array) -> dict[int, Head]:
+    """A term that has no relation of its own gets that of a total, solved for it. A time that
+    another must follow must precede it. Each holds only where the others are known first."""
+    numbers, items = columns.last_cells(rows[:MOST_ROWS]), list(columns.items)
+    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    for j, total in enumerate(columns):
+        if not _has_parts(total):
+            continue
+        parents = total.relation[0] if total.relation else ()
+        terms = {j: -1.0} | {int(columns.owners[cell]): c for cell, c in parents}
+        for k in list(terms)[1:]:
+            term, solved = items[k], _solved(terms, k)
+            if (
+                _has_parts(term)
+                and not term.relation
+                and np.isfinite(_residuals(numbers, k, solved)).sum() >= FEWEST_ROWS
+                and (relation := _worthwhile(numbers, k, term, solved))
+            ):
+                heads = _with_relation(term, _own_heads(term), numbers, k, relation, last_cells)
+                items[k] = term.with_heads(heads)
+        for cell, side, margin in total.window.orders:
+            leader, order = items[columns.owners[cell]], (int(last_cells[j]), -side, margin)
+            assert isinstance(leader, Number)
+            items[columns.owners[cell]] = _ordered(leader, (*leader.window.orders, order))
+            items[j] = _leaving_room(items[j], leader.window, -side, margin)
+    return replace(columns, items=tuple(items)).heads
+
+
+def _ordered(column: Number, orders: tuple[tuple[int, int, float], ...]) -> Number:
+    return column.with_heads(
+        [replace(head, window=replace(head.window, orders=orders)) for head in _own_heads(column)]
+    )
 
 
 def _leaving_room(leader: Column, follower: Window, side: int, margin: float) -> Number:
@@ -109,12 +155,8 @@ def unrelated(columns: Columns, which: list[int] | None = None) -> Columns:
     for j in range(len(items)) if which is None else which:
         column = items[j]
         if _has_parts(column):
-            items[j] = column.with_heads(
-                [
-                    replace(h, parts=h.parts[:1], window=replace(h.window, orders=()))
-                    for h in _own_heads(column)
-                ]
-            )
+            heads = _own_heads(_ordered(column, ()))
+            items[j] = column.with_heads([replace(head, parts=head.parts[:1]) for head in heads])
     return replace(columns, items=tuple(items))
 
 

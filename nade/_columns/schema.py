@@ -155,11 +155,13 @@ class Columns:
         return [j for j in rank if any(rank[k] > rank[j] for k in self.needs[j])]
 
     def cells(self, order: Indices) -> Cells:
+        offsets = np.array([0.0 if c.is_numeric else c.typical for c in self])[self.owners]
+        return Cells(self.heads, offsets, self.cell_order(order), self.owners, self._describe)
+
+    def cell_order(self, order: Indices) -> Indices:
         rank = np.zeros(len(self), np.intp)
         rank[order] = np.arange(len(order))
-        offsets = np.array([0.0 if c.is_numeric else c.typical for c in self])[self.owners]
-        cell_order = np.argsort(rank[self.owners], kind="stable")
-        return Cells(self.heads, offsets, cell_order, self.owners, self._describe)
+        return np.argsort(rank[self.owners], kind="stable")
 
     def _describe(self, cell: int) -> str:
         column = self.items[self.owners[cell]]

@@ -5,7 +5,7 @@ def sample(
     weights: Weights,
     rows: Array,
     seed: int,
-    first_row: int,
+    first_row: int | None,
     roles: Array | None = None,
     limits: Doubles | None = None,
     log_weights: Doubles | None = None,

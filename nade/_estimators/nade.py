@@ -1,22 +1,18 @@
 """The NADE estimator."""
 
-import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from nade._columns.schema import EncodedRows
 from nade._estimators import textbook
-from nade._estimators.base import check_weights
 from nade._estimators.trained import Trained
-from nade._networks.protocol import Trainable
 from nade._networks.shallow.start import ShallowArchitecture
 from nade._solvers import metric
 from nade._training.trainer import History
 from nade._utils.arrays import Array, Doubles
-from nade._utils.options import check_number, finite_reals, real_dtype
+from nade._utils.options import check_number, real_dtype
 from nade._utils.storage import stored
 
 
@@ -203,39 +199,6 @@ class NADE(Trained):
         fitted = self._state()
         return textbook.to_weights(fitted.model.columns, fitted.network)
 
-    def with_parameters(self, theta: Any) -> Self:
-        """A copy of this model with other parameters.
-
-        Parameters
-        ----------
-        theta : array shaped like ``parameters_``
-
-        Returns
-        -------
-        NADE
-        """
-        fitted = self._state()
-        theta = finite_reals("theta", theta, fitted.network.theta.dtype)
-        other = copy.copy(self)
-        other._publish(fitted.model.columns, fitted.network.with_parameters(theta), fitted.history)
-        return other
-
-    def gradient(self, X: Any, sample_weight: Any = None) -> Doubles:
-        """The gradient of the mean over rows of sample_weight * log p.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-        sample_weight : array of shape (n_rows,), optional
-            May be negative.
-
-        Returns
-        -------
-        float64 array shaped like ``parameters_``
-        """
-        network, rows, weights = self._weighted_rows(X, sample_weight, signed=True)
-        return metric.gradient(network, rows, weights, self.n_jobs)
-
     def fisher(self, X: Any, sample_weight: Any = None) -> "LinearOperator[np.float64]":
         """The Fisher matrix averaged over the rows of X, as exact products with vectors.
 
@@ -275,12 +238,3 @@ class NADE(Trained):
 
     def _architecture(self) -> ShallowArchitecture:
         return ShallowArchitecture(self.n_hidden, self.direct, self.tied, self.dtype)
-
-    def _weighted_rows(
-        self, X: Any, sample_weight: Any, signed: bool
-    ) -> tuple[Trainable, EncodedRows, Doubles]:
-        fitted = self._state()
-        columns = fitted.model.columns
-        rows = EncodedRows(columns, self._read(columns, X), "It has no derivative.")
-        weights = check_weights(sample_weight, len(rows), signed)
-        return fitted.network, rows, np.ones(len(rows)) if weights is None else weights

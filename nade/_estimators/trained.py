@@ -1,23 +1,25 @@
 """Fitting an estimator of one network, whatever its architecture."""
 
+import copy
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, cast
 
 import numpy as np
 
 from nade._columns.inference import infer_columns, requested_kinds
-from nade._columns.schema import Columns
+from nade._columns.schema import Columns, EncodedRows
 from nade._columns.tables import Table, as_table
 from nade._estimators.autoregressive import Autoregressive
-from nade._estimators.base import without_weightless
+from nade._estimators.base import check_weights, without_weightless
 from nade._inference.model import Model
 from nade._networks.protocol import Architecture, Trainable
-from nade._solvers.choice import solver_settings
+from nade._solvers import metric
 from nade._training.data import Source
+from nade._training.defaults import Habits
 from nade._training.stream import Stream
 from nade._training.trainer import History, Trainer, Validator, training_data, validator
-from nade._utils.arrays import Array, Doubles, Reals
-from nade._utils.options import check_choice, check_jobs, check_number, generator
+from nade._utils.arrays import Array, Doubles, Indices, Reals
+from nade._utils.options import check_choice, check_jobs, check_number, finite_reals, generator
 from nade._utils.storage import stored
 from nade._utils.threads import Workers
 
@@ -95,7 +97,8 @@ class Trained(Autoregressive):
                 )
                 rng = generator(self.random_state)
                 stream = Stream.begin(trainer, columns, network, history, data, rng)
-            stream = stream.after(trainer, data, isinstance(self.columns, Columns), workers)
+            fixed = isinstance(self.columns, Columns) or self._pools_columns()
+            stream = stream.after(trainer, data, fixed, workers)
             self._publish(stream.columns, stream.run.average(), stream.history, stream)
         return self
 
@@ -115,12 +118,45 @@ class Trained(Autoregressive):
         }
         plain = {k: v for k, v in params.items() if not k.startswith("solver__")}
         if nested:
-            settings = solver_settings(plain.get("solver", self.solver))
+            settings = self._habits().settings(plain.get("solver", self.solver))
             if unknown := nested.keys() - settings.get_params().keys():
                 raise ValueError(f"{type(settings).__name__} has no setting {min(unknown)!r}.")
             plain["solver"] = replace(settings, **nested)
         super().set_params(**plain)
         return self
+
+    def with_parameters(self, theta: Any) -> Self:
+        """A copy of this model with other parameters.
+
+        Parameters
+        ----------
+        theta : array shaped like ``parameters_``
+
+        Returns
+        -------
+        A model of the same class
+        """
+        fitted = self._state()
+        theta = finite_reals("theta", theta, fitted.network.theta.dtype)
+        other = copy.copy(self)
+        other._publish(fitted.model.columns, fitted.network.with_parameters(theta), fitted.history)
+        return other
+
+    def gradient(self, X: Any, sample_weight: Any = None) -> Doubles:
+        """The gradient of the mean over rows of sample_weight * log p.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        sample_weight : array of shape (n_rows,), optional
+            May be negative.
+
+        Returns
+        -------
+        float64 array shaped like ``parameters_``
+        """
+        network, rows, weights = self._weighted_rows(X, sample_weight, signed=True)
+        return metric.gradient(network, rows, weights, self.n_jobs)
 
     @property
     def parameters_(self) -> Reals:
@@ -130,11 +166,7 @@ class Trained(Autoregressive):
     @property
     def ordering_(self) -> Array:
         """The columns' names, or an array's positions, in the order of the conditionals."""
-        model = self._model()
-        order = model.columns.column_order(model.network.order)
-        if not model.columns.form.is_frame:
-            return order
-        return np.fromiter((model.columns.names[j] for j in order), object)
+        return self._named(self._model().network.order)
 
     @property
     def validation_scores_(self) -> Doubles:
@@ -164,6 +196,24 @@ class Trained(Autoregressive):
     def _architecture(self) -> Architecture:
         raise NotImplementedError
 
+    def _named(self, cell_order: Indices) -> Array:
+        columns = self.columns_
+        order = columns.column_order(cell_order)
+        return (
+            np.fromiter((columns.names[j] for j in order), object)
+            if columns.form.is_frame
+            else order
+        )
+
+    def _habits(self) -> Habits:
+        return Habits()
+
+    def _ordering(self) -> Any:
+        return self.ordering
+
+    def _pools_columns(self) -> bool:
+        return False
+
     def _model(self) -> Model:
         model: Model = self._state().model
         return model
@@ -174,8 +224,18 @@ class Trained(Autoregressive):
         if self.binarize is not None:
             check_number("binarize", self.binarize)
         self._refusal(), self._by_name()
-        options = {field.name: getattr(self, field.name) for field in fields(Trainer)[1:]}
-        return Trainer(self._architecture(), **options)
+        options = {field.name: getattr(self, field.name) for field in fields(Trainer)[2:]}
+        options["ordering"] = self._ordering()
+        return Trainer(self._architecture(), self._habits(), **options)
+
+    def _weighted_rows(
+        self, X: Any, sample_weight: Any, signed: bool
+    ) -> tuple[Trainable, EncodedRows, Doubles]:
+        fitted = self._state()
+        columns = fitted.model.columns
+        rows = EncodedRows(columns, self._read(columns, X), "It has no derivative.")
+        weights = check_weights(sample_weight, len(rows), signed)
+        return fitted.network, rows, np.ones(len(rows)) if weights is None else weights
 
     def _warm(self) -> Fitted | None:
         return getattr(self, "_fitted", None) if self.warm_start else None
@@ -198,7 +258,7 @@ class Trained(Autoregressive):
         if previous is None:
             trainer.architecture.check_width(table.n_columns)
             options = self.columns, self.binarize, weights, self.bounds, trainer.ordering
-            return infer_columns(table, *options), table, weights
+            return infer_columns(table, *options, self._pools_columns()), table, weights
         columns = previous.model.columns
         if not previous.history.n_iter:  # made from weights, it has never been given a table
             columns = replace(columns.in_form_of(table), binarize=self.binarize)

@@ -55,7 +55,7 @@ def _settle_label(cell: int, candidates: Evidence, which: Indices, cases: Indice
 def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -> Iterator[Branch]:
     """A known total leaves its one unknown term so little room that draws would all miss it. So
     that term's range is cut at the values that the total's usual residuals imply."""
-    rows, roles, _ = evidence
+    rows, roles = evidence[:2]
     known, taken = roles == Role.KNOWN, np.zeros(roles.shape, bool)
     for total, parents, residuals in columns.sums:
         cells = [cell for cell, _ in parents]
@@ -80,7 +80,7 @@ def _settle_term(
     which: Indices,
     cases: Indices,
 ) -> None:
-    rows, roles, limits = candidates
+    rows, roles, limits = candidates[:3]
     column, place = columns.items[columns.owners[cell]], columns.places[columns.owners[cell]]
     assert isinstance(column, Number) and limits is not None
     gaps = cases > len(residuals)  # the last case, where a gap is possible

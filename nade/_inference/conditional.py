@@ -78,9 +78,22 @@ def impute(
             roles[gaps[:, j], columns.places[j].start] = (
                 Role.PRESENT if column.missing else Role.FREE
             )
-    which = np.flatnonzero(gaps.any(axis=1))
-    _complete(model, rows, roles, which, None if draw else gaps, rng, workers)
+    left = gaps if draw else _guess_directly(model, rows, roles, gaps, workers)
+    which = np.flatnonzero(left.any(axis=1))
+    _complete(model, rows, roles, which, None if draw else left, rng, workers)
     return columns.fill(table, rows, gaps)
+
+
+def _guess_directly(model: Model, rows: Array, roles: Array, gaps: Mask, workers: Workers) -> Mask:
+    """In place, where the network can. Returns the gaps that are left."""
+    columns, which = model.columns, np.flatnonzero(gaps.any(axis=1))
+    evidence, left = Evidence(rows[which], roles[which]), gaps.copy()
+    done = model.network.guess(evidence, gaps[which][:, columns.owners], workers)
+    for cell in np.flatnonzero(done.any(axis=0)).tolist():
+        j, found = columns.owners[cell], done[:, cell]
+        rows[which[found], cell] = columns.items[j].rounded(evidence.rows[found, cell])
+        left[which[found], j] = False
+    return left
 
 
 def _complete(
@@ -94,9 +107,9 @@ def _complete(
 ) -> None:
     """In place, with a draw or else with a guess at these (rows, columns). Twins share the work."""
     n_poor, rows_of = 0, model.columns.owners
-    rows[roles != Role.KNOWN] = 0
+    known = np.where(roles[which] == Role.KNOWN, rows[which], 0)
     parts = [
-        rows[which].view(np.uint8),
+        known.view(np.uint8),
         roles[which],
         *([] if guessed is None else [guessed[which]]),
     ]
@@ -139,7 +152,10 @@ def score_marginal(
         scores[group] = np.where(_cells_of(columns, asked) & ~seen, columns.unseen_scores, 0).sum(1)
         for sign, known in ((1, [*asked, *given]), (-1, given)) if given else ((1, asked),):
             roles = np.where(_cells_of(columns, known) & seen, Role.KNOWN, Role.FREE)
-            posterior = Posterior(model, Evidence(rows, roles.astype(np.uint8)), rng, workers)
+            evidence = Evidence(
+                rows, roles.astype(np.uint8), None, _cells_of(columns, given) & seen
+            )
+            posterior = Posterior(model, evidence, rng, workers)
             scores[group] += sign * posterior.log_evidence()
             poor[group] |= posterior.effective_sizes < POOR_SIZE_FOR_SCORE
     if poor.any():

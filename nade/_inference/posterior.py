@@ -49,9 +49,11 @@ class Posterior:
     ) -> None:
         """The ``wanted`` cells are those to guess."""
         self.model, self.rng, self.workers, n_rows = model, rng, workers, len(evidence.rows)
+        if evidence.given is None:
+            evidence = evidence._replace(given=evidence.roles == Role.KNOWN)
         self.evidence, self.branches = evidence, list(branches)
         network, columns = model.network, model.columns
-        loose = network.confounders((settled := self._first_cases()).roles)
+        loose = network.confounders(settled := self._first_cases())
         if solved := list(relation_branches(columns, settled, loose)):
             self.branches += solved
             if evidence.limits is None:
@@ -60,11 +62,10 @@ class Posterior:
         useful = loose if wanted is None else loose | wanted
         self.branches += label_branches(columns, network.order, settled.roles, useful, self.sizes)
 
-        roles = self._first_cases().roles
-        loose = network.confounders(roles)
-        self.is_exact = ~(
-            loose if wanted is None else loose | (wanted & (roles != Role.KNOWN))
-        ).any(1)
+        loose = network.confounders(settled := self._first_cases())
+        if wanted is not None:
+            loose = loose | (wanted & (settled.roles != Role.KNOWN))
+        self.is_exact: Mask = np.asarray(~loose.any(axis=1))
         self.effective_sizes = np.full(n_rows, np.inf)
         self.log_totals = np.full(n_rows, -np.inf)
         self.n_drawn = np.zeros(n_rows, np.intp)

@@ -45,6 +45,10 @@ class Gaussians:
     def warp(self) -> Warp:
         return Warp(self.origin, self.spread, -self.knot, self.knot, self.mean, self.deviation)
 
+    @property
+    def own_inputs(self) -> list[int]:
+        return list(range(1 + len(self.atoms) + self.missing))
+
     def compiled(self) -> sites.Head:
         return gaussians.Gaussians(self)
 

@@ -21,6 +21,10 @@ class Head(Protocol):
     def needs(self) -> tuple[int, ...]:
         """The cells that it reads itself, which must be drawn before its own"""
 
+    @property
+    def own_inputs(self) -> list[int]:
+        """Those of its inputs that depend on no other column"""
+
     def compiled(self) -> sites.Head: ...
 
     def marginal_outputs(self, cells: Doubles) -> Doubles: ...
@@ -34,6 +38,10 @@ class Cells(NamedTuple):
     order: Indices
     columns: Indices  # by cell: the column that it belongs to
     describe: Callable[[int], str] = str  # says what a cell's column is, for an error
+    # For a network of many orders: the cells for an order of the columns, with any that follows
+    # others held back; and from some rows, heads that know each relation from all its ends.
+    arranged: Callable[[Indices], Indices] | None = None
+    both_ways: Callable[[Array], dict[int, Head]] | None = None
 
     def n_active(self, rows: Array) -> float:
         """The mean number of cells in a row that are not at rest: how much a row has to say"""
@@ -78,6 +86,10 @@ class Softmax:
 
     is_numeric: ClassVar[bool] = False
     needs: ClassVar[tuple[int, ...]] = ()
+
+    @property
+    def own_inputs(self) -> list[int]:
+        return list(range(self.n_labels - 1))
 
     def compiled(self) -> sites.Head:
         return labels.Softmax(self.n_labels, self.missing)
@@ -192,6 +204,11 @@ class Logistics:
     def needs(self) -> tuple[int, ...]:
         parents = [cell for part in self.parts for cell, _ in part.parents]
         return tuple(sorted({*parents, *(cell for cell, _, _ in self.window.orders)}))
+
+    @property
+    def own_inputs(self) -> list[int]:
+        sizes = [1 + len(part.knots) + len(part.atoms) for part in self.parts]
+        return [*range(sizes[0]), *[sum(sizes)] * self.missing]
 
     def compiled(self) -> sites.Head:
         return logistics.Logistics(self)

@@ -69,9 +69,22 @@ class Mixture:
             evidence.rows[taken] = own.rows[taken]
         return total - math.log(len(self.members))
 
-    def confounders(self, roles: Array) -> Mask:
-        found: Mask = np.logical_or.reduce([member.confounders(roles) for member in self.members])
+    def complete_at_random(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        """One member completes each row. That is exact if they would all give it one weight."""
+        rng, log_weights = np.random.default_rng(seed), np.empty(len(evidence.rows))
+        chosen = rng.integers(1 if evidence.alike else len(self.members), size=len(log_weights))
+        for m in np.unique(chosen).tolist():
+            own = evidence.take(which := np.flatnonzero(chosen == m))
+            log_weights[which] = self.members[m].complete(own, draw_seed(rng), workers)
+            evidence.rows[which] = own.rows
+        return log_weights
+
+    def confounders(self, evidence: Evidence) -> Mask:
+        found: Mask = np.logical_or.reduce([each.confounders(evidence) for each in self.members])
         return found
+
+    def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
+        return np.zeros_like(wanted)
 
 
 def mixed(members: list[Network]) -> Network:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
+from nade._core.heads import Role
 from nade._networks.heads import Cells, Head
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.threads import Workers
@@ -16,9 +17,21 @@ class Evidence(NamedTuple):
     rows: Array
     roles: Array  # the Role of each cell, as uint8
     limits: Doubles | None = None  # (rows, cells, 2): the range of a PRESENT number
+    # KNOWN cells that the question takes for granted. A network may leave them out of the weights.
+    given: Mask | None = None
+    alike: bool = False  # whether all rows draw the same random numbers, wherever they stand
 
     def take(self, which: slice | Indices) -> "Evidence":
-        return Evidence(*(None if part is None else part[which] for part in self))  # type: ignore[arg-type]
+        limits, given = (None if part is None else part[which] for part in self[2:4])
+        return Evidence(self.rows[which], self.roles[which], limits, given, self.alike)
+
+
+def drawn_too_early(roles: Array, order: Indices) -> Mask:
+    """The confounders of one fixed order: the drawn cells that come before one with a condition"""
+    imposed = roles[:, order[::-1]] != Role.FREE
+    n_later = (np.cumsum(imposed, axis=1) - imposed)[:, np.argsort(order[::-1])]
+    found: Mask = (n_later > 0) & (roles != Role.KNOWN)
+    return found
 
 
 class Network(Protocol):
@@ -48,8 +61,12 @@ class Network(Protocol):
         """Draw, in place, the cells that are not KNOWN. Returns each row's log weight, whose
         exponential has the probability of the evidence as its mean."""
 
-    def confounders(self, roles: Array) -> Mask:
+    def confounders(self, evidence: Evidence) -> Mask:
         """The cells whose draws move a row's weight. A row with none is conditioned exactly."""
+
+    def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
+        """Fill, in place, those of the wanted cells whose likeliest label or mean it knows without
+        drawing. Returns which."""
 
 
 class Shrinkage(NamedTuple):
@@ -108,12 +125,8 @@ class Trainable(Network, Protocol):
         """Of sum(weights * log p(rows)). Without a seed it is exact, and in float64. With one it is
         for training: in theta's dtype, and with a bound on any outlier's pull."""
 
-    def row_gradients(self, rows: Array, workers: Workers) -> Reals: ...
-
-    def fisher_product(
-        self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
-    ) -> Doubles:
-        """sum_n weights[n] F(rows[n]) vector"""
+    def judged(self) -> Network:
+        """Itself or, if it is slow to score, a part of it that shows how training goes"""
 
     def divergences(self, other: Self, rows: Array, seed: int) -> Doubles:
         """The symmetric KL divergence from the other's conditionals, summed along each row"""
@@ -126,6 +139,17 @@ class Trainable(Network, Protocol):
         """An approximation of (F + damping I)^-1. May raise LinAlgError."""
 
     def centring(self) -> Centring | None: ...
+
+
+class Exact(Trainable, Protocol):
+    """What the curvatures other than Kronecker's need too"""
+
+    def row_gradients(self, rows: Array, workers: Workers) -> Reals: ...
+
+    def fisher_product(
+        self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
+    ) -> Doubles:
+        """sum_n weights[n] F(rows[n]) vector"""
 
 
 class Architecture(Protocol):

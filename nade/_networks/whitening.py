@@ -7,9 +7,12 @@ import numpy as np
 
 from nade._utils.arrays import Reals
 from nade._utils.linalg import inverse, inverse_cholesky, product, symmetric_product
-from nade._utils.threads import Workers
+from nade._utils.threads import Workers, spans
 
 TINY = 1e-20
+# Inputs count as correlated only within blocks of at most this many, which bounds the memory
+# and the time of a step on wide data. So do hidden units.
+WIDEST_BLOCK = 256
 # With this much shrinkage only the largest eigenvalues count. So many are kept, as found by so
 # many rounds of subspace iteration.
 HEAVY_SHRINKAGE, RANK, ROUNDS = 1.0, 16, 2
@@ -65,6 +68,29 @@ def correlation(covariance: Reals, shrinkage: float) -> Reals:
     shrunk: Reals = covariance * scale * scale[:, None]
     np.fill_diagonal(shrunk, 1)
     return shrunk
+
+
+def blocks_of(size: int) -> list[slice]:
+    n_blocks = -(-size // WIDEST_BLOCK)
+    return spans(size, -(-size // n_blocks)) if size else []
+
+
+def squares_of(stack: Reals, size: int) -> list[tuple[slice, Reals]]:
+    """Each block with its matrix. The last may fill only part of its place in the stack."""
+    return [
+        (block, square[: block.stop - block.start, : block.stop - block.start])
+        for block, square in zip(blocks_of(size), stack, strict=True)
+    ]
+
+
+def block_products(a: Reals, b: Reals, workers: Workers) -> Reals:
+    """The diagonal blocks of a^T b, each mirrored from its lower triangle"""
+    blocks = blocks_of(a.shape[1])
+    side = blocks[0].stop if blocks else 0
+    stack = np.zeros((len(blocks), side, side), a.dtype)
+    for block, square in squares_of(stack, a.shape[1]):
+        square[:] = symmetric_product(a[:, block].T, b[:, block], workers)
+    return stack
 
 
 @cache

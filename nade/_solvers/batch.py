@@ -1,12 +1,12 @@
 """What a training loop and a solver know of each other."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from nade._core import updates
-from nade._networks.protocol import Moments, Shrinkage, Trainable
+from nade._networks.protocol import Exact, Moments, Shrinkage, Trainable
 from nade._utils.arrays import Doubles, Reals, Rows
 from nade._utils.linalg import dot
 from nade._utils.threads import SERIAL, Workers
@@ -46,10 +46,12 @@ class Batch:
         return network.gradient(self.rows, coefficients, self.seed, self.workers)
 
     def row_gradients(self, network: Trainable, which: slice) -> Reals:
-        return network.row_gradients(self.rows[which], self.workers)
+        return cast(Exact, network).row_gradients(self.rows[which], self.workers)
 
     def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
-        return network.fisher_product(vector, self.rows, self.mass, self.seed, self.workers)
+        return cast(Exact, network).fisher_product(
+            vector, self.rows, self.mass, self.seed, self.workers
+        )
 
     def moments(self, network: Trainable, seed: int) -> Moments:
         return network.moments(self.rows[:], self.mass, seed, self.workers)

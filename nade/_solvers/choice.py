@@ -23,9 +23,11 @@ def solver_settings(solver: Any, *tuned: SolverSettings) -> SolverSettings:
     return next((settings for settings in tuned if type(settings) is type(default)), default)
 
 
-def check_fits_data(settings: SolverSettings) -> None:
-    if isinstance(settings, NaturalGradient) and settings.curvature == "sample":
+def check_fits_data(settings: SolverSettings, curvatures: tuple[str, ...]) -> None:
+    if isinstance(settings, NaturalGradient) and settings.curvature not in curvatures:
+        drawn = settings.curvature == "sample"
         raise ValueError(
-            "curvature='sample' is for rows drawn from the model. To fit data, give the solver "
-            "'kronecker' or 'cg'."
+            f"curvature={settings.curvature!r} is for "
+            + ("rows drawn from the model. To fit data" if drawn else "NADE. To fit this model")
+            + f", give the solver {' or '.join(map(repr, curvatures))}."
         )

@@ -1,9 +1,11 @@
 """A network's gradient, Fisher matrix and natural gradient over any number of rows."""
 
+from typing import cast
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from nade._networks.protocol import Shrinkage, Trainable
+from nade._networks.protocol import Exact, Shrinkage, Trainable
 from nade._solvers.batch import Batch
 from nade._solvers.curvatures import solve_exactly
 from nade._utils.arrays import Array, Doubles, Rows
@@ -31,7 +33,9 @@ def fisher(
 ) -> "LinearOperator[np.float64]":
     def multiply(vector: Array) -> Doubles:
         with Workers(n_jobs) as workers:
-            return network.fisher_product(np.asarray(vector).reshape(-1), rows, mass, 0, workers)
+            return cast(Exact, network).fisher_product(
+                np.asarray(vector).reshape(-1), rows, mass, 0, workers
+            )
 
     size = len(network.theta)
     return LinearOperator((size, size), matvec=multiply, rmatvec=multiply, dtype=np.float64)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nade._networks.protocol import Network
+from nade._networks.protocol import Trainable
 from nade._training.data import Validation
 from nade._training.run import DIVERGED, Run
 
@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
 @dataclass
 class Search:
     epoch: Callable[[Run, float, float], None]  # trains for one, given the L1 strength and pace
-    validate: Callable[[Network], Validation]
+    validate: Callable[[Trainable], Validation]
     max_epochs: int
     patience: int  # epochs
     tolerance: float  # the least gain that counts, in standard deviations of a row's score

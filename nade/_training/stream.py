@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nade._columns.numbers import Number
-from nade._columns.relations import relate
+from nade._columns.relations import cells_of, relate
 from nade._columns.schema import Columns
 from nade._networks.protocol import Trainable
 from nade._training.data import Data
@@ -133,7 +133,7 @@ class Stream:
             for k in range(column.n_cells)
         }
         rows = columns.from_last_cells(numbers)
-        start = trainer.architecture.regrow(network, columns.cells(order), kept, rows, rng)
+        start = trainer.architecture.regrow(network, cells_of(columns, order), kept, rows, rng)
         memory = replace(self.memory, rows=rows).marked(columns, which)
         stream = Stream(columns, Run(start, trainer.settings, rng), self.history, memory)
         stream._replay(trainer, CATCH_UP_STEPS, 0, workers)
@@ -154,6 +154,6 @@ def _lags(run: Run, rows: Array, workers: Workers) -> bool:
     """Whether the average has fallen behind data that has changed"""
     if len(rows) < 8:
         return False
-    gains = run.network.score(rows, workers) - run.average().score(rows, workers)
+    gains = run.network.judged().score(rows, workers) - run.average().judged().score(rows, workers)
     gains = gains.clip(-LARGEST_DIFFERENCE, LARGEST_DIFFERENCE)
     return bool(gains.mean() > LAG + LAG_ERRORS * gains.std() / np.sqrt(len(rows)))

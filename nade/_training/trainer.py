@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nade._columns.relations import cells_of
 from nade._columns.schema import Columns, EncodedRows
 from nade._columns.tables import Table
 from nade._inference.model import Model
@@ -14,9 +15,9 @@ from nade._networks.heads import Cells
 from nade._networks.independent import independent
 from nade._networks.protocol import Architecture, Network, Trainable
 from nade._solvers.batch import SolverSettings
-from nade._solvers.choice import check_fits_data, solver_settings
-from nade._training import defaults
+from nade._solvers.choice import check_fits_data
 from nade._training.data import Data, Source, Validation
+from nade._training.defaults import Habits
 from nade._training.run import Run
 from nade._training.search import Search
 from nade._utils.arrays import Array, Doubles
@@ -58,6 +59,7 @@ class Trainer:
     """An estimator's training options, checked"""
 
     architecture: Architecture
+    habits: Habits
     solver: Any
     ordering: Any
     l1: Any
@@ -65,7 +67,7 @@ class Trainer:
     max_iter: int
     early_stopping: bool
     validation_fraction: float
-    tol: float
+    tol: Any
     verbose: int
 
     def __post_init__(self) -> None:
@@ -73,22 +75,23 @@ class Trainer:
             check_count("batch_size", self.batch_size)
         if not is_auto(self.l1):
             check_number("l1", self.l1, least=0)
-        check_fits_data(self.settings)
+        check_fits_data(self.settings, self.habits.curvatures)
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_count("max_iter", self.max_iter)
         check_number("validation_fraction", self.validation_fraction, above=0, below=1)
-        check_number("tol", self.tol, least=0)
+        if not is_auto(self.tol):
+            check_number("tol", self.tol, least=0)
 
     @property
     def settings(self) -> SolverSettings:
-        return solver_settings(self.solver)
+        return self.habits.settings(self.solver)
 
     def first_network(
         self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
         """For a model that is to see about ``n_rows``"""
         preview = _preview(data, len(columns.owners), data.epoch_length, rng)
-        cells = columns.cells(columns.order(self.ordering, rng))
+        cells = cells_of(columns, columns.order(self.ordering, rng))
         return self.architecture.start(cells, preview, n_rows, rng)
 
     def changed(self, network: Trainable, columns: Columns) -> list[str]:
@@ -113,8 +116,8 @@ class Trainer:
         training, checking = self._split(data, rng) if held_out is None else (data, data)
         judge = held_out or checking.validate
 
-        def validate(network: Network) -> Validation:
-            result = judge(network, workers)
+        def validate(network: Trainable) -> Validation:
+            result = judge(network.judged(), workers)
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
@@ -123,16 +126,17 @@ class Trainer:
             bar.update()
 
         batch_size = self.batch_size_for(training.epoch_length)
-        l1 = defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
+        l1 = self.habits.l1(training.size) if is_auto(self.l1) else float(self.l1)
         run = Run(network, self.settings, rng)
         total = None if self.early_stopping else self.max_iter
         with progress_bar("fit", "epochs", total, bool(self.verbose)) as bar:
             if self.early_stopping:
-                patience = defaults.patience(-(-training.epoch_length // batch_size))
-                search = Search(epoch, validate, self.max_iter, patience, self.tol)
+                patience = self.habits.patience(-(-training.epoch_length // batch_size))
+                tol = self.habits.tol if is_auto(self.tol) else self.tol
+                search = Search(epoch, validate, self.max_iter, patience, tol)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and (held_out is not None or checking is not training)
-                run, l1, result = search(run, l1, searched)
+                run, l1, result = search(run, l1, searched and self.habits.searches_l1)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
             else:
                 scores, result = [], None
@@ -142,7 +146,7 @@ class Trainer:
                         scores.append((result := validate(run.average())).score)
                 history = History(self.max_iter, False, tuple(scores))
         network, cells = run.average(), columns.cells(columns.column_order(network.order))
-        if doubt := self._doubt(network, cells, training, judge, result, workers):
+        if doubt := self._doubt(network.judged(), cells, training, judge, result, workers):
             warn_user(doubt)
         elif self.early_stopping and not history.converged:
             warn_user(
@@ -155,7 +159,7 @@ class Trainer:
         )
 
     def batch_size_for(self, n_rows: float) -> int:
-        return defaults.batch_size(n_rows) if is_auto(self.batch_size) else int(self.batch_size)
+        return self.habits.batch_size(n_rows) if is_auto(self.batch_size) else int(self.batch_size)
 
     def _split(self, data: Source, rng: np.random.Generator) -> tuple[Source, Source]:
         if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:

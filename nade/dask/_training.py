@@ -12,7 +12,6 @@ from nade._columns.schema import Columns, EncodedRows
 from nade._estimators.trained import Trained
 from nade._inference.model import Model
 from nade._networks.protocol import Network
-from nade._training import defaults
 from nade._training.data import Validation
 from nade._training.trainer import UNSEEN_IN_TRAINING, Trainer, Validator, validator
 from nade._utils.arrays import Array
@@ -79,7 +78,7 @@ def _for_few_rounds(trainer: Trainer, n_rows: int) -> Trainer:
     solver: Any = trainer.settings
     if isinstance(trainer.solver, str):
         solver = replace(solver, learning_rate=solver.learning_rate * math.sqrt(BATCH_FACTOR))
-    return replace(trainer, batch_size=BATCH_FACTOR * defaults.batch_size(n_rows), solver=solver)
+    return replace(trainer, batch_size=BATCH_FACTOR * trainer.batch_size_for(n_rows), solver=solver)
 
 
 def _encode(part: Any, columns: Columns, by_name: bool, seed: list[int]) -> Array:

@@ -22,12 +22,14 @@ cdef class Heads:
     cdef const double[:, ::1] numbers  # the rows, if not
     cdef Py_ssize_t n_rows
     cdef Py_ssize_t first, block_rows  # the current block's first row, and the most it may hold
+    cdef uint64_t first_stream, stream_step
     cdef bint conditional
     cdef const unsigned char[:, ::1] roles  # [row, column]
     cdef const double[:, :, ::1] limits  # [row, column, (low, high)]
 
     cdef int impose(self, roles, limits) except -1
     cdef bint begin_next(self) noexcept nogil
+    cdef bint load_next_cells(self) noexcept nogil
     cdef bint load_next(self) noexcept nogil
     cdef void store(self, uint32_t rows) noexcept nogil
     cdef uint32_t rows_with(self, const Site* site, Role role) noexcept nogil
@@ -35,9 +37,8 @@ cdef class Heads:
     cdef void score(self, const Site* site, double* log_p) noexcept nogil
     cdef void score_rows(self, double* total) noexcept nogil
     cdef void block_weights(self, const double* row_weights, double* out) noexcept nogil
-    cdef void start_streams(
-        self, uint64_t seed, uint64_t first_row, uint64_t* streams
-    ) noexcept nogil
+    cdef int number_rows(self, first_row) except -1
+    cdef void start_streams(self, uint64_t seed, uint64_t* streams) noexcept nogil
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil
 
 

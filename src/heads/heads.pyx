@@ -74,13 +74,11 @@ cdef class Heads:
         self.sheet.block.active[0] = self.sheet.live = (1u << self.sheet.block.n_rows) - 1
         return self.sheet.block.n_rows > 0
 
-    cdef bint load_next(self) noexcept nogil:
-        """Move on to the next block, if there is one, and set all its inputs."""
+    cdef bint load_next_cells(self) noexcept nogil:
         cdef Py_ssize_t r, c, n_sites = self.sites.n_sites
         cdef const unsigned char* row
         cdef uint16_t* ones = self.sheet.ones
         cdef double* cells = self.sheet.cells
-        cdef const Site* sites = self.sites.at
         cdef uint16_t bit
         if not self.begin_next():
             return False
@@ -95,7 +93,15 @@ cdef class Heads:
                 for c in range(n_sites):
                     cells[c * BLOCK + r] = self.numbers[self.first + r, c]
                     ones[c] |= (cells[c * BLOCK + r] == 1) * bit
-        for c in range(n_sites):
+        return True
+
+    cdef bint load_next(self) noexcept nogil:
+        """Move on to the next block, if there is one, and set all its inputs."""
+        cdef const Site* sites = self.sites.at
+        cdef int c
+        if not self.load_next_cells():
+            return False
+        for c in range(self.sites.n_sites):
             if sites[c].is_bit:
                 set_bit_input(&self.sheet, &sites[c])
             else:
@@ -123,7 +129,7 @@ cdef class Heads:
         cdef int r
         for r in range(self.sheet.block.n_rows):
             rows |= <uint32_t>(self.roles[self.first + r, site.column] == role) << r
-        return rows
+        return rows & self.sheet.live
 
     cdef void set_inputs(self, const Site* site) noexcept nogil:
         (<Head>site.head).set_inputs(&self.sheet, site)
@@ -152,12 +158,15 @@ cdef class Heads:
         for r in range(BLOCK):
             out[r] = row_weights[self.first + r] if r < self.sheet.block.n_rows else 0
 
-    cdef void start_streams(
-        self, uint64_t seed, uint64_t first_row, uint64_t* streams
-    ) noexcept nogil:
+    cdef int number_rows(self, first_row) except -1:
+        """Row n draws from stream first_row + n. With None, they all draw from one."""
+        self.first_stream, self.stream_step = first_row or 0, first_row is not None
+        return 0
+
+    cdef void start_streams(self, uint64_t seed, uint64_t* streams) noexcept nogil:
         cdef int r
         for r in range(BLOCK):
-            streams[r] = stream_of(seed, first_row + self.first + r)
+            streams[r] = stream_of(seed, self.first_stream + self.stream_step * (self.first + r))
 
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil:
         """Draw the site's cells as their roles say, and set its inputs. Adds the log-probability
@@ -177,7 +186,8 @@ cdef class Heads:
         if draw.rows:
             (<Head>site.head).draw(&self.sheet, site, &draw)
         for r in range(BLOCK if site.is_bit and not self.sites.all_bernoulli else 0):
-            cells_of(&self.sheet, site.column)[r] = self.sheet.ones[site.column] >> r & 1
+            if self.sheet.live >> r & 1:
+                cells_of(&self.sheet, site.column)[r] = self.sheet.ones[site.column] >> r & 1
         if known:
             self.score(site, log_p)
             for r in range(BLOCK):

@@ -99,6 +99,13 @@ cdef class Bernoulli(Head):
             ones |= <uint32_t>(u * read(odds, r, size) < 1 - u) << r
         sheet.ones[site.column] = ones & draw.rows | sheet.ones[site.column] & ~draw.rows
 
+    cdef void guess(
+        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+    ) noexcept nogil:
+        cdef int r
+        for r in range(BLOCK):
+            out[r] = read(outputs_of(sheet, site), r, sheet.itemsize) > 0
+
 
 @cython.final
 cdef class Softmax(Head):
@@ -200,3 +207,14 @@ cdef class Softmax(Head):
                 cells_of(sheet, site.column)[r] = choose(
                     sheet, kept if draw.present >> r & 1 else sheet.work, n, r, &draw.streams[r]
                 )
+
+    cdef void guess(
+        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+    ) noexcept nogil:
+        cdef const char* z = outputs_of(sheet, site)
+        cdef int r, k, best, size = sheet.itemsize
+        for r in range(BLOCK):
+            best = 0
+            for k in range(self.n_outputs - self.missing):
+                best = k if read(z, k * BLOCK + r, size) > read(z, best * BLOCK + r, size) else best
+            out[r] = best

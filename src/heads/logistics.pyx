@@ -20,6 +20,7 @@ from nade._core.windows cimport Window
 
 cdef enum:
     MOST_PARTS = 2
+    QUANTILES = 8
     LOGITS = 0  # the planes of the sheet's work
     PRIOR = 1
     JOINT = 2
@@ -29,6 +30,8 @@ cdef enum:
 cdef double INPUT_LIMIT = 8, FAR = 1e15
 # A logistic's Fisher information of its log scale, and the variance that sets that of its mean
 cdef double SCALE_INFORMATION = 1.43, VARIANCE = 3
+# In a mean, a component with less of the mass counts at its median.
+cdef double MINOR = 0.01
 
 
 cdef struct Part:
@@ -72,15 +75,15 @@ cdef inline double sigmoid(double x) noexcept nogil:
 
 
 cdef inline double truncated_logistic(
-    double low, double high, double mean, double scale, uint64_t* stream
+    double low, double high, double mean, double scale, double u
 ) noexcept nogil:
-    """By the inverse distribution function, on the side where that keeps its digits"""
+    """The quantile at u or at 1 - u, from the side where that keeps its digits"""
     if low + high > 2 * mean:
-        return -truncated_logistic(-high, -low, -mean, scale, stream)
+        return -truncated_logistic(-high, -low, -mean, scale, u)
     # Beyond 40 scales the tail is exponential, so its shape no longer depends on the mean.
     mean = min(mean, high + 40 * scale)
     cdef double below = sigmoid((low - mean) / scale)
-    cdef double p = below + uniform(stream) * (sigmoid((high - mean) / scale) - below)
+    cdef double p = below + u * (sigmoid((high - mean) / scale) - below)
     return clamp(mean + scale * log(p / (1 - p)), low, high)
 
 
@@ -502,12 +505,33 @@ cdef class Logistics(Head):
                 &draw.streams[r],
             )
             cells[r] = self.value_of(
-                sheet, site, &context, k, r, lows[r], highs[r], &draw.streams[r]
+                sheet, site, &context, k, r, lows[r], highs[r], uniform(&draw.streams[r])
             )
+
+    cdef void guess(
+        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+    ) noexcept nogil:
+        """Each component's mean is that of a few evenly spaced quantiles."""
+        cdef Context context
+        cdef double[BLOCK] top, total
+        cdef double share, mass
+        cdef int r, k, i, n
+        self.prior(sheet, site, &context, top, total)
+        for r in range(BLOCK):
+            out[r] = mass = 0
+            for k in range(self.n_logits - self.missing if (rows & context.open) >> r & 1 else 0):
+                share = read(plane(sheet, site, PRIOR), k * BLOCK + r, sheet.itemsize)
+                n = QUANTILES if k < self.n_components and share > MINOR else 1
+                for i in range(n if share > 1e-25 else 0):
+                    mass += share / n
+                    out[r] += share / n * self.value_of(
+                        sheet, site, &context, k, r, context.low[r], context.high[r], (i + 0.5) / n
+                    )
+            out[r] = out[r] / mass if mass else self.nearest(context.low[r])
 
     cdef double value_of(
         self, const Sheet* sheet, const Site* site, const Context* context, int k, int r,
-        double low, double high, uint64_t* stream,
+        double low, double high, double u,
     ) noexcept nogil:
         """A value from the component, atom or gap that the logits have chosen"""
         cdef const Part* part
@@ -522,7 +546,7 @@ cdef class Logistics(Head):
                     self.to_warped(part, low - shift - self.half_step),
                     self.to_warped(part, high - shift + self.half_step),
                     self.mean_of(sheet, site, k, r), exp(self.log_scale_of(sheet, site, k, r)),
-                    stream,
+                    u,
                 )
                 t = shift + unwarped(&part.warp, t)
                 if step:

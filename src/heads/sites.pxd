@@ -62,6 +62,9 @@ cdef class Head:
         self, Sheet* sheet, Sheet* other, const Site* site, double* total
     ) noexcept nogil
     cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil
+    cdef void guess(
+        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+    ) noexcept nogil
 
 
 @cython.final

@@ -66,6 +66,11 @@ cdef class Head:
     cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
         pass
 
+    cdef void guess(
+        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+    ) noexcept nogil:
+        """For these rows at least: the likeliest label that is no gap, or a number's mean"""
+
 
 @cython.final
 cdef class Sites:

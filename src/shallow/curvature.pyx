@@ -48,6 +48,7 @@ def fisher_product(
     cdef const Site* site
     cdef Py_ssize_t s
     cdef uint64_t mode
+    heads.number_rows(first_row)
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True):
@@ -56,7 +57,7 @@ def fisher_product(
                 trunk.block.additive = True
                 walk_with_tangent(trunk, tangent)
             heads.block_weights(&row_weights[0], weight)
-            heads.start_streams(0, first_row, streams)
+            heads.start_streams(0, streams)
             for s in range(trunk.sites.n_sites):
                 site = &trunk.sites.at[s]
                 (<Head>site.head).apply_fisher(trunk.sheet, site, weight, streams)

@@ -9,13 +9,11 @@ from nade._core.trunk cimport Trunk
 from nade._core.weights cimport Weights
 
 
-cdef void draw_block(
-    Trunk trunk, uint64_t seed, uint64_t first_row, double* log_weight
-) noexcept nogil:
+cdef void draw_block(Trunk trunk, uint64_t seed, double* log_weight) noexcept nogil:
     cdef const Site* site
     cdef uint64_t[BLOCK] streams
     cdef int s
-    trunk.heads.start_streams(seed, first_row, streams)
+    trunk.heads.start_streams(seed, streams)
     memset(log_weight, 0, BLOCK * sizeof(double))
     for s in range(trunk.sites.n_sites):
         site = &trunk.sites.at[s]
@@ -25,10 +23,10 @@ cdef void draw_block(
 
 
 def sample(
-    Weights weights not None, rows not None, uint64_t seed, uint64_t first_row, roles=None,
+    Weights weights not None, rows not None, uint64_t seed, first_row, roles=None,
     limits=None, double[::1] log_weights=None,
 ):
-    """Fill ``rows`` with the draws numbered from ``first_row`` on.
+    """Fill ``rows`` with the draws numbered from ``first_row`` on, or if that is None, alike.
 
     ``roles`` gives each cell a Role. ``log_weights`` then receives the log-probability of the
     conditions that they put on each row, each given the cells before it.
@@ -39,6 +37,7 @@ def sample(
         raise ValueError("rows must be writeable, and match log_weights")
     if conditional:
         trunk.heads.impose(roles, limits)
+    trunk.heads.number_rows(first_row)
     cdef double[BLOCK] log_weight
     cdef uint32_t unfinished
     cdef uint64_t mode
@@ -49,7 +48,7 @@ def sample(
             unfinished = trunk.sheet.live
             # A row that escapes replays its stream. Fresh numbers would bias the sample against it.
             while unfinished:
-                draw_block(trunk, seed, first_row, log_weight)
+                draw_block(trunk, seed, log_weight)
                 trunk.heads.store(unfinished)
                 for r in range(trunk.block.n_rows if conditional else 0):
                     if unfinished >> r & 1:

@@ -71,6 +71,7 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "direct.h"
 #include "elementwise.h"
 #include "forward.h"
+#include "layers.h"
 #include "logistic.h"
 #include "softmax.h"
 
@@ -78,4 +79,5 @@ const nade_tiles TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
     walk, walk_tangent, escaped, walk_back, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
+    activate, modulate, add_rows,
 };

@@ -86,6 +86,12 @@ typedef struct {
     void (*logistic)(const nade_component *, const nade_bins *, const void *mean,
                      const void *log_scale, int training, void *exponent, void *factor,
                      void *by_mean, void *by_log_scale);
+
+    /* layers.h */
+    void (*activate)(void *z, const void *skip, ptrdiff_t n, void *h);
+    void (*modulate)(const void *x, ptrdiff_t n, void *y);
+    void (*add_rows)(double scale, const void *x, ptrdiff_t x_step, void *y, ptrdiff_t y_step,
+                     ptrdiff_t n_rows, ptrdiff_t width);
 } nade_tiles;
 
 typedef struct {

@@ -45,7 +45,14 @@ class Chain:
             rows[:, i] = np.where(roles[:, i] == Role.KNOWN, rows[:, i], drawn)
         return (self.score_cells(rows) * (roles == Role.KNOWN)).sum(axis=1)
 
-    def confounders(self, roles):
+    def judged(self):
+        return self
+
+    def guess(self, evidence, wanted, workers):
+        return np.zeros_like(wanted)
+
+    def confounders(self, evidence):
+        roles = evidence.roles
         known = roles == Role.KNOWN
         return ~known & np.pad(known[:, 1:], ((0, 0), (0, 1))).cumsum(1)[:, -1:].astype(bool)
 

@@ -8,7 +8,6 @@ from scipy.special import expit
 import nade
 from nade import NADE, NaturalGradient
 from nade._networks.protocol import Shrinkage
-from nade._networks.shallow import moments
 from nade._networks.whitening import Whitening
 from nade._solvers import curvatures
 from nade._solvers.batch import Batch
@@ -135,7 +134,7 @@ def kronecker_matrix(model, rows, damping, shrinkage):
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("widest", [3, 256])
 def test_the_kronecker_inverse_is_positive_definite(tied, widest, monkeypatch):
-    monkeypatch.setattr(moments, "WIDEST_BLOCK", widest)
+    monkeypatch.setattr("nade._networks.whitening.WIDEST_BLOCK", widest)
     model = NADE.from_weights(**twin.random_weights(6, 7, tied=tied), tied=tied, dtype="float64")
     matrix = kronecker_matrix(model, X, 1e-3, Shrinkage())
     twin.assert_close(matrix, matrix.T, 1e-12)

@@ -13,8 +13,8 @@ import numpy as np
 from nade._core.linalg import Shape
 from nade._networks.protocol import Shrinkage
 from nade._networks.shallow.layout import Layout, Parts
-from nade._networks.shallow.moments import Factors, squares_of
-from nade._networks.whitening import TINY, Whitening, correlation
+from nade._networks.shallow.moments import Factors
+from nade._networks.whitening import TINY, Whitening, correlation, squares_of
 from nade._utils.arrays import Array, Reals
 from nade._utils.linalg import FULL, LOWER, UPPER, inverse_cholesky, product, row_dots
 from nade._utils.threads import Workers

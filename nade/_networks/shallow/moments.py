@@ -12,13 +12,11 @@ from nade._core import curvature
 from nade._core.dispatch import BLOCK_ROWS
 from nade._core.weights import Weights
 from nade._networks.shallow.layout import Layout
+from nade._networks.whitening import block_products
 from nade._utils.arrays import Array, Doubles, Reals
-from nade._utils.linalg import product, row_dots, symmetric_product
-from nade._utils.threads import Workers, spans
+from nade._utils.linalg import product, row_dots
+from nade._utils.threads import Workers
 
-# Inputs count as correlated only within blocks of at most this many, which bounds the memory
-# and the time of a step on wide data. So do hidden units.
-WIDEST_BLOCK = 256
 # All (row, output) pairs would cost H times as much as a gradient. This many are enough.
 N_PAIRS = 512
 
@@ -36,19 +34,6 @@ class Factors(NamedTuple):
     hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
     reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
     inputs: Reals  # blocks of inputs: x_j x_k, where there are direct connections
-
-
-def blocks_of(size: int) -> list[slice]:
-    n_blocks = -(-size // WIDEST_BLOCK)
-    return spans(size, -(-size // n_blocks)) if size else []
-
-
-def squares_of(stack: Reals, size: int) -> list[tuple[slice, Reals]]:
-    """Each block with its matrix. The last may fill only part of its place in the stack."""
-    return [
-        (block, square[: block.stop - block.start, : block.stop - block.start])
-        for block, square in zip(blocks_of(size), stack, strict=True)
-    ]
 
 
 def measure(
@@ -76,9 +61,9 @@ def measure(
         w_diagonal,
         weighted.sum(axis=0),
         *_direct_sums(layout, x, s, workers),
-        _block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
-        _block_products(x * later, x, workers),
-        _block_products(weighted, x, workers) if layout.direct else np.zeros(0, s.dtype),
+        block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
+        block_products(x * later, x, workers),
+        block_products(weighted, x, workers) if layout.direct else np.zeros(0, s.dtype),
     )
 
 
@@ -112,13 +97,3 @@ def _later_curvature(layout: Layout, u: Reals, s: Reals, h: Reals) -> Reals:
     tails = np.zeros((len(s), s.shape[1] + 1), s.dtype)
     np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
     return tails.take(np.searchsorted(layout.output_sites, layout.input_sites, "right"), axis=1)
-
-
-def _block_products(a: Reals, b: Reals, workers: Workers) -> Reals:
-    """The diagonal blocks of a^T b, each mirrored from its lower triangle"""
-    blocks = blocks_of(a.shape[1])
-    side = blocks[0].stop if blocks else 0
-    stack = np.zeros((len(blocks), side, side), a.dtype)
-    for block, square in squares_of(stack, a.shape[1]):
-        square[:] = symmetric_product(a[:, block].T, b[:, block], workers)
-    return stack

@@ -10,11 +10,10 @@ from numpy.typing import DTypeLike
 from scipy.special import expit
 
 from nade._core import backward, curvature, flips, forward, sampling
-from nade._core.heads import Role
 from nade._core.weights import Gradient, Weights
 from nade._networks.chunks import even_spans, rows_per_chunk
 from nade._networks.heads import Head, cell_dtype
-from nade._networks.protocol import Evidence, Moments, Shrinkage
+from nade._networks.protocol import Evidence, Moments, Shrinkage, drawn_too_early
 from nade._networks.shallow.kronecker import KroneckerInverse
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.moments import Factors, measure
@@ -96,20 +95,21 @@ class Shallow:
         log_weights = np.empty(len(evidence.rows))
 
         def fill(chunk: slice) -> None:
-            rows, roles, limits = evidence.take(chunk)
-            sampling.sample(
-                self.weights, rows, seed, chunk.start, roles, limits, log_weights[chunk]
-            )
+            rows, roles, limits, _, alike = evidence.take(chunk)
+            first = None if alike else chunk.start
+            sampling.sample(self.weights, rows, seed, first, roles, limits, log_weights[chunk])
 
         workers.run(fill, self.chunks(len(log_weights)))
         return log_weights
 
-    def confounders(self, roles: Array) -> Mask:
-        """The drawn cells that come before one with a condition"""
-        imposed = roles[:, self.order[::-1]] != Role.FREE
-        n_later = (np.cumsum(imposed, axis=1) - imposed)[:, np.argsort(self.order[::-1])]
-        found: Mask = (n_later > 0) & (roles != Role.KNOWN)
-        return found
+    def confounders(self, evidence: Evidence) -> Mask:
+        return drawn_too_early(evidence.roles, self.order)
+
+    def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
+        return np.zeros_like(wanted)
+
+    def judged(self) -> "Shallow":
+        return self
 
     def score_flips(self, bits: Array, workers: Workers) -> Doubles:
         """(rows, cells): the score of the row with that one bit flipped"""

@@ -1,0 +1,1 @@
+"""Networks of several hidden layers: in a fixed order, convolutional, or order-agnostic."""

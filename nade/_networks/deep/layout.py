@@ -1,0 +1,171 @@
+"""The shape of a deep network, and where each of its parameters stands in the flat vector.
+
+That holds a matrix for each hidden layer, whose first row is its biases, then U, and then b. After
+its biases the first matrix has, cell by cell, a flag and the cell's inputs; and then any window.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from nade._core.dispatch import BLOCK_ROWS
+from nade._core.sites import Sites
+from nade._networks.deep.images import Image
+from nade._networks.heads import Head, compile_sites
+from nade._utils.arrays import Array, Doubles, Indices, Reals
+from nade._utils.storage import stored
+
+# Places that share a matrix product, where no image decides it
+RUN = 8
+
+
+@stored("deep.Layout")
+@dataclass(frozen=True, eq=False)
+class Layout:
+    orderings: Indices  # (orderings, cells)
+    offsets: Doubles  # by cell, as Cells has them
+    owners: Indices  # by cell: its column
+    heads: dict[int, Head]
+    widths: tuple[int, ...]
+    agnostic: bool
+    image_shape: tuple[int, int, int] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, tuple(getattr(self, field.name) for field in fields(self))
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.offsets)
+
+    @cached_property
+    def image(self) -> Image | None:
+        return Image(*self.image_shape) if self.image_shape else None
+
+    @cached_property
+    def sites(self) -> Sites:
+        return compile_sites(np.arange(self.n_cells), self.offsets, self.heads)
+
+    @cached_property
+    def run(self) -> int:
+        return self.image.width * self.image.channels if self.image else RUN
+
+    @cached_property
+    def pad(self) -> int:
+        return self.image.pad(len(self.widths)) if self.image else 0
+
+    @cached_property
+    def slots(self) -> Indices:
+        """Of each place in a stack"""
+        places = np.arange(self.n_cells)
+        return places + (places // self.run + 1) * self.pad
+
+    @cached_property
+    def taps(self) -> list[Array]:
+        n = len(self.widths)
+        each = (self.image.taps(k, n) if self.image and k else [(0, 0)] for k in range(n))
+        return [np.array(taps, np.intc) for taps in each]
+
+    @cached_property
+    def feature_cells(self) -> Indices:
+        """The cell of each row of the first matrix before the window, with -1 for the biases.
+        A pixel gives only its value, and no cell what depends on another being known."""
+        counts = np.array(self.sites.input_counts())
+        for cell, head in self.heads.items():
+            counts[cell] = len(self._inputs_of(head))
+        return np.repeat(np.arange(-1, self.n_cells), [1, *(counts + 1)])
+
+    def _inputs_of(self, head: Head) -> list[int]:
+        return head.own_inputs[:1] if self.image and head.is_numeric else head.own_inputs
+
+    @property
+    def n_features(self) -> int:
+        return len(self.feature_cells)
+
+    @cached_property
+    def flags(self) -> Array:
+        return np.searchsorted(self.feature_cells, np.arange(self.n_cells)).astype(np.intc)
+
+    @cached_property
+    def features(self) -> Array:
+        """The row of each of the sites' inputs, or -1"""
+        rows = np.full(self.sites.n_inputs, -1, np.intc)
+        starts = np.cumsum([1, *self.sites.input_counts()])
+        for cell, flag in enumerate(self.flags.tolist()):
+            own = self._inputs_of(self.heads[cell]) if cell in self.heads else [0]
+            rows[starts[cell] + np.array(own, np.intp)] = flag + 1 + np.arange(len(own))
+        return rows
+
+    @cached_property
+    def window(self) -> Array:
+        """(places, taps): the feature at each tap of the first layer, or -1"""
+        if self.image is None:
+            return np.empty((self.n_cells, 0), np.intc)
+        cells, n_inputs = self.image.window(), np.count_nonzero(self.feature_cells == 0) - 1
+        each = [np.where(cells < 0, -1, self.flags[cells] + 1 + k) for k in range(n_inputs)]
+        return np.ascontiguousarray(np.hstack([cells[:, :0], *each]), np.intc)
+
+    @cached_property
+    def output_cells(self) -> Indices:
+        return np.repeat(np.arange(self.n_cells), self.sites.output_counts())
+
+    @cached_property
+    def u_rows(self) -> Array:
+        """Each cell's first row of U. The pixels of a channel share theirs."""
+        cells = np.arange(self.n_cells)
+        starts = np.searchsorted(self.output_cells, cells)
+        return starts[cells % self.image.channels if self.image else cells].astype(np.intc)
+
+    @cached_property
+    def output_rows(self) -> Indices:
+        """Each output's row of U"""
+        cells = self.output_cells
+        rows: Indices = self.u_rows[cells] + np.arange(len(cells)) - np.searchsorted(cells, cells)
+        return rows
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Of each hidden layer's matrix, and of U"""
+        below = zip(self.taps[1:], self.widths, strict=False)
+        heights = [self.n_features + self.window.shape[1], *(1 + len(t) * w for t, w in below)]
+        u = int(self.output_rows.max()) + 1, self.widths[-1]
+        return [*zip(heights, self.widths, strict=True), u]
+
+    @cached_property
+    def matrices(self) -> list[slice]:
+        ends = accumulate((height * width for height, width in self.shapes), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @cached_property
+    def biases(self) -> slice:
+        return slice(self.matrices[-1].stop, self.matrices[-1].stop + self.sites.n_outputs)
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.biases.stop)
+
+    @cached_property
+    def hidden_cost(self) -> int:
+        """Multiply-adds at one place, from the first layer's sum to the top"""
+        between = sum(height * width for height, width in self.shapes[1:-1])
+        return between + self.widths[0] * self.window.shape[1] + 16 * sum(self.widths)
+
+    @cached_property
+    def row_cost(self) -> int:
+        """Roughly the multiply-adds that scoring one row in one ordering takes"""
+        return self.n_cells * self.hidden_cost + self.sites.n_outputs * (self.widths[-1] + 200)
+
+    @property
+    def walk_size(self) -> int:
+        """The reals that one thread holds to differentiate a walk"""
+        return 3 * BLOCK_ROWS * int(self.slots[-1] + 1) * sum(self.widths)
+
+    def split(self, flat: Reals) -> list[Reals]:
+        """Views of each hidden layer's matrix, of U and of b"""
+        views = [flat[at].reshape(s) for at, s in zip(self.matrices, self.shapes, strict=True)]
+        return [*views, flat[self.biases]]

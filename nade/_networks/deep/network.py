@@ -1,0 +1,267 @@
+"""One immutable set of a deep network's weights, along one ordering or in any order."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from nade._core.dispatch import BLOCK_ROWS
+from nade._core.heads import Role
+from nade._core.masked import Masked
+from nade._core.walk import Walk
+from nade._networks.chunks import even_spans, rows_per_chunk
+from nade._networks.deep import moments
+from nade._networks.deep.kronecker import KroneckerInverse
+from nade._networks.deep.layout import Layout
+from nade._networks.deep.masks import KNOWN, MASKS, masked
+from nade._networks.gaussians import Gaussians
+from nade._networks.heads import Head, cell_dtype
+from nade._networks.mixture import Mixture
+from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
+from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
+from nade._utils.storage import stored
+from nade._utils.threads import SERIAL, Workers, spans
+
+# Masked rows in one task: they share each matrix product, and one sum of gradients.
+MASKED_ROWS = 256
+# Training is judged on as many orderings as have about this many cells between them.
+JUDGED_CELLS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Deep:
+    """What the two share. Takes ownership of ``theta``, and makes it read-only."""
+
+    layout: Layout
+    theta: Reals
+
+    def __post_init__(self) -> None:
+        if self.theta.shape != (self.layout.n_parameters,):
+            raise ValueError(
+                f"Expected {self.layout.n_parameters} parameters; got shape {self.theta.shape}."
+            )
+        self.theta.flags.writeable = False
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    @property
+    def heads(self) -> Mapping[int, Head]:
+        return self.layout.heads
+
+    @property
+    def penalty_groups(self) -> list[tuple[slice, float]]:
+        *layers, u = self.layout.matrices
+        pairs = zip(layers, self.layout.widths, strict=True)
+        return [*((slice(at.start + width, at.stop), 1.0) for at, width in pairs), (u, 1.0)]
+
+    def with_parameters(self, theta: Reals) -> Self:
+        return type(self)(self.layout, theta)
+
+    def preconditioner(
+        self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
+    ) -> KroneckerInverse:
+        return KroneckerInverse(self.layout, moments, damping, workers)
+
+    def centring(self) -> None:
+        return None
+
+
+def _summed(
+    work: Callable[[slice], Sequence[Reals]], tasks: list[slice], workers: Workers
+) -> list[Reals]:
+    """In the order of the tasks, so whatever the workers"""
+    parts = workers.map(work, tasks)
+    totals = list(next(parts))
+    for part in parts:
+        for total, term in zip(totals, part, strict=True):
+            total += term
+    return totals
+
+
+@stored("deep.Ordered")
+@dataclass(frozen=True, eq=False)
+class Ordered(Deep):
+    """A Trainable with one ordering, or else one of an order-agnostic network's orderings"""
+
+    index: int = 0
+
+    @property
+    def order(self) -> Indices:
+        order: Indices = self.layout.orderings[self.index]
+        return order
+
+    @cached_property
+    def chunk_rows(self) -> int:
+        return max(rows_per_chunk(self.layout.row_cost), BLOCK_ROWS)
+
+    def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
+        scores = np.empty((len(rows), 1))
+        workers.run(lambda at: self._walk(rows[at]).score(scores[at]), self._chunks(len(rows)))
+        return scores[:, 0]
+
+    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        terms = np.empty(rows.shape)
+        for chunk in self._chunks(len(rows)):
+            self._walk(rows[chunk]).score(terms[chunk])
+        return terms if skipped is None else np.where(skipped, 0, terms)
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
+        rows = np.zeros((n_rows, self.layout.n_cells), cell_dtype(self.heads))
+        self.complete(Evidence(rows, np.zeros(rows.shape, np.uint8)), seed, workers)
+        return rows
+
+    def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        log_weights = np.empty(len(evidence.rows))
+
+        def fill(chunk: slice) -> None:
+            rows, roles, limits, given, alike = evidence.take(chunk)
+            marks = None if given is None else given.view(np.uint8)
+            first = None if alike else chunk.start
+            self._walk(rows).complete(seed, first, roles, limits, marks, log_weights[chunk])
+
+        workers.run(fill, self._chunks(len(log_weights)))
+        return log_weights
+
+    def confounders(self, evidence: Evidence) -> Mask:
+        return drawn_too_early(evidence.roles, self.order)
+
+    def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
+        return np.zeros_like(wanted)
+
+    def judged(self) -> Network:
+        return self
+
+    def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
+        def of_chunk(at: slice) -> list[Reals]:
+            part = self._walk(rows[at], keeps=True).gradient(weights[at], seed is not None)
+            return [part if seed is not None else part.astype(np.float64)]
+
+        most = min(max(self.chunk_rows, BLOCK_ROWS), 64)
+        return _summed(of_chunk, even_spans(len(rows), most), workers)[0]
+
+    def divergences(self, other: "Ordered", rows: Array, seed: int) -> Doubles:
+        out = np.empty(len(rows))
+        self._walk(rows).divergences(other._walk(rows), out)
+        return out
+
+    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
+        def of_block(at: slice) -> list[Reals]:
+            walk = self._walk(rows[at], keeps=True)
+            sums = walk.gradient(mass[at], True, seed + at.start)
+            return moments.of_walk(self.layout, walk, sums, np.random.default_rng([seed, at.start]))
+
+        return _summed(of_block, spans(len(rows), BLOCK_ROWS), workers)
+
+    def _walk(self, rows: Array, keeps: bool = False) -> Walk:
+        return Walk(self.layout, self.theta, rows, self.order, keeps)
+
+    def _chunks(self, n_rows: int) -> list[slice]:
+        return even_spans(n_rows, self.chunk_rows)
+
+
+@stored("deep.Agnostic")
+@dataclass(frozen=True, eq=False)
+class Agnostic(Deep):
+    """A Trainable that learns every conditional, and is the equal mixture of its orderings"""
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        indices = range(len(self.layout.orderings))
+        return Mixture(tuple(Ordered(self.layout, self.theta, k) for k in indices))
+
+    @property
+    def order(self) -> Indices:
+        return self.mixture.order
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(self.mixture.chunk_rows, BLOCK_ROWS)
+
+    def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
+        return self.mixture.score(rows, workers)
+
+    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        return self.mixture.score_cells(rows, skipped)
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
+        return self.mixture.sample(n_rows, seed, workers)
+
+    def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        """The orderings differ in weight only where two columns have a condition beyond the given.
+        Otherwise one ordering does for each row."""
+        weighed = evidence.roles != Role.FREE
+        if evidence.limits is None:
+            weighed = evidence.roles == Role.KNOWN
+        if evidence.given is not None:
+            weighed &= ~evidence.given
+        if len(set(self.layout.owners[weighed.any(axis=0)])) > 1:
+            return self.mixture.complete(evidence, seed, workers)
+        return self.mixture.complete_at_random(evidence, seed, workers)
+
+    def confounders(self, evidence: Evidence) -> Mask:
+        """A draw from one range moves the probability of the next."""
+        ranged: Mask = (evidence.roles == Role.PRESENT) & (evidence.limits is not None)
+        ranged &= ranged.sum(axis=1, keepdims=True) > 1
+        return ranged
+
+    def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
+        """In one step, for the columns of one cell"""
+        owners = self.layout.owners
+        single = np.bincount(owners)[owners] == 1
+        single[[j for j, head in self.heads.items() if isinstance(head, Gaussians)]] = False
+        done: Mask = wanted & single
+
+        def fill(at: slice) -> None:
+            weights = np.where(evidence.roles[at] == Role.KNOWN, KNOWN, done[at])
+            out = np.zeros(weights.shape)
+            Masked(self.layout, self.theta, evidence.rows[at], weights).guess(out)
+            np.copyto(evidence.rows[at], out, "unsafe", done[at])
+
+        workers.run(fill, spans(len(done), MASKED_ROWS))
+        return done
+
+    def judged(self) -> Network:
+        return Mixture(self.mixture.members[: max(1, JUDGED_CELLS // self.layout.n_cells)])
+
+    def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
+        if seed is None:
+            members: Any = self.mixture.members
+            shares = softmax([member.score(rows, workers) for member in members], axis=0)
+            pairs = zip(members, shares, strict=True)
+            total: Reals = sum(m.gradient(rows, weights * s, None, workers) for m, s in pairs)
+            return total
+
+        def of_chunk(at: slice) -> list[Reals]:
+            asked = self._asked(rows[at], seed, at.start)
+            return [asked.gradient(weights[at].repeat(MASKS), True)]
+
+        return _summed(of_chunk, self._tasks(len(rows)), workers)[0]
+
+    def divergences(self, other: "Agnostic", rows: Array, seed: int) -> Doubles:
+        out, asked = np.empty(len(rows) * MASKS), masked(self.layout, rows, seed, 0)
+        Masked(self.layout, self.theta, *asked).divergences(
+            Masked(self.layout, other.theta, *asked), out
+        )
+        return out.reshape(-1, MASKS).sum(axis=1)
+
+    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
+        def of_chunk(at: slice) -> list[Reals]:
+            asked = self._asked(rows[at], seed, at.start)
+            sums = asked.gradient(mass[at].repeat(MASKS), True, seed + at.start)
+            return moments.of_masked(self.layout, asked, sums)
+
+        return _summed(of_chunk, self._tasks(len(rows)), workers)
+
+    def _asked(self, rows: Array, seed: int, first_row: int) -> Masked:
+        return Masked(self.layout, self.theta, *masked(self.layout, rows, seed, first_row))
+
+    @staticmethod
+    def _tasks(n_rows: int) -> list[slice]:
+        return even_spans(n_rows, max(BLOCK_ROWS, min(MASKED_ROWS // MASKS, n_rows // 2)))

@@ -1,0 +1,163 @@
+"""The shape that a deep network's options ask for, and the weights that it starts from."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nade._networks.deep.layout import Layout
+from nade._networks.deep.network import Agnostic, Deep, Ordered
+from nade._networks.heads import Cells, marginal_outputs
+from nade._networks.protocol import Trainable
+from nade._utils.arrays import Array, Indices
+from nade._utils.memory import check_memory, check_training_memory
+from nade._utils.options import check_count, is_auto, real_dtype
+
+FEWEST_UNITS, ORDERINGS = 32, 8
+MOST_ORDERED_CELLS = 2**26
+
+
+@dataclass(frozen=True)
+class DeepArchitecture:
+    hidden_layer_sizes: Any
+    any_order: bool
+    n_orderings: Any
+    image_shape: Any
+    dtype: Any
+
+    def __post_init__(self) -> None:
+        if not is_auto(self.hidden_layer_sizes):
+            _counts("hidden_layer_sizes", self.hidden_layer_sizes, range(1, 1000), "of widths")
+        if self.image_shape is not None:
+            _counts("image_shape", self.image_shape, range(2, 4), "(height, width[, channels])")
+        if not is_auto(self.n_orderings):
+            check_count("n_orderings", self.n_orderings)
+            if self.n_orderings > 1 and not self.agnostic:
+                raise ValueError(
+                    f"n_orderings={self.n_orderings} needs ordering='any', and no image_shape."
+                )
+        real_dtype(self.dtype)
+
+    @property
+    def agnostic(self) -> bool:
+        return self.any_order and self.image_shape is None
+
+    @property
+    def widths(self) -> tuple[int, ...] | None:
+        sizes = self.hidden_layer_sizes
+        return None if is_auto(sizes) else tuple(map(int, np.atleast_1d(sizes)))
+
+    @property
+    def image(self) -> Any:
+        return None if self.image_shape is None else (*map(int, self.image_shape), 1)[:3]
+
+    def check_width(self, n_columns: int) -> None:
+        if self.image and math.prod(self.image) != n_columns:
+            raise ValueError(
+                f"image_shape={self.image_shape} has {math.prod(self.image):,} values, but X has "
+                f"{n_columns:,} columns. Give each image as one row, with its channels last."
+            )
+        widths = self.widths or (FEWEST_UNITS,)
+        remedy = f"Lower hidden_layer_sizes={widths}, or drop some of the {n_columns:,} columns"
+        check_training_memory(n_columns * (2 * widths[0] + 1), self.dtype, remedy)
+        if not is_auto(self.n_orderings):
+            needed = 8 * n_columns * self.n_orderings
+            check_memory(needed, f"Holding {self.n_orderings:,} orderings", "Lower n_orderings")
+
+    def start(
+        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+    ) -> Agnostic | Ordered:
+        layout = Layout(
+            self._orderings(cells, rng),
+            cells.offsets * (self.image is None or bool(cells.heads)),  # pixels share their weights
+            cells.columns,
+            cells.both_ways(preview) if self.agnostic and cells.both_ways else cells.heads,
+            self.widths or _widths(n_rows, len(cells.order), self.image is not None),
+            self.agnostic,
+            self.image,
+        )
+        remedy = f"Lower hidden_layer_sizes={layout.widths}"
+        check_training_memory(layout.n_parameters, self.dtype, remedy)
+        size = layout.walk_size * real_dtype(self.dtype).itemsize
+        check_memory(size, f"A pass over {layout.n_cells:,} columns", remedy)
+
+        theta = np.zeros(layout.n_parameters, real_dtype(self.dtype))
+        first, *later, u, b = layout.split(theta)
+        if layout.image:
+            window = first[layout.n_features :]
+            window[:] = rng.normal(
+                0, 2 * math.sqrt(layout.image.channels / max(len(window), 1)), window.shape
+            )
+        else:
+            first[1:] = rng.normal(0, 1 / math.sqrt(cells.n_active(preview)), first[1:].shape)
+            first[layout.flags] *= 0.1
+        for matrix in later:
+            matrix[1:] = rng.normal(0, 1 / math.sqrt(len(matrix) * len(later)), matrix[1:].shape)
+        u[:] = rng.normal(0, 0.1 / math.sqrt(u.shape[1]), u.shape)
+        b[:] = marginal_outputs(layout.heads, np.arange(layout.n_cells), preview)
+        return (Agnostic if self.agnostic else Ordered)(layout, theta)
+
+    def _orderings(self, cells: Cells, rng: np.random.Generator) -> Indices:
+        """The table's own and its reverse, and then random ones, each followed by its reverse"""
+        orderings, columns = (
+            [cells.order],
+            np.array(list(dict.fromkeys(cells.columns[cells.order]))),
+        )
+        wanted = ORDERINGS if is_auto(self.n_orderings) else self.n_orderings
+        while self.agnostic and len(orderings) < wanted:
+            assert cells.arranged is not None
+            columns = columns[::-1] if len(orderings) % 2 else rng.permutation(columns)
+            orderings.append(cells.arranged(columns))
+        return np.array(orderings)
+
+    def regrow(
+        self,
+        network: Trainable,
+        cells: Cells,
+        kept: Mapping[int, int],
+        preview: Array,
+        rng: np.random.Generator,
+    ) -> Agnostic | Ordered:
+        assert isinstance(network, Deep)
+        old = network.layout
+        same = replace(self, hidden_layer_sizes=old.widths, n_orderings=len(old.orderings))
+        fresh = same.start(cells, preview, len(preview), rng)
+        new, theta = fresh.layout, fresh.theta.copy()
+        first, *later, u, b = new.split(theta)
+        old_first, *old_later, old_u, old_b = old.split(network.theta)
+        first[0] = old_first[0]
+        for matrix, old_matrix in zip(later, old_later, strict=True):
+            matrix[:] = old_matrix
+        for cell, old_cell in kept.items():
+            first[new.feature_cells == cell] = old_first[old.feature_cells == old_cell]
+            outputs, old_outputs = new.output_cells == cell, old.output_cells == old_cell
+            if outputs.sum() == old_outputs.sum():  # a relation may have been solved for it since
+                b[outputs] = old_b[old_outputs]
+                u[new.output_rows[outputs]] = old_u[old.output_rows[old_outputs]]
+        return fresh.with_parameters(theta)
+
+    def changed(self, network: Trainable) -> list[str]:
+        assert isinstance(network, Deep)
+        layout = network.layout
+        differs = {
+            "hidden_layer_sizes": self.widths not in (None, layout.widths),
+            "image_shape": self.image != layout.image_shape,
+            "ordering": self.agnostic != layout.agnostic,
+            "n_orderings": self.n_orderings not in ("auto", len(layout.orderings)),
+            "dtype": real_dtype(self.dtype) != network.theta.dtype,
+        }
+        return [name for name, does in differs.items() if does]
+
+
+def _counts(name: str, value: Any, lengths: range, form: str) -> None:
+    counts = list(value) if isinstance(value, tuple | list | np.ndarray) else [value]
+    if len(counts) not in lengths:
+        raise ValueError(f"{name} must be a tuple {form}; got {value!r}.")
+    for count in counts:
+        check_count(f"Each entry of {name}", count)
+
+
+def _widths(n_rows: float, n_cells: int, is_image: bool) -> tuple[int, ...]:
+    return (32,) * 7 if is_image else (128, 128, 128)
