@@ -9,7 +9,7 @@ from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 # rounding depend on their number, and can give wrong products when several Python threads do it
 # at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836).
 cdef enum:
-    VOLUME = 262143
+    VOLUME = 262144
     SIDE = 64
     DEPTH = 64
 
@@ -46,7 +46,8 @@ cdef inline void multiply(
     cdef char* out
     cdef Py_ssize_t row, column, inner, i, j, p
     cdef int tall, wide, deep
-    cdef Py_ssize_t depth = even_piece(k, DEPTH), width = even_piece(n, SIDE)
+    # Pieces of 128 x 32 x 64 ran at 0.9 of the speed of one large call, and cubes at 0.8.
+    cdef Py_ssize_t depth = even_piece(k, DEPTH), width = n if n <= 48 else 32
     cdef Py_ssize_t height = even_piece(m, VOLUME // (depth * width))
     width = even_piece(n, VOLUME // (depth * height))  # a thin product gets longer pieces
     for row in range(pieces(m, height)):

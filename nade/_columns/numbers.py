@@ -20,6 +20,7 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.storage import stored
 
 LARGEST_REAL = 1e150
+MOST_LANDMARKS = 4
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,35 @@ class Number(Column):
         part, half = self.scale.parts[1], self.scale.resolution / 2
         marks = np.array([*part.quantiles[::2], *part.quantiles[-1:], *part.atoms[:8]])
         return part.parents, np.unique([marks - half, marks + half])
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """Its window or, where that is open, a range that holds nearly all that it draws"""
+        (least, most), window = self.bounds, self.window
+        low, high = least - 10 * self._extent, most + 10 * self._extent
+        return float(window.ceiling(max(window.low, low))), float(
+            window.floor(min(window.high, high))
+        )
+
+    def spread(self, n_bins: int) -> Doubles:
+        """The edges of bins that held about equal shares of the training values"""
+        plain = self.n_cells == 1 and isinstance(self.scale, Logistics)
+        known = self.scale.parts[0].quantiles if plain else self.bounds
+        return np.interp(np.linspace(0, 1, n_bins + 1), np.linspace(0, 1, len(known)), known)
+
+    def landmarks(self) -> Doubles:
+        """Cuts on both sides of its ends and of its heaviest point masses"""
+        atoms = np.array(self.scale.atoms if self.n_cells == 1 else ())
+        if isinstance(self.scale, Logistics) and len(atoms):
+            atoms = atoms[np.argsort(self.scale.parts[0].shares[-len(atoms) :])[-MOST_LANDMARKS:]]
+        points = np.unique([*atoms, *self.bounds])
+        return np.concatenate([points + side * self.scale.resolution / 2 for side in (-1, 1)])
+
+    def log_unit_of(self, values: Doubles) -> Doubles:
+        """What turns the score of each into the log-probability of a bin one resolution wide"""
+        atoms = () if self.step else self.scale.atoms
+        is_mass = np.isnan(values) | np.isin(values, atoms) | self.is_whole
+        return np.where(is_mass, 0.0, math.log(self.scale.resolution))
 
     def count_strays(self, numbers: Doubles) -> int:
         """Of those that lie outside its window or off its grid"""

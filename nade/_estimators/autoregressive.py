@@ -8,7 +8,7 @@ from sklearn.base import DensityMixin
 from nade._columns.schema import Columns
 from nade._columns.tables import Projection, Table, as_table
 from nade._estimators.base import Density, Estimator
-from nade._inference import conditional
+from nade._inference import conditional, surprise
 from nade._inference.model import Model
 from nade._utils.arrays import Doubles
 from nade._utils.options import check_choice, check_count, draw_seed, generator
@@ -50,6 +50,24 @@ class Autoregressive(Density, DensityMixin, Estimator):
         model = self._model()
         with Workers(self.n_jobs) as workers:
             return model.score_columns(self._read(model.columns, X), workers, self._refusal())
+
+    def explain(self, X: Any) -> Doubles:
+        """How surprising each cell is, given all the others in its row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_columns)
+            Minus the log-probability of a value that is no likelier than the cell's. So it has no
+            units, and passes 4.6 in about one ordinary cell in a hundred. An ignored column has 0.
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            table = self._read(model.columns, X)
+            return surprise.explain(model, table, workers, self._refusal())
 
     def score_marginal(
         self, X: Any, columns: Any, given: Any = (), *, random_state: Any = 0

@@ -70,6 +70,15 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
                 yield Branch(np.where(applies, len(residuals) + 1 + gap, 1), applies, settle)
 
 
+def implied_values(
+    rows: Array, terms: tuple[tuple[int, float], ...], cell: int, residuals: Doubles
+) -> Doubles:
+    """(rows, residuals): the cell's values at which the weighted terms and a residual sum to 0"""
+    rest = sum(c * rows[:, [other]] for other, c in terms if other != cell)
+    values: Doubles = -(rest + residuals) / dict(terms)[cell]
+    return values
+
+
 def _settle_term(
     columns: Columns,
     total: int,
@@ -86,9 +95,8 @@ def _settle_term(
     gaps = cases > len(residuals)  # the last case, where a gap is possible
     rows[which[gaps], place], roles[which[gaps], place] = np.nan, Role.KNOWN
     which, cases = which[~gaps], cases[~gaps]
-    rest = rows[which, total] - sum(c * rows[which, other] for other, c in parents if other != cell)
-    edges = np.concatenate([[-np.inf], residuals, [np.inf]])
-    low, high = np.sort((rest - edges[[cases, cases + 1]]) / dict(parents)[cell], axis=0)
+    edges = np.concatenate([[-np.inf], residuals, [np.inf]])[np.column_stack([cases, cases + 1])]
+    low, high = np.sort(implied_values(rows[which], ((total, -1.0), *parents), cell, edges)).T
     window = column.window
     low, high = window.ceiling(low), window.ceiling(high) - column.step
     low = np.maximum(np.maximum(low, window.low), limits[which, cell, 0])

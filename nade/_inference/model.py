@@ -25,14 +25,14 @@ class Model:
     network: Network
 
     def score(self, table: Table, workers: Workers, refusal: str | None = None) -> Doubles:
-        return self._answer(self.score_encoded, np.empty(table.n_rows), table, workers, refusal)
+        return self.answer(self.score_encoded, np.empty(table.n_rows), table, workers, refusal)
 
     def score_columns(self, table: Table, workers: Workers, refusal: str | None) -> Doubles:
         def by_column(encoded: Encoded) -> Doubles:
             return self.columns.by_column(self._terms(encoded))
 
         terms = np.empty((table.n_rows, table.n_columns))
-        return self._answer(by_column, terms, table, workers, refusal)
+        return self.answer(by_column, terms, table, workers, refusal)
 
     def score_outcomes(
         self, table: Table, j: int, workers: Workers, refusal: str | None
@@ -49,7 +49,7 @@ class Model:
 
         others = [k for k in self.columns.modelled if k != j]
         out = np.empty((table.n_rows, n_outcomes))
-        return self._answer(score_each, out, table, workers, refusal, others, n_outcomes)
+        return self.answer(score_each, out, table, workers, refusal, others, n_outcomes)
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
         scores = self.network.score(encoded.rows)
@@ -59,7 +59,7 @@ class Model:
             scores[odd] = self._terms(Encoded(encoded.rows[odd], encoded.unseen[odd])).sum(axis=1)
         return scores
 
-    def _answer(
+    def answer(
         self,
         question: Callable[[Encoded], Doubles],
         out: Doubles,

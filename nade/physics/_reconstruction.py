@@ -87,7 +87,7 @@ def reconstruct(
         If the state explains the shots worse than coin tosses do.
     """
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
-    check_fits_data(solver_settings(solver))
+    check_fits_data(solver_settings(solver), ("kronecker", "cg"))
     data, rng = Measurements(shots, bases), generator(random_state)
     history = options.history_from(init, QuantumState, data.n_sites)
     budget = _defaults.reconstruction_budget(data.n_shots, data.terms_per_outcome)
