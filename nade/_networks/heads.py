@@ -62,7 +62,7 @@ def cell_dtype(heads: Mapping[int, Head]) -> type[np.uint8 | np.float64]:
 
 def marginal_outputs(heads: Mapping[int, Head], order: Indices, rows: Array) -> Doubles:
     """The outputs, in this order, of the independent model of these rows"""
-    share = (np.nansum(rows, axis=0, dtype=np.float64) + 0.5) / (len(rows) + 1)
+    share = np.asarray(np.nansum(rows, axis=0, dtype=np.float64) + 0.5) / (len(rows) + 1)
     return np.concatenate(
         [
             heads[j].marginal_outputs(rows[:, j]) if j in heads else logit(share[[j]])

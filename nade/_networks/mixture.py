@@ -67,7 +67,8 @@ class Mixture:
             total = np.logaddexp(total, log_weights)
             taken = rng.standard_exponential(len(total)) >= total - log_weights
             evidence.rows[taken] = own.rows[taken]
-        return total - math.log(len(self.members))
+        total -= math.log(len(self.members))
+        return total
 
     def complete_at_random(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
         """One member completes each row. That is exact if they would all give it one weight."""

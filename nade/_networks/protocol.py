@@ -22,7 +22,8 @@ class Evidence(NamedTuple):
     alike: bool = False  # whether all rows draw the same random numbers, wherever they stand
 
     def take(self, which: slice | Indices) -> "Evidence":
-        limits, given = (None if part is None else part[which] for part in self[2:4])
+        limits = None if self.limits is None else self.limits[which]
+        given = None if self.given is None else self.given[which]
         return Evidence(self.rows[which], self.roles[which], limits, given, self.alike)
 
 

@@ -95,7 +95,7 @@ def block_products(a: Reals, b: Reals, workers: Workers) -> Reals:
 
 @cache
 def _start(size: int) -> Reals:
-    return np.random.default_rng(0).normal(size=(size, RANK)) / size**0.5
+    return np.random.default_rng(0).normal(0, size**-0.5, (size, RANK))
 
 
 def _orthonormal(image: Reals, basis: Reals) -> Reals:

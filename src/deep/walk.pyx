@@ -146,7 +146,9 @@ cdef class Walk(Pass):
         for t in range(self.n_sites):
             site = &self.sites[self.order[t]]
             deltas, n = deltas_of(self.sheet, site), site.end_output - site.first_output
-            self.add_row_sums(deltas, n, BLOCK, gradient + self.b_at + site.first_output * self.size)
+            self.add_row_sums(
+                deltas, n, BLOCK, gradient + self.b_at + site.first_output * self.size
+            )
             multiply(
                 self.size, False, False, n, width, BLOCK, deltas, BLOCK,
                 self.stack.h(self.stack.top, t), width, gradient + self.u_of(site), width,

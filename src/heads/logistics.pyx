@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport NAN, exp, fabs, floor, isnan, log, log1p
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
 from nade._core.choices cimport (

@@ -153,7 +153,7 @@ class Layout:
     def hidden_cost(self) -> int:
         """Multiply-adds at one place, from the first layer's sum to the top"""
         between = sum(height * width for height, width in self.shapes[1:-1])
-        return between + self.widths[0] * self.window.shape[1] + 16 * sum(self.widths)
+        return between + self.widths[0] * int(self.window.shape[1]) + 16 * sum(self.widths)
 
     @cached_property
     def row_cost(self) -> int:

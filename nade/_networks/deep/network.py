@@ -172,9 +172,12 @@ class Agnostic(Deep):
     """A Trainable that learns every conditional, and is the equal mixture of its orderings"""
 
     @cached_property
+    def members(self) -> tuple[Ordered, ...]:
+        return tuple(Ordered(self.layout, self.theta, k) for k in range(len(self.layout.orderings)))
+
+    @cached_property
     def mixture(self) -> Mixture:
-        indices = range(len(self.layout.orderings))
-        return Mixture(tuple(Ordered(self.layout, self.theta, k) for k in indices))
+        return Mixture(self.members)
 
     @property
     def order(self) -> Indices:
@@ -232,10 +235,10 @@ class Agnostic(Deep):
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
         if seed is None:
-            members: Any = self.mixture.members
-            shares = softmax([member.score(rows, workers) for member in members], axis=0)
-            pairs = zip(members, shares, strict=True)
-            total: Reals = sum(m.gradient(rows, weights * s, None, workers) for m, s in pairs)
+            shares = softmax([member.score(rows, workers) for member in self.members], axis=0)
+            total = np.zeros(len(self.theta))
+            for member, share in zip(self.members, shares, strict=True):
+                total += member.gradient(rows, weights * share, None, workers)
             return total
 
         def of_chunk(at: slice) -> list[Reals]:
@@ -249,7 +252,8 @@ class Agnostic(Deep):
         Masked(self.layout, self.theta, *asked).divergences(
             Masked(self.layout, other.theta, *asked), out
         )
-        return out.reshape(-1, MASKS).sum(axis=1)
+        sums: Doubles = out.reshape(-1, MASKS).sum(axis=1)
+        return sums
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
         def of_chunk(at: slice) -> list[Reals]:

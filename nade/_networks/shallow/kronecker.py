@@ -144,7 +144,7 @@ class KroneckerInverse:
     ) -> None:
         """An output needs the inverse of R's leading block over the inputs before it. Those are
         the leading blocks of one L^-1, so a mask between two products serves every output."""
-        dense = block.mean * -g.b[block.outputs]
+        dense: Reals = block.mean * -g.b[block.outputs]
         dense[block.mask] += g.v[block.packed]
         dense *= block.scale
         dense = product(block.root, dense, workers, (LOWER, block.shape, block.shape))
