@@ -7,6 +7,9 @@ from nade import meanfield, physics, plot
 from nade._estimators.deep import DeepNADE
 from nade._estimators.divergence import symmetric_kl
 from nade._estimators.ensemble import NADEEnsemble
+from nade._estimators.jobs.detector import NADEOutlierDetector
+from nade._estimators.jobs.imputer import NADEImputer
+from nade._estimators.jobs.predictors import NADEClassifier, NADERegressor
 from nade._estimators.nade import NADE
 from nade._inference.conditions import Between
 from nade._solvers.adam import Adam
@@ -21,7 +24,11 @@ __all__ = [
     "Between",
     "DeepNADE",
     "Estimate",
+    "NADEClassifier",
     "NADEEnsemble",
+    "NADEImputer",
+    "NADEOutlierDetector",
+    "NADERegressor",
     "NaturalGradient",
     "__version__",
     "load",

@@ -61,8 +61,9 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         float64 array of shape (n_rows, n_columns)
-            Minus the log-probability of a value that is no likelier than the cell's. So it has no
-            units, and passes 4.6 in about one ordinary cell in a hundred. An ignored column has 0.
+            log(1 + u / p), where p is the cell's probability given the rest, and u is that of a
+            uniform guess over its column's labels or range. So it has no units, and passes 4.6 in
+            at most one in a hundred of the model's own cells. An ignored column has 0.
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:

@@ -13,8 +13,24 @@ from nade._utils.arrays import Array
 from nade._utils.options import check_choice
 from nade._utils.storage import stored
 
-FOR_TABLES = Habits((NaturalGradient(), Adam(0.003)), ("kronecker",), 1, 256, searches_l1=False)
-FOR_IMAGES = Habits((NaturalGradient(), Adam(0.003)), ("kronecker",), 1, 32, searches_l1=False)
+FOR_TABLES = Habits(
+    solvers=(NaturalGradient(radius=0.3, learning_rate=0.05, momentum=0.9, damping=3e-3), Adam(5e-3)),
+    curvatures=("kronecker",),
+    largest_batch=256,
+    l1_factor=1.0,
+    searches_l1=False,
+    idle_steps=300,
+    idle_epochs=(2, 60),
+)
+FOR_IMAGES = Habits(
+    solvers=(NaturalGradient(), Adam(0.01)),
+    curvatures=("kronecker",),
+    batch_factor=1,
+    largest_batch=32,
+    searches_l1=False,
+    idle_epochs=(1, 15),
+    tol=5e-3,
+)
 
 
 @stored("DeepNADE")

@@ -19,7 +19,7 @@ from nade._utils.threads import SERIAL, spans
 
 FIRST_BINS, MIDDLE_BINS, SLAB_CELLS = 16, 16, 2**18
 # A row in which another cell is unknown, and matters, is averaged over so many draws of it.
-N_DRAWS = 16
+N_DRAWS = 64
 
 
 class Bins(NamedTuple):
@@ -29,6 +29,10 @@ class Bins(NamedTuple):
     def shares(self) -> Doubles:
         shares: Doubles = np.exp(self.log_masses - logsumexp(self.log_masses, 1, keepdims=True))
         return shares
+
+    def means(self) -> Doubles:
+        means: Doubles = (self.shares() * (self.edges[:, 1:] + self.edges[:, :-1])).sum(axis=1) / 2
+        return means
 
     def quantiles(self, levels: Doubles) -> Doubles:
         """(rows, levels), as if each bin's mass were spread evenly"""
@@ -123,4 +127,4 @@ class Slice:
 
 def _levels(n_bins: int) -> Doubles:
     """Between so many bins, and closer in the tails"""
-    return expit(np.sinh(np.linspace(-1, 1, n_bins - 1) * 2.2) * 1.6)
+    return expit(np.sinh(np.linspace(-1, 1, n_bins - 1) * 2.3) * 2)

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
 from nade._columns.numbers import Number
 from nade._columns.schema import Encoded
@@ -14,7 +14,6 @@ from nade._utils.arrays import Doubles
 from nade._utils.threads import Workers
 
 N_BINS = 24
-MODE = 0
 
 
 def explain(model: Model, table: Table, workers: Workers, refusal: str | None) -> Doubles:
@@ -23,52 +22,40 @@ def explain(model: Model, table: Table, workers: Workers, refusal: str | None) -
 
 
 def _surprises(model: Model, encoded: Encoded) -> Doubles:
-    """-log of the probability, given the rest, of a value that is no likelier than the cell's"""
+    """log(1 + u / p), for the cell's probability p given the rest and u as a uniform guess.
+
+    u / p is the evidence that the cell was overwritten at random. It averages at most 1 over the
+    model's own rows, so it passes any t in at most one cell in t.
+    """
     columns, (rows, unseen) = model.columns, encoded
-    out = np.zeros((len(rows), len(columns)))
+    log_ratios = np.full((len(rows), len(columns)), -np.inf)
     for j in columns.modelled:
-        column, place = columns.items[j], columns.places[j]
-        through = Slice(model, rows, j)
+        column, place, through = columns.items[j], columns.places[j], Slice(model, rows, j)
         if isinstance(column, Number):
-            out[:, j] = _of_number(through, column)
-        else:
-            log_p = through.of_outcomes()
+            log_ratios[:, j] = _of_number(through, column)
+        elif column.n_outcomes > 1:
+            log_p = log_softmax(through.of_outcomes(), axis=1)
             own = np.take_along_axis(log_p, rows[:, place].astype(np.intp), 1)
-            out[:, j] = _tail(log_p, log_p <= own)
-            if MODE == 1:
-                out[:, j] = log_p.max(1) - own[:, 0]
-            if MODE == 2:
-                out[:, j] = logsumexp(log_p, 1) - own[:, 0] - np.log(column.n_outcomes)
+            log_ratios[:, j] = -own[:, 0] - np.log(column.n_outcomes)
         if unseen is not None:
-            out[unseen[:, place.start], j] = -column.unseen_score
-    return out
+            log_ratios[unseen[:, place.start], j] = -column.unseen_score
+    return np.logaddexp(0, log_ratios)
 
 
 def _of_number(through: Slice, column: Number) -> Doubles:
     cells, resolution = through.rows[:, through.place], column.scale.resolution
     values, gaps = cells[:, -1:], np.isnan(cells[:, -1:])
-    own, gap = through.at(
-        np.stack([cells, np.full_like(cells, np.nan)][: 1 + column.missing], 1)
-    ).T[[0, -1], :, None]
+    asked = np.stack([cells, np.full_like(cells, np.nan)][: 1 + column.missing], axis=1)
+    own, gap = through.at(asked).T[[0, -1], :, None]
     own = own + column.log_unit_of(values)
     # The cell has a bin to itself, whose mass is known even where the bins' draws would miss it.
-    edges, log_masses = through.of_bins(N_BINS, values + [-resolution / 2, resolution / 2])
-    centres, widths = (edges[:, 1:] + edges[:, :-1]) / 2, np.maximum(np.diff(edges), resolution)
-    log_masses = np.where(np.abs(centres - values) < resolution / 2, -np.inf, log_masses)
-    rarer = (log_masses - np.log(widths / resolution) <= own) & ~gaps
-    gap = np.where(gaps | (not column.missing), -np.inf, gap)
-    rarer = np.hstack([rarer, np.ones_like(gaps), np.zeros_like(gaps)])
-    if MODE == 1:
-        return np.maximum((log_masses - np.log(widths / resolution)).max(1) - own[:, 0], 0)
-    if MODE == 2:
-        return (
-            logsumexp(np.hstack([log_masses, own, gap]), 1)
-            - own[:, 0]
-            - np.log(np.ptp(column.spread(16)) / resolution + 1)
-        )
-    return _tail(np.hstack([log_masses, own, gap]), rarer)
-
-
-def _tail(log_masses: Doubles, rarer: Doubles) -> Doubles:
-    found: Doubles = logsumexp(log_masses, 1) - logsumexp(np.where(rarer, log_masses, -np.inf), 1)
-    return found
+    edges, log_masses = through.of_bins(N_BINS, values + np.array([-0.5, 0.5]) * resolution)
+    is_own = np.abs((edges[:, 1:] + edges[:, :-1]) / 2 - values) < resolution / 2
+    others = (
+        np.where(is_own, -np.inf, log_masses),
+        np.where(gaps | (not column.missing), -np.inf, gap),
+    )
+    n_guesses = np.where(gaps, 2, np.ptp(column.bounds) / resolution + 1)
+    total = logsumexp(np.hstack([own, *others]), axis=1, keepdims=True)
+    log_ratios: Doubles = (total - own - np.log(n_guesses))[:, 0]
+    return log_ratios

@@ -11,9 +11,11 @@ from nade._networks.heads import Head
 from nade._networks.protocol import Evidence, Network
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import draw_seed
+from nade._utils.storage import stored
 from nade._utils.threads import SERIAL, Workers
 
 
+@stored("networks.Mixture")
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """Whole rows are mixed. Mixing cell by cell is normalised, but is not what a sampler draws."""

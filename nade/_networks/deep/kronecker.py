@@ -16,8 +16,9 @@ from nade._utils.arrays import Reals
 from nade._utils.linalg import product, row_dots
 from nade._utils.threads import Workers
 
-INPUT_SHRINKAGE, OUTPUT_SHRINKAGE, FIRST_SHRINKAGE = 0.1, 0.1, 0.1
-DAMPING = 1.0
+# Of each correlation matrix towards the identity. Masks make the gradient noisy, and whitening
+# magnifies noise in the directions of little curvature, so an order-agnostic network needs more.
+SHRINKAGE, AGNOSTIC_SHRINKAGE = 0.1, 0.5
 
 
 class Layer(NamedTuple):
@@ -76,11 +77,9 @@ class KroneckerInverse:
     the first matrix's diagonal, and then a Layer for each hidden layer and for U. Immutable."""
 
     def __init__(self, layout: Layout, moments: Moments, damping: float, workers: Workers) -> None:
-        damping *= DAMPING
+        shrinkage = AGNOSTIC_SHRINKAGE if layout.agnostic else SHRINKAGE
 
-        def whitenings(
-            squares: list[tuple[slice, Reals]], shrinkage: float
-        ) -> list[tuple[slice, Whitening]]:
+        def whitenings(squares: list[tuple[slice, Reals]]) -> list[tuple[slice, Whitening]]:
             return [(block, Whitening.of(square, shrinkage, workers)) for block, square in squares]
 
         curvature, hidden_sums, first_diagonal, *rest = moments

@@ -78,6 +78,11 @@ class DeepArchitecture:
             self.agnostic,
             self.image,
         )
+        if layout.image and not _are_pixels(layout):
+            raise ValueError(
+                "With image_shape, all pixels must be alike, and those of columns= are not. Pass "
+                "the columns_ of a model that had an image_shape."
+            )
         remedy = f"Lower hidden_layer_sizes={layout.widths}"
         check_training_memory(layout.n_parameters, self.dtype, remedy)
         size = layout.walk_size * real_dtype(self.dtype).itemsize
@@ -151,8 +156,17 @@ class DeepArchitecture:
         return [name for name, does in differs.items() if does]
 
 
+def _are_pixels(layout: Layout) -> bool:
+    """Shared weights need cells of one shape. A window must never reach a later cell's inputs."""
+    assert layout.image_shape is not None
+    in_raster_order = np.array_equal(layout.orderings[0], np.arange(math.prod(layout.image_shape)))
+    shapes = zip(np.bincount(layout.feature_cells[1:]), layout.sites.output_counts(), strict=True)
+    return in_raster_order and len(set(shapes)) == 1
+
+
 def _counts(name: str, value: Any, lengths: range, form: str) -> None:
-    counts = list(value) if isinstance(value, tuple | list | np.ndarray) else [value]
+    is_many = isinstance(value, tuple | list | range) or np.ndim(value) > 0
+    counts = list(value) if is_many else [value]
     if len(counts) not in lengths:
         raise ValueError(f"{name} must be a tuple {form}; got {value!r}.")
     for count in counts:
@@ -160,4 +174,8 @@ def _counts(name: str, value: Any, lengths: range, form: str) -> None:
 
 
 def _widths(n_rows: float, n_cells: int, is_image: bool) -> tuple[int, ...]:
-    return (32,) * 7 if is_image else (128, 128, 128)
+    """A table's first layer must keep every cell and whether it is known. Depth needs rows."""
+    if is_image:
+        return (32,) * 7
+    width = int(np.clip(2 ** round(math.log2(2.5 * n_cells)), 128, 512))
+    return (width,) * (1 + (n_rows >= 20 * n_cells) + (n_rows >= 200 * n_cells))

@@ -1,0 +1,1 @@
+"""scikit-learn estimators that put a density to one use each."""
