@@ -14,7 +14,10 @@ from nade._utils.options import check_choice
 from nade._utils.storage import stored
 
 FOR_TABLES = Habits(
-    solvers=(NaturalGradient(radius=0.3, learning_rate=0.05, momentum=0.9, damping=3e-3), Adam(5e-3)),
+    solvers=(
+        NaturalGradient(radius=0.3, learning_rate=0.05, momentum=0.9, damping=3e-3),
+        Adam(5e-3),
+    ),
     curvatures=("kronecker",),
     largest_batch=256,
     l1_factor=1.0,

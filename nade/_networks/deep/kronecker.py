@@ -93,14 +93,14 @@ class KroneckerInverse:
             if k == 0:
                 diagonal = first_diagonal.copy()
                 diagonal[1:] *= ((variance[1:] + 1e-6) / (variance[1:] + mean**2 + 1e-6))[:, None]
-            left = whitenings(inputs, INPUT_SHRINKAGE if k else FIRST_SHRINKAGE)
+            left = whitenings(inputs)
             left = [(slice(block.start + 1, block.stop + 1), w) for block, w in left]
             scale = (1 / np.sqrt(diagonal + damping)).astype(mean.dtype)
-            self.blocks.append(Block(mean, scale, left, whitenings(outputs, OUTPUT_SHRINKAGE)))
+            self.blocks.append(Block(mean, scale, left, whitenings(outputs)))
         inputs, totals = list(top.covariances()), self._by_row(curvature)
         scale = 1 / np.sqrt(np.outer(totals, _diagonal(inputs)) + damping)
         mean = hidden_sums / (totals[:, None] + TINY)
-        self.top = Block(mean, scale, [], whitenings(inputs, INPUT_SHRINKAGE))
+        self.top = Block(mean, scale, [], whitenings(inputs))
         self.bias_scale = 1 / (curvature + damping)
 
     def __deepcopy__(self, memo: object) -> "KroneckerInverse":

@@ -16,7 +16,6 @@ from nade._utils.memory import check_memory, check_training_memory
 from nade._utils.options import check_count, is_auto, real_dtype
 
 FEWEST_UNITS, ORDERINGS = 32, 8
-MOST_ORDERED_CELLS = 2**26
 
 
 @dataclass(frozen=True)
