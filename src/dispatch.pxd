@@ -56,6 +56,10 @@ cdef extern from "tiles.h" nogil:
         void (*add_rows)(
             double, const void*, ptrdiff_t, void*, ptrdiff_t, ptrdiff_t, ptrdiff_t
         ) noexcept nogil
+        void (*multiply)(
+            ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, const void*, void*
+        ) noexcept nogil
+        void (*project)(const void*, ptrdiff_t, const void*, ptrdiff_t, void*) noexcept nogil
 
 
 cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL

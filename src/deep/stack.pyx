@@ -95,11 +95,10 @@ cdef class Stack:
                 memcpy(z + r * line, w, line)
             for tap in range(layer.n_taps if k else 0):
                 if layer.taps[2 * tap] <= first // self.run:
-                    multiply(
-                        self.size, False, False, m, layer.width, below.width,
+                    self.tiles.multiply(
+                        m, layer.width, below.width,
                         self.h(below, first) - layer.taps[2 * tap + 1] * slot_bytes(self, below),
-                        below.width, w + (1 + tap * below.width) * line, layer.width, z,
-                        layer.width,
+                        below.width, 1, w + (1 + tap * below.width) * line, z,
                     )
             self.tiles.activate(
                 z, self.h(below, first) if layer.residual else NULL, m * layer.width,

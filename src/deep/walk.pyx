@@ -95,10 +95,9 @@ cdef class Walk(Pass):
     cdef void climb(self, int first, int n) noexcept nogil:
         """From the running sums that n places of one run have entered, to their top layer"""
         self.gather(first, n)
-        multiply(
-            self.size, True, False, n * BLOCK, self.first_width, self.n_window, self.patches,
-            n * BLOCK, self.stack.theta + self.window_at, self.first_width,
-            self.stack.z(self.stack.layers, first), self.first_width,
+        self.sheet.tiles.multiply(
+            n * BLOCK, self.first_width, self.n_window, self.patches, 1, n * BLOCK,
+            self.stack.theta + self.window_at, self.stack.z(self.stack.layers, first),
         )
         self.stack.forward(first, n)
 
@@ -109,9 +108,9 @@ cdef class Walk(Pass):
         cdef char* out = outputs_of(self.sheet, site)
         cdef Py_ssize_t n = site.end_output - site.first_output
         self.spread(self.stack.theta + self.b_at + site.first_output * self.size, n, BLOCK, out)
-        multiply(
-            self.size, False, True, n, BLOCK, self.top_width, self.stack.theta + self.u_of(site),
-            self.top_width, self.stack.h(self.stack.top, place), self.top_width, out, BLOCK,
+        self.sheet.tiles.project(
+            self.stack.theta + self.u_of(site), n, self.stack.h(self.stack.top, place),
+            self.top_width, out,
         )
 
     cdef bint forward_next(self) noexcept nogil:

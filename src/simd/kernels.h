@@ -73,11 +73,12 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "forward.h"
 #include "layers.h"
 #include "logistic.h"
+#include "products.h"
 #include "softmax.h"
 
 const nade_tiles TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
     walk, walk_tangent, escaped, walk_back, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
-    activate, modulate, add_rows,
+    activate, modulate, add_rows, add_product, add_dots,
 };

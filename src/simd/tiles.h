@@ -92,6 +92,11 @@ typedef struct {
     void (*modulate)(const void *x, ptrdiff_t n, void *y);
     void (*add_rows)(double scale, const void *x, ptrdiff_t x_step, void *y, ptrdiff_t y_step,
                      ptrdiff_t n_rows, ptrdiff_t width);
+
+    /* products.h */
+    void (*multiply)(ptrdiff_t m, ptrdiff_t width, ptrdiff_t k, const void *a, ptrdiff_t down,
+                     ptrdiff_t across, const void *b, void *c);
+    void (*project)(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width, void *outputs);
 } nade_tiles;
 
 typedef struct {
