@@ -209,3 +209,28 @@ def test_times_relations_and_an_ignored_column_with_any_solver(trips, solver):
     model = nade.dask.fit(NADE(**SHORT, max_iter=1, solver=solver, columns={"id": "ignore"}), X)
     assert model.columns_.needs == ((), (0,), (), (), (2, 3), ())
     assert nade.dask.sample(model, 9, 0).compute().dtypes.equals(trips.dtypes)
+
+
+def deep(solver, **options):
+    settings = {"l1": 0.1, "batch_size": 100, "early_stopping": False, "random_state": 0}
+    return nade.DeepNADE((16, 16), solver=solver, **settings | options)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("options", [{"n_orderings": 2}, {"image_shape": (2, 5)}])
+@pytest.mark.parametrize("solver", [nade.NaturalGradient(learning_rate=0.1), nade.Adam(0.02)])
+def test_a_deep_fit_matches_one_machine(bits, solver, options):
+    X = bits[np.lexsort(bits.T)]
+    spread = nade.dask.fit(deep(solver, max_iter=3, **options), da.from_array(X, (1100, -1)))
+    local = deep(solver, max_iter=3, **options).fit(X)
+    assert spread.score(X) == pytest.approx(local.score(X), rel=0.03)
+
+
+@pytest.mark.usefixtures("client")
+def test_a_deep_model_of_a_frame_on_a_cluster(people):
+    lazy = dd.from_pandas(people[:400], 2)
+    model = nade.dask.fit(deep("natural", max_iter=1, n_orderings=2), lazy)
+    scores = nade.dask.score_samples(model, lazy).compute()
+    np.testing.assert_array_equal(scores, model.score_samples(people[:400]))
+    rows = nade.dask.sample(model, 30, 0, given={"age": 40}, partition_size=20).compute()
+    assert rows["age"].tolist() == [40] * 30

@@ -43,7 +43,7 @@ def score_samples(model: Any, X: Any) -> Any:
 
     Parameters
     ----------
-    model : a fitted NADE, NADEEnsemble or BernoulliMixture
+    model : a fitted NADE, DeepNADE, NADEEnsemble or BernoulliMixture
     X : Dask array or DataFrame of shape (n_rows, n_columns)
 
     Returns
@@ -91,7 +91,7 @@ def sample(
 
     Parameters
     ----------
-    model : a fitted NADE, NADEEnsemble or BernoulliMixture
+    model : a fitted NADE, DeepNADE, NADEEnsemble or BernoulliMixture
     n_samples : int
     random_state : int, Generator or RandomState, optional
     given : dict, optional

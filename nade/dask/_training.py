@@ -1,4 +1,4 @@
-"""Fitting a NADE to a table that is spread over a cluster."""
+"""Fitting a model to a table that is spread over a cluster."""
 
 import math
 from dataclasses import replace
@@ -28,11 +28,11 @@ AnyTrained = TypeVar("AnyTrained", bound=Trained)
 
 
 def fit(estimator: AnyTrained, X: Any, X_val: Any = None) -> AnyTrained:
-    """Fit a NADE on partitions that stay on their workers.
+    """Fit a NADE or a DeepNADE on partitions that stay on their workers.
 
     Parameters
     ----------
-    estimator : NADE
+    estimator : NADE or DeepNADE
         With an automatic ``batch_size``, batches are larger than on one machine, and so is the
         learning rate of a solver that is given by name.
     X : Dask array or DataFrame of shape (n_rows, n_columns)
@@ -41,13 +41,14 @@ def fit(estimator: AnyTrained, X: Any, X_val: Any = None) -> AnyTrained:
 
     Returns
     -------
-    NADE
+    NADE or DeepNADE
         The estimator, fitted.
     """
     if not isinstance(estimator, Trained):
         raise ValueError(
-            "nade.dask.fit takes a NADE. To spread an ensemble's members over a cluster, call its "
-            "fit on a table in memory under joblib.parallel_config(backend='dask')."
+            "nade.dask.fit takes a NADE or a DeepNADE. To spread an ensemble's members over a "
+            "cluster, call its fit on a table in memory under "
+            "joblib.parallel_config(backend='dask')."
         )
     trainer, tables = estimator._trainer(), partitions(X)
     seed = draw_seed(generator(estimator.random_state))

@@ -24,8 +24,10 @@ def masked(layout: Layout, rows: Array, seed: int, first_row: int) -> tuple[Arra
     n_unknown = len(sizes) - np.count_nonzero(known, axis=1)
     weights = np.where(known, KNOWN, ((len(sizes) + 1) / MASKS / n_unknown.clip(1))[:, None])
     if len(sizes) < layout.n_cells:
+        # Half the time none of it is shown, as other columns see it when they are scored.
         n_shown = np.maximum(rng.integers(2 - sizes, sizes + (sizes == 1), known.shape), 0)
+        weights *= np.where(sizes == 1, 1, np.where(n_shown, 2 * sizes - 2, 2))  # 1 / its chance
         n_shown = np.where(known, sizes, n_shown * (sizes > 1))
         ahead = np.arange(layout.n_cells) - starts[columns] - n_shown[:, columns]
-        weights = np.where(ahead < 0, KNOWN, (ahead == 0) * (weights * sizes)[:, columns])
+        weights = np.where(ahead < 0, KNOWN, (ahead == 0) * weights[:, columns])
     return rows.repeat(MASKS, axis=0), np.ascontiguousarray(weights)
