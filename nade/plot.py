@@ -12,15 +12,19 @@ from scipy.stats import rankdata
 from nade._columns.base import Column
 from nade._columns.numbers import Number
 from nade._columns.schema import Columns
+from nade._columns.tables import as_table
 from nade._columns.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Time
 from nade._estimators.autoregressive import Autoregressive
+from nade._inference.conditional import sample_for_rows
 from nade._utils.arrays import Array, Doubles
-from nade._utils.options import draw_seed, generator
+from nade._utils.options import check_count, draw_seed, generator
+from nade._utils.threads import Workers
 
-__all__ = ["compare", "learning_curve"]
+__all__ = ["compare", "completions", "learning_curve", "samples"]
 
 MOST_COLUMNS, MOST_LABELS, PANELS_ACROSS = 36, 20, 4
 MOST_ROWS, N_PAIRS, POINTS_IN_PAIR, N_BINS = 20_000, 4, 1500, 40
+IMAGES_ACROSS, MOST_COMPLETED = 8, 12
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 # One column's numbers, or a row of each column's, for the data and for the samples
@@ -33,7 +37,7 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
 
     Parameters
     ----------
-    model : NADE or NADEEnsemble
+    model : NADE, DeepNADE or NADEEnsemble
         An ensemble gets a line for each member.
     ax : matplotlib Axes, optional
 
@@ -76,9 +80,9 @@ def compare(
     schema = fitted.columns
     table = model._read(schema, X)
     rows, unseen = schema.encode(table.take(rng.permutation(table.n_rows)[:MOST_ROWS]))
-    samples = fitted.network.sample(max(len(rows), 5_000), draw_seed(rng))
+    drawn = fitted.network.sample(max(len(rows), 5_000), draw_seed(rng))
     data = rows if unseen is None else np.where(unseen, np.nan, rows)
-    sides = {"data": schema.last_cells(data), "samples": schema.last_cells(samples)}
+    sides = {"data": schema.last_cells(data), "samples": schema.last_cells(drawn)}
 
     singles, pairs = _chosen(schema, columns)
     panels = [panel for j in singles for panel in _column_panels(schema.items[j], _of(sides, j))]
@@ -91,6 +95,111 @@ def compare(
         draw(ax := figure.add_subplot(down, across, place))
         ax.set_title(title, parse_math=False)
     figure.axes[0].legend()
+    return figure
+
+
+def samples(
+    model: Autoregressive, n_samples: int = 32, *, image_shape: Any = None, random_state: Any = None
+) -> Any:
+    """Show a grid of images drawn from the model.
+
+    Parameters
+    ----------
+    model : NADE, DeepNADE or NADEEnsemble
+    n_samples : int, default=32
+    image_shape : (height, width) or (height, width, channels), optional
+        Defaults to the model's own. Three channels are shown in colour, and any other number side
+        by side.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    matplotlib Figure
+    """
+    shape = _image_shape(model, image_shape)
+    images = _pixels(model.sample(n_samples, random_state))
+    return _gallery(model.columns_, images, shape, min(n_samples, IMAGES_ACROSS))
+
+
+def completions(
+    model: Autoregressive,
+    X: Any,
+    *,
+    n_draws: int = 4,
+    image_shape: Any = None,
+    random_state: Any = None,
+) -> Any:
+    """Show images, their top halves, and draws of each bottom half given the top.
+
+    Parameters
+    ----------
+    model : NADE, DeepNADE or NADEEnsemble
+    X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        Each of its first 12 rows gets a column of the figure.
+    n_draws : int, default=4
+        For each image.
+    image_shape : (height, width) or (height, width, channels), optional
+        As for ``samples``.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    matplotlib Figure
+    """
+    shape, fitted, rng = _image_shape(model, image_shape), model._model(), generator(random_state)
+    check_count("n_draws", n_draws)
+    schema, n_given = fitted.columns, shape[0] // 2 * shape[1] * shape[2]
+    table = model._read(schema, X)
+    first = np.arange(min(table.n_rows, MOST_COMPLETED))
+    with Workers(model.n_jobs) as workers:
+        repeated = table.take(np.tile(first, n_draws))
+        drawn = _pixels(sample_for_rows(fitted, repeated, range(n_given), rng, workers))
+    rows, unseen = schema.encode(table.take(first))
+    whole = _pixels(schema.decode(rows))
+    whole = whole if unseen is None else np.where(unseen, np.nan, whole)
+    halves = np.where(np.arange(len(schema)) < n_given, whole, np.nan)
+    figure = _gallery(schema, np.vstack([whole, halves, drawn]), shape, len(first))
+    for ax, label in zip(figure.axes[:: len(first)], ("data", "given", "drawn"), strict=False):
+        ax.set_ylabel(label)
+    return figure
+
+
+def _image_shape(model: Autoregressive, given: Any) -> tuple[int, int, int]:
+    schema = model.columns_
+    shape: Any = getattr(model, "image_shape", None) if given is None else given
+    if np.shape(shape) not in ((2,), (3,)) or math.prod(shape) != len(schema):
+        raise ValueError(
+            f"image_shape must be (height, width[, channels]), with the model's {len(schema):,} "
+            f"columns in all; got {shape!r}."
+        )
+    for size in shape:
+        check_count("Each entry of image_shape", size)
+    for column in schema:
+        is_text = any(isinstance(label, str) for label in column.labels)
+        if is_text or isinstance(column, Time) or not column.n_cells:
+            raise ValueError(f"Column {column.name!r} is no pixel: it must be a modelled number.")
+    height, width, channels = (*shape, 1)[:3]
+    return height, width, channels
+
+
+def _pixels(X: Any) -> Doubles:
+    table = as_table(X).take(slice(None))
+    return np.column_stack([table.column(j).astype(np.float64) for j in range(table.n_columns)])
+
+
+def _gallery(schema: Columns, images: Doubles, shape: tuple[int, int, int], across: int) -> Any:
+    """All on one scale, from the least value in training to the greatest. A gap is blue."""
+    values = [float(value) for column in schema for value in column.bounds or column.labels]
+    low, high = min(values, default=0), max(values, default=1)
+    shades = np.clip((images.reshape(-1, *shape) - low) / (high - low or 1), 0, 1)
+    if shape[2] != 3:
+        shades = np.moveaxis(shades, 3, 2).reshape(len(images), shape[0], -1, 1).repeat(3, axis=3)
+    shades[np.isnan(shades).any(axis=3)] = 0.55, 0.7, 0.9
+    down, tall = math.ceil(len(images) / across), np.clip(shape[0] / shades.shape[2], 0.3, 3)
+    figure = _pyplot().figure(figsize=(0.9 * across + 0.3, 0.9 * down * tall), layout="constrained")
+    for place, image in enumerate(shades, start=1):
+        ax = figure.add_subplot(down, across, place, xticks=[], yticks=[])
+        ax.imshow(image, interpolation="nearest")
     return figure
 
 

@@ -1,10 +1,20 @@
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
+import twin
+from deep_twin import jittered
+from scipy import sparse
 
 import nade
 
 matplotlib.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    nade.plot._pyplot().close("all")
 
 
 def test_learning_curve(people_model, teacher):
@@ -32,3 +42,42 @@ def test_compare_shows_the_hours_and_weekdays_of_times_and_the_lag_between_two(t
     np.testing.assert_allclose(
         heights, np.bincount(trips.start.dt.weekday, minlength=7) / len(trips)
     )
+
+
+def shown(figure):
+    return np.array([ax.images[0].get_array() for ax in figure.axes])
+
+
+@pytest.mark.parametrize("shape", [(2, 6), (2, 2, 3), (2, 3, 2)])
+def test_samples_are_shown_on_the_scale_of_the_data(shape):
+    model = jittered(np.random.default_rng(0).integers(10, 111, (300, 12)), image_shape=shape)
+    images = shown(nade.plot.samples(model, 9, random_state=0))
+    expected = (model.sample(9, 0).reshape(9, *shape[:2], -1) - 10) / 100
+    if shape[-1] != 3:
+        expected = np.concatenate(np.split(expected, expected.shape[3], 3), 2).repeat(3, 3)
+    np.testing.assert_allclose(images, expected)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("deep", [True, False])
+def test_completions_keep_the_top_half_and_draw_the_bottom(form, deep):
+    X = twin.random_rows(50, 12)
+    shallow = nade.NADE(2, max_iter=1, early_stopping=False, random_state=0)
+    model = jittered(form(X), image_shape=(4, 3)) if deep else shallow.fit(form(X))
+    options = {"n_draws": 2, "random_state": 0, "image_shape": None if deep else (4, 3)}
+    images = shown(nade.plot.completions(model, form(X[:3]), **options))
+    data, given, one, other = images[..., 0].reshape(4, 3, 12)
+    np.testing.assert_array_equal(data, X[:3])
+    for row in (given, one, other):
+        np.testing.assert_array_equal(row[:, :6], X[:3, :6])
+    assert not np.isin(given[:, 6:], [0, 1]).any()
+    assert np.isin([one, other], [0, 1]).all()
+    assert (one != other).any()
+
+
+def test_what_is_no_image_is_refused(teacher, people_model):
+    for shape in (None, (3, 3), (-2, -5), 10):
+        with pytest.raises(ValueError, match="image_shape"):
+            nade.plot.samples(teacher, image_shape=shape)
+    with pytest.raises(ValueError, match="'job' is no pixel"):
+        nade.plot.samples(people_model, image_shape=(2, 4))
