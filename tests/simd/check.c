@@ -9,7 +9,7 @@
 enum { SITES = 6, ROWS = 13, MOST_UNITS = 128 };
 
 typedef struct {
-    _Alignas(64) double memory[NADE_BLOCK * MOST_UNITS];
+    _Alignas(64) double memory[4 * NADE_BLOCK * MOST_UNITS];
 } Array;
 
 static const nade_tiles *tiles;
@@ -142,6 +142,148 @@ static void check_escape(char *state, int width)
     expect("out of range", tiles->exponentiate(w.memory, width, 2, factors.memory), 0);
 }
 
+/* With logits far enough apart to underflow, and with or without factors */
+static void check_softmax(int n, int weighted)
+{
+    Array z = {0}, factors = {0}, p = {0};
+    double top[NADE_BLOCK], total[NADE_BLOCK];
+    for (int i = 0; i < n * NADE_BLOCK; i++)
+        set(&z, i, noise() * (i % 2 ? 3 : 900)), set(&factors, i, weighted ? 2 + noise() : 1);
+    tiles->softmax(z.memory, weighted ? factors.memory : NULL, n, p.memory, top, total);
+    for (int r = 0; r < NADE_BLOCK; r++) {
+        double most = -INFINITY, sum = 0;
+        for (int i = r; i < n * NADE_BLOCK; i += NADE_BLOCK)
+            most = fmax(most, get(&z, i));
+        for (int i = r; i < n * NADE_BLOCK; i += NADE_BLOCK)
+            sum += get(&factors, i) * exp(get(&z, i) - most);
+        expect("top", top[r], most), expect("total", total[r], sum);
+        for (int i = r; i < n * NADE_BLOCK; i += NADE_BLOCK)
+            expect("share", get(&p, i), get(&factors, i) * exp(get(&z, i) - most) / sum);
+    }
+}
+
+/* The log of sigmoid(b) - sigmoid(a), in standard units, and its derivatives by the mean and by the
+ * log scale. With a = b, those of the density times the scale. */
+static void log_mass(double a, double b, double *out)
+{
+    out[0] = -log1p(exp(a)) - log1p(exp(-b)) + (a == b ? 0 : log(-expm1(a - b)));
+    out[1] = sigmoid(a) - sigmoid(-b);
+    out[2] = a * sigmoid(a) - b * sigmoid(-b) - (a == b ? 1 : (b - a) / expm1(b - a));
+}
+
+/* Rows lie in both tails, in narrow bins and wide ones, and beyond each clamp. */
+static void check_logistic(int point, int training)
+{
+    const nade_component c = {0.5, 2, -2, 3, -0.25, -1, 0.5};
+    nade_bins bins = {point};
+    Array mean = {0}, log_scale = {0}, exponent = {0}, factor = {0}, by_mean = {0}, by_log = {0};
+    Array plain_exponent = {0}, plain_factor = {0};
+    for (int r = 0; r < NADE_BLOCK; r++) {
+        bins.low[r] = r == 0 ? 30 : 4 * noise();
+        bins.width[r] = point ? noise() : r % 2 ? 0.02 : 1.5;
+        bins.high[r] = bins.low[r] + (point ? 0 : bins.width[r]);
+        bins.floor[r] = bins.low[r] - r % 3, bins.ceiling[r] = bins.high[r] + 1 + r % 5;
+        if (r == 0)
+            bins.floor[r] = -5;
+        set(&mean, r, 2 * noise()), set(&log_scale, r, r ? 1.2 * noise() : 0);
+        set(&exponent, r, 1), set(&plain_exponent, r, 1);
+    }
+    tiles->logistic(&c, &bins, mean.memory, log_scale.memory, training, exponent.memory,
+                    factor.memory, by_mean.memory, by_log.memory);
+    tiles->logistic(&c, &bins, mean.memory, log_scale.memory, training, plain_exponent.memory,
+                    plain_factor.memory, NULL, NULL);
+    for (int r = 0; r < NADE_BLOCK; r++) {
+        double raw_mean = c.centre + c.unit * get(&mean, r);
+        double raw_log = c.log_scale + get(&log_scale, r), cell[3], window[3];
+        double m = fmin(fmax(raw_mean, c.least_mean), c.most_mean);
+        double log_s = fmin(fmax(raw_log, c.least_log_scale), c.most_log_scale), s = exp(log_s);
+        log_mass((bins.low[r] - m) / s, (bins.high[r] - m) / s, cell);
+        log_mass((bins.floor[r] - m) / s, (bins.ceiling[r] - m) / s, window);
+        double log_p = 1 + cell[0] - window[0] + (point ? bins.width[r] - log_s : 0);
+        expect("mass", get(&exponent, r) + log(get(&factor, r)), log_p);
+        expect("mass alone", get(&plain_exponent, r) + log(get(&plain_factor, r)), log_p);
+
+        double d_mean = (cell[1] - window[1]) * c.unit / s, d_log = cell[2] - window[2];
+        if (training && r == 0) /* it is more than 20 scales out */
+            d_log -= (bins.low[r] - m) / s - 20;
+        int mean_passes = raw_mean == m || (training && (raw_mean - m) * d_mean < 0);
+        int log_passes = raw_log == log_s || (training && (raw_log - log_s) * d_log < 0);
+        expect("by the mean", get(&by_mean, r), mean_passes * d_mean);
+        expect("by the log scale", get(&by_log, r), log_passes * d_log);
+    }
+}
+
+static void fill(Array *array, int n, double scale)
+{
+    for (int i = 0; i < n; i++)
+        set(array, i, scale * noise());
+}
+
+static void check_activation(int residual)
+{
+    enum { N = 3 * NADE_BLOCK };
+    Array z = {0}, skip = {0}, h = {0};
+    fill(&z, N, 8), fill(&skip, N, 1), set(&z, 0, 800), set(&z, 1, -800);
+    Array slope = z;
+    tiles->activate(slope.memory, residual ? skip.memory : NULL, N, h.memory);
+    Array product = slope;
+    tiles->modulate(skip.memory, N, product.memory);
+    for (int i = 0; i < N; i++) {
+        double a = get(&z, i), gate = sigmoid(a);
+        expect("unit", get(&h, i), a * gate + residual * get(&skip, i));
+        expect("slope", get(&slope, i), gate + a * gate * (1 - gate));
+        expect("modulated", get(&product, i), get(&slope, i) * get(&skip, i));
+    }
+}
+
+/* Row by row, one row to all, and all rows to one */
+static void check_add_rows(int width, int x_step, int y_step)
+{
+    Array x = {0}, y = {0};
+    fill(&x, 3 * width, 1), fill(&y, 3 * width + 1, 1);
+    Array expected = y;
+    tiles->add_rows(-1.5, x.memory, x_step, y.memory, y_step, 3, width);
+    for (int r = 0; r < 3; r++)
+        for (int k = 0, i = r * y_step; k < width; k++, i++)
+            set(&expected, i, get(&expected, i) - 1.5 * get(&x, r * x_step + k));
+    for (int i = 0; i <= 3 * width; i++)
+        expect("added rows", get(&y, i), get(&expected, i));
+}
+
+/* The first row is repeated as the last, and must come out the same to the bit. */
+static void check_products(int m, int width, int depth, int transposed)
+{
+    const int down = transposed ? 1 : depth, across = transposed ? m : 1, last = m - 1;
+    Array left = {0}, right = {0}, c = {0}, u = {0}, outputs = {0}, *a = &left, *b = &right;
+    fill(a, m * depth, 1), fill(b, depth * width, 0.25), fill(&u, 3 * width, 0.5);
+    for (int p = 0; p < depth; p++)
+        set(a, last * down + p * across, get(a, p * across));
+    for (int i = 0; i <= m * width; i++)
+        set(&c, i, 1);
+    tiles->multiply(m, width, depth, a, down, across, b, c.memory);
+    for (int r = 0; r < m; r++)
+        for (int k = 0; k < width; k++) {
+            double sum = 1;
+            for (int p = 0; p < depth; p++)
+                sum += get(a, r * down + p * across) * get(b, p * width + k);
+            expect("product", get(&c, r * width + k), sum);
+            expect("equal rows", get(&c, k) == get(&c, last * width + k), 1);
+        }
+    expect("past the product", get(&c, m * width), 1);
+
+    for (int i = 0; i < 3 * NADE_BLOCK; i++)
+        set(&outputs, i, 1);
+    tiles->project(u.memory, 3, c.memory, width, outputs.memory);
+    for (int i = 0; i < 3 * NADE_BLOCK; i++) {
+        double sum = 1;
+        for (int k = 0; k < width; k++)
+            sum += get(&u, i / NADE_BLOCK * width + k) * get(&c, i % NADE_BLOCK * width + k);
+        expect("projection", get(&outputs, i), sum);
+    }
+    if (m == NADE_BLOCK)
+        expect("equal projections", get(&outputs, 0) == get(&outputs, last), 1);
+}
+
 int main(void)
 {
     nade_instruction_set sets[3];
@@ -157,6 +299,18 @@ int main(void)
             check_escape(state, width);
         }
         free(state);
+        for (int form = 0; form < 16; form++) {
+            check_softmax(1 + 8 * (form / 2), form & 1);
+            check_logistic(form & 1, form >> 1 & 1);
+            check_activation(form & 1);
+        }
+        for (int width = 1; width < 60; width += 7) {
+            check_add_rows(width, width, width);
+            check_add_rows(width, 0, width);
+            check_add_rows(width, width, 0);
+            check_products(NADE_BLOCK, width, 131, width & 1);
+            check_products(2 * NADE_BLOCK, width, 5, ~width & 1);
+        }
         if (i % 2)
             printf("%s%s", sets[i / 2].name, i + 1 < 2 * n_sets ? " " : "\n");
     }
