@@ -36,7 +36,7 @@ def label_branches(
 ) -> Iterator[Branch]:
     """For the useful cells, earliest first. The rows have ``n_cases`` already."""
     sizes = {}
-    for cell in order[useful.any(axis=0)[order]].tolist():
+    for cell in order[useful[:, order].any(axis=0)].tolist():
         if not (column := columns.items[columns.owners[cell]]).is_numeric:
             own = np.where(roles[:, cell] == Role.PRESENT, len(column.labels), column.n_outcomes)
             sizes[cell] = np.where(useful[:, cell], np.maximum(own, 1), 1)

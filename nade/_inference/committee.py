@@ -23,7 +23,7 @@ MEDIAN_ROWS = 4096
 class Committee:
     """A cell's excess is how far its score falls short of its column's median. A row's oddness is
     its largest excess in any view, plus their sum in the mean view over the root of their number.
-    The sum alone, which is the density, would lose one wild cell in the others' chance variation."""
+    The sum alone, which is the density, would lose one wild cell in the noise of the others."""
 
     columns: Columns
     blur: Blur | None

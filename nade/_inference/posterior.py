@@ -85,7 +85,8 @@ class Posterior:
     def log_evidence(self) -> Doubles:
         for _ in self._rounds(np.full(len(self.ends), ENOUGH_FOR_SCORE)):
             pass
-        return self.log_totals - np.log(np.maximum(self.n_drawn, 1))
+        log_means: Doubles = self.log_totals - np.log(np.maximum(self.n_drawn, 1))
+        return log_means
 
     def draw(self, owners: Indices) -> Array:
         """One draw for each of these rows of the evidence"""
@@ -133,7 +134,7 @@ class Posterior:
             self.odds[at] = (1 - even) * weights + even / sizes[owners]
             done = self.is_exact & (log_sums > -np.inf)
             self.log_totals[done] = log_sums[done]
-            yield Candidates(rows, owners, weights, done * 1.0)
+            yield Candidates(rows, owners, weights, done.astype(np.float64))
 
         active, log_squares = ~self.is_exact, np.full(len(sizes), -np.inf)
         while active.any():

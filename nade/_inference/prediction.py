@@ -38,7 +38,8 @@ class Prediction:
         assert isinstance(self.target, Number)
         window = self.target.window
         found = self._of_bins(lambda bins: bins.quantiles(levels), len(levels))
-        return np.clip(window.nearest(found), window.low, window.high)
+        held: Doubles = np.clip(window.nearest(found), window.low, window.high)
+        return held
 
     def _of_bins(self, question: Callable[[Bins], Doubles], width: int) -> Doubles:
         return self._answer(lambda cut: question(cut.of_bins(N_BINS)), width, N_BINS)

@@ -39,7 +39,8 @@ def _surprises(model: Model, encoded: Encoded) -> Doubles:
             log_ratios[:, j] = -own[:, 0] - np.log(column.n_outcomes)
         if unseen is not None:
             log_ratios[unseen[:, place.start], j] = -column.unseen_score
-    return np.logaddexp(0, log_ratios)
+    surprises: Doubles = np.logaddexp(0, log_ratios)
+    return surprises
 
 
 def _of_number(through: Slice, column: Number) -> Doubles:

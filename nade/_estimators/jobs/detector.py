@@ -9,7 +9,7 @@ from nade._columns.blur import Blur
 from nade._columns.dtypes import is_labelled
 from nade._columns.inference import infer_columns
 from nade._columns.schema import Columns
-from nade._columns.tables import Selection, Table, as_table
+from nade._columns.tables import Table, as_table
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.committee import Committee
@@ -163,9 +163,9 @@ class NADEOutlierDetector(OutlierMixin, Job):
             parts = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             if blur is None:
                 options: dict[str, Any] = {"columns": columns}
-                inside, outside = (Selection(table, part) for part in parts)
+                inside, outside = (table.take(part) for part in parts)
             else:
-                # The view comes first. Which cell bears a surprise depends on the order of the rest.
+                # The view comes first. The order of the rest decides which cell bears a surprise.
                 cells = np.arange(rows.shape[1]) + 1
                 order = (cells, cells[::-1], rng.permutation(cells))[fold]
                 options = {"columns": blur.kinds, "bounds": None, "ordering": [0, *order.tolist()]}

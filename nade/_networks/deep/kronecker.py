@@ -129,4 +129,5 @@ class KroneckerInverse:
 
     def roots(self) -> Reals:
         scales = [block.scale.ravel() for block in (*self.blocks, self.top)]
-        return 1 / np.concatenate([*scales, np.ones_like(self.bias_scale)])
+        roots: Reals = 1 / np.concatenate([*scales, np.ones_like(self.bias_scale)])
+        return roots
