@@ -215,6 +215,8 @@ def test_bad_options_are_refused_and_leave_the_model_as_it_was(options, message)
 def test_bad_tables_are_refused():
     with pytest.raises(ValueError, match="GiB of memory"):
         deep((1000,)).fit(sparse.csr_array((2, 2**27)))
+    with pytest.raises(ValueError, match="Flatten images"):
+        deep(image_shape=SHAPE).fit(GREY.reshape(-1, *SHAPE))
     with pytest.raises(ValueError, match="infinity"):
         deep().fit([[0.5, np.inf], [1, 2]])
     with pytest.raises(ValueError, match="must hold numbers"):
