@@ -311,7 +311,7 @@ def as_table(X: Any) -> Table:
         X = np.array(X, object)  # or the numbers beside a text would become text too
     if isinstance(X, np.ndarray) and X.ndim > 2:
         raise ValueError(
-            f"X has shape {X.shape}, and must have one row for each sample. Flatten images with "
+            f"X has dim {X.ndim}, and must have one row for each sample. Flatten images with "
             "X.reshape(len(X), -1), and give DeepNADE their image_shape."
         )
     data = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
