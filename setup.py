@@ -1,5 +1,6 @@
 """Builds each NAME.pyx in src/ as nade._core.NAME. NADE_CHECKED=1 turns on bounds checks."""
 
+import multiprocessing
 import os
 import shutil
 import sys
@@ -57,6 +58,8 @@ def extension(pyx: Path) -> Extension:
 setup(
     ext_modules=cythonize(
         [extension(pyx) for pyx in sorted(SOURCE.rglob("*.pyx"))],
+        # Any other start method would run this file again in each worker.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         build_dir="build/checked" if CHECKED else "build/c",
         include_path=[str(declarations)],
         compiler_directives={
