@@ -4,8 +4,9 @@ Spins are -1 and +1. Wherever bits stand for spins, bit 0 is spin +1.
 """
 
 from nade.physics._ground import ground_state
-from nade.physics._hamiltonians import Ising, TransverseIsing
+from nade.physics._hamiltonians import Ising
 from nade.physics._metropolis import Chains, metropolis
+from nade.physics._operators import Heisenberg, PauliSum, TransverseIsing
 from nade.physics._quantum import QuantumState
 from nade.physics._reconstruction import reconstruct
 from nade.physics._thermal import thermal_state
@@ -13,7 +14,9 @@ from nade.physics._thermal_state import ThermalState
 
 __all__ = [
     "Chains",
+    "Heisenberg",
     "Ising",
+    "PauliSum",
     "QuantumState",
     "ThermalState",
     "TransverseIsing",

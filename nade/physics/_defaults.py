@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from nade._networks.heads import Cells
 from nade._networks.protocol import Shrinkage, Trainable
@@ -14,6 +13,9 @@ from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
 from nade._utils.arrays import Doubles, Indices
 from nade.physics._hamiltonians import Energy, Ising
+from nade.physics._lattices import hops_from, site_order
+from nade.physics._local.network import Local
+from nade.physics._local.stencil import Stencil
 
 HIDDEN_BIAS = -1.5
 # The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
@@ -69,7 +71,7 @@ def initial_network(
     n_sites: int, n_hidden: int, rng: np.random.Generator, energy: Energy | None = None
 ) -> Shallow:
     """Close to the uniform distribution. An Ising model's graph guides the order and the inputs."""
-    order = site_order(energy) if isinstance(energy, Ising) else np.arange(n_sites)
+    order = site_order(energy.J) if isinstance(energy, Ising) else np.arange(n_sites)
     cells = Cells({}, np.zeros(n_sites), order, np.arange(n_sites))
     layout = lay_out(cells, n_hidden, False, "auto", np.float32)
     fields = np.ones((n_sites, n_hidden))
@@ -91,25 +93,35 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Shal
     return plain.with_parameters(theta)
 
 
-def site_order(H: Ising) -> Indices:
-    """Next comes the site most strongly tied to those before it. Weakly tied spins then come late,
-    where their conditionals are simple. A periodic lattice keeps its row-major order."""
-    squares = H.J.power(2)
-    order, ties = [int(squares.sum(axis=1).argmax())], np.zeros(H.n_sites)
-    while len(order) < H.n_sites:
-        bonds = slice(*squares.indptr[order[-1] : order[-1] + 2])
-        ties[squares.indices[bonds]] += squares.data[bonds]
-        ties[order[-1]] = -np.inf
-        order.append(int(ties.argmax()))
-    return np.array(order)
-
-
 def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
     """(inputs, hidden). Each unit has a home site, and sees the earlier spins near it."""
     homes = np.linspace(min(1, H.n_sites - 1), H.n_sites - 1, n_hidden).round().astype(np.intp)
-    graph = abs(H.J)
-    # Older SciPy takes only 32-bit indices here.
-    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-    hops = shortest_path(graph, method="D", unweighted=True, indices=order[homes])[:, order].T
+    hops = hops_from(H.J, order[homes])[:, order].T
     fields: Doubles = np.exp(-hops / REACH) * (np.arange(H.n_sites)[:, None] < homes)
     return fields
+
+
+LOCAL_INPUT_NORM, LOCAL_REACH, LOCAL_BIAS, LOCAL_OUTPUT_NORM = 1.0, 2.0, 0.3, 0.1
+
+
+def initial_local(
+    stencil: Stencil,
+    hops: Doubles,
+    rng: np.random.Generator,
+    biases: Doubles | float = 0.0,
+    output_norm: float = 1.0,
+) -> Local:
+    """Close to uniform in its sector, with every site alike. Units weigh near spins most."""
+    theta, width = np.zeros(stencil.n_parameters, np.float32), stencil.n_hidden
+    parts, seen = stencil.split(theta), stencil.sources >= 0
+    nearest = np.full(len(parts.w), np.inf)
+    np.minimum.at(nearest, stencil.slots[seen], hops[seen])
+    fields = np.exp(-nearest / LOCAL_REACH)
+    typical = np.sqrt(np.sum(fields[stencil.slots[seen]] ** 2) / len(seen)) or 1.0
+    parts.w[:, :width] = rng.normal(size=(len(fields), width)) * (LOCAL_INPUT_NORM * fields / typical)[:, None]
+    parts.c[:, :width] = rng.normal(0, LOCAL_BIAS, width)
+    u = rng.normal(size=width)
+    parts.u[:, :width] = (u - u.mean() if width else u) * output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
+    parts.b[:] = np.broadcast_to(biases, len(seen))[stencil.order]
+    parts.gamma[:] = 1
+    return Local(stencil, theta)

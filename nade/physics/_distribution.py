@@ -1,5 +1,6 @@
 """A normalised distribution over spins: one network, averaged over some symmetries."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, cast
@@ -7,36 +8,45 @@ from typing import Protocol, cast
 import numpy as np
 
 from nade._networks.mixture import Mixture
-from nade._networks.protocol import Network, Trainable
-from nade._utils.arrays import Doubles, Indices
+from nade._networks.protocol import Network
+from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
 from nade._utils.options import draw_seed
 from nade._utils.storage import stored
-from nade._utils.threads import Workers
+from nade._utils.threads import SERIAL, Workers, spans
+from nade.physics._local.network import Local
+from nade.physics._sectors import Sector
 from nade.physics._spins import Bits
 from nade.physics._symmetries import Symmetries
+from nade.physics._terms import Connections
+
+SPINS_AT_ONCE = 2**22  # of images
+LARGEST_EXPONENT = 80  # that float32 can sum
 
 
-class SpinNetwork(Trainable, Protocol):
+class SpinNetwork(Protocol):
+    """A Shallow or a Local network. A solver takes either for a Trainable."""
+
     @property
     def n_hidden(self) -> int: ...
 
-    def score_flips(self, bits: Bits, workers: Workers) -> Doubles:
-        """(rows, sites): the score of the row with that one bit flipped"""
+    @property
+    def order(self) -> Indices: ...
+
+    @property
+    def theta(self) -> Reals: ...
+
+    def score(self, rows: Rows, workers: Workers = ...) -> Doubles: ...
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = ...) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """The network's distribution of the rows v[permutation] ^ flip. It only scores and draws."""
+    """The network's distribution of the rows v[permutation] ^ flip. It only draws."""
 
     network: SpinNetwork
-    permutation: Indices | slice
+    permutation: Indices
     flip: np.uint8
-
-    def of(self, bits: Bits) -> Bits:
-        return np.ascontiguousarray(bits[:, self.permutation] ^ self.flip)
-
-    def score(self, bits: Bits, workers: Workers) -> Doubles:
-        return self.network.score(self.of(bits), workers)
 
     def sample(self, n_rows: int, seed: int, workers: Workers) -> Bits:
         drawn = self.network.sample(n_rows, seed, workers)
@@ -48,7 +58,7 @@ class Image:
 @stored("physics.Distribution")
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """q(v) = the mean of the network's p over the images of v"""
+    """q(v) = the mean of the network's p over the images of v. Its amplitude is sqrt(q)."""
 
     network: SpinNetwork
     symmetries: Symmetries
@@ -57,41 +67,94 @@ class Distribution:
     def n_sites(self) -> int:
         return len(self.network.order)
 
-    @cached_property
-    def images(self) -> tuple[Image, ...]:
-        permutations = self.symmetries.permutations
-        return tuple(
-            Image(self.network, order, np.uint8(flip))
-            for order in (permutations if len(permutations) > 1 else [slice(None)])
-            for flip in range(1 + self.symmetries.flip)
-        )
-
     @property
-    def mixture(self) -> Mixture:
-        return Mixture(cast(tuple[Network, ...], self.images))
+    def sector(self) -> Sector:
+        network = self.network
+        return network.stencil.sector if isinstance(network, Local) else Sector(self.n_sites)
 
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
-        return self.mixture.sample(n_rows, draw_seed(rng), workers)
+        return self._mixture.sample(n_rows, draw_seed(rng), workers)
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
-        return self.mixture.score(bits, workers)
+        return 2 * self.log_amplitudes(bits, workers).real
+
+    def log_amplitudes(self, bits: Bits, workers: Workers) -> Array:
+        """Up to a constant"""
+        held = self.sector.holds(bits)
+        if held.all():
+            return self._by_orbit(bits, workers)
+        inside = self._by_orbit(bits[held], workers) if held.any() else np.zeros(0)
+        logs = np.full(len(bits), -np.inf, inside.dtype)
+        logs[held] = inside
+        return logs
+
+    def repeats_orbits(self, n_rows: int) -> bool:
+        """Whether so many rows are bound to hold images of each other, which need no new score"""
+        n_images = len(self.symmetries)
+        return n_images > 2 and self.sector.size < n_rows * n_images and self.symmetries.is_group
+
+    def shares(self, bits: Bits, workers: Workers) -> Array:
+        """(rows, images): the derivative of log psi by the log amplitude of each image"""
+        terms = self._terms(bits, workers)[1]
+        shares: Array = terms / terms.sum(axis=1, keepdims=True)
+        return shares
 
     def as_drawn(self, bits: Bits, rng: np.random.Generator, workers: Workers) -> Bits:
         """For each row, one of its images, picked by its share of q. Rows that follow q then
         follow the network's own p."""
-        if len(self.images) == 1:
-            return bits
-        scores = np.array([image.score(bits, workers) for image in self.images])
-        picked = np.argmax(scores + rng.gumbel(size=scores.shape), axis=0)
-        drawn: Bits = np.array([image.of(bits) for image in self.images])[
-            picked, np.arange(len(bits))
-        ]
-        return drawn
+        return picked(self.symmetries.images(bits), self.shares(bits, workers), rng)
 
-    def flip_ratios(self, bits: Bits, workers: Workers) -> Doubles:
-        """(rows, sites): sqrt(q(v with that one spin flipped) / q(v))"""
-        log_q, total = self.score(bits, workers), np.zeros(bits.shape)
-        for image in self.images:
-            scores = self.network.score_flips(image.of(bits), workers)
-            total[:, image.permutation] += np.exp(scores - log_q[:, None])
-        return np.sqrt(total / len(self.images))
+    def move_ratios(self, bits: Bits, found: Connections) -> Array:
+        """psi(target) / psi(row) for each move, by a Local network's kernel"""
+        logs = self._changes(self.network, bits, found)
+        logs += np.log(self.shares(bits, SERIAL) + 1e-300).astype(np.float32)[found.owners]
+        np.exp(np.minimum(logs, LARGEST_EXPONENT, out=logs), out=logs)
+        ratios: Array = np.sqrt(logs.sum(axis=1, dtype=np.float64))
+        return ratios
+
+    def _changes(self, network: SpinNetwork, bits: Bits, found: Connections) -> Reals:
+        assert isinstance(network, Local)
+        images, columns = self.symmetries.images(bits), self.symmetries.columns
+        return network.score_moves(images, columns, found.starts, found.flips)
+
+    def _terms(self, bits: Bits, workers: Workers) -> tuple[Doubles, Array]:
+        """The largest log p among each row's images, and each image's p over that"""
+        images = self.symmetries.images(bits)
+        scores = self.network.score(images, workers).reshape(len(bits), len(self.symmetries))
+        largest = scores.max(axis=1)
+        return largest, np.exp(scores - largest[:, None])
+
+    def _logs(self, bits: Bits, workers: Workers) -> Array:
+        largest, terms = self._terms(bits, workers)
+        logs: Array = (largest + np.log(terms.sum(axis=1)) - math.log(terms.shape[1])) / 2
+        return logs
+
+    def _turns(self, images: Indices) -> Array | float:
+        """log psi(v) - log psi(that image of v)"""
+        return 0.0
+
+    def _by_orbit(self, bits: Bits, workers: Workers) -> Array:
+        orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
+        rows = bits if orbits is None else bits[orbits.first]
+        chunks = spans(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
+        logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [[]])
+        if orbits is None:
+            return logs
+        common: Array = logs - self._turns(orbits.image[orbits.first])
+        return common[orbits.orbit] + self._turns(orbits.image)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        images = tuple(
+            Image(self.network, order, np.uint8(flip))
+            for order in self.symmetries.permutations
+            for flip in range(1 + self.symmetries.flip)
+        )
+        return Mixture(cast(tuple[Network, ...], images))
+
+
+def picked(images: Bits, odds: Doubles, rng: np.random.Generator) -> Bits:
+    """One of each row's images. ``odds`` is (rows, images)."""
+    chosen = np.argmax(odds / rng.standard_exponential(odds.shape), axis=1)
+    rows: Bits = images[np.arange(len(odds)) * odds.shape[1] + chosen]
+    return rows

@@ -12,11 +12,11 @@ from nade._utils.estimate import Estimate
 from nade._utils.storage import stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
-from nade.physics._hamiltonians import TransverseIsing
+from nade.physics._operators import TransverseIsing
 from nade.physics._spins import Bits, SpinFunction, count_states, enumerated, evaluate
 from nade.physics._state import N_SAMPLES, State
 from nade.physics._statistics import mean, with_influence
-from nade.physics._wavefunction import Phase, transverse_energies
+from nade.physics._wavefunction import Phase
 
 # The logarithm of a mean is close enough to normal only while the mean is this many errors from 0.
 LEAST_PURITY_ERRORS = 4

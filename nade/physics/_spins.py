@@ -1,12 +1,13 @@
 """Spins as users see them, -1 and +1, and as the core reads them, bits with 0 for +1."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.options import finite_reals
 
 Bits: TypeAlias = NDArray[np.uint8]
@@ -15,8 +16,8 @@ Spins: TypeAlias = NDArray[np.int32]
 Complexes: TypeAlias = NDArray[np.complex128]
 SpinFunction: TypeAlias = Callable[[Spins], Any]
 
-ONE = np.uint8(1)
 MOST_ENUMERATED_SITES = 24
+N_PROBES = 256
 
 
 def to_spins(bits: Bits) -> Spins:
@@ -67,3 +68,29 @@ def per_site(name: str, values: Any, n_sites: int) -> Doubles:
     array = np.full(n_sites, array)
     array.flags.writeable = False
     return array
+
+
+def distinct(rows: Bits) -> tuple[Indices, Indices]:
+    """The index and the inverse of np.unique along axis 0, but comparing whole rows as bytes"""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first, inverse
+
+
+def probes(n_sites: int) -> Bits:
+    """Rows on which to test a model, the same each time. Half are uniform, and the rest run from
+    all up to all down, to meet the terms that act only on aligned spins."""
+    shares = np.append(np.linspace(0, 1, N_PROBES // 2), np.full(N_PROBES // 2, 0.5))
+    return (np.random.default_rng(0).random((N_PROBES, n_sites)) < shares[:, None]).view(np.uint8)
+
+
+@cache
+def site_keys(n_sites: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**64, size=n_sites, dtype=np.uint64)
+
+
+def hashes(rows: Array) -> NDArray[np.uint64]:
+    """Of rows of bits or of sites. Two different rows agree about once in 2^64 / n_sites."""
+    keys = site_keys(rows.shape[1])
+    sums: NDArray[np.uint64] = np.einsum("ni,i->n", rows, keys, dtype=np.uint64, casting="unsafe")
+    return sums

@@ -27,6 +27,9 @@ class Schedule:
     losses: Doubles = field(default_factory=lambda: np.zeros(0))
     progress: float = 0.0  # the share of the schedule that is done
     doubt: str | None = None  # what the check at its end objected to
+    # What a resumed run keeps: the options that set its pace, and whether it skips the annealing
+    options: dict[str, Any] = field(default_factory=dict)
+    warm: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,14 +97,13 @@ class State(storage.Saveable):
         random_state: Any,
         group: int = 1,
     ) -> Array:
-        """``measure`` of fresh draws, joined along its last axis. A sample is ``group`` rows."""
+        """``measure`` of fresh draws, joined. A sample is ``group`` rows."""
         check_count("n_samples", n_samples, least=2)
         if self._history.doubt:
             warn_user(f"This estimate cannot be trusted. {self._history.doubt}")
         rng, draw = generator(random_state), self._distribution.sample
+        parts: list[Array] = []
         with Workers(self._n_jobs) as workers:
-            parts = [
-                measure(draw(group * (span.stop - span.start), rng, workers), workers)
-                for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites))
-            ]
-        return np.concatenate(parts, axis=-1)
+            for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
+                parts.append(measure(draw(group * (span.stop - span.start), rng, workers), workers))
+        return np.concatenate(parts)

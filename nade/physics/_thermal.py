@@ -18,7 +18,7 @@ from nade.physics._hamiltonians import Energy, Ising, as_energy
 from nade.physics._spins import Bits, SpinFunction
 from nade.physics._state import Schedule
 from nade.physics._statistics import Importance
-from nade.physics._symmetries import symmetries_of
+from nade.physics._symmetries import invariances
 from nade.physics._thermal_state import ThermalState
 from nade.physics._training import Options, checked
 from nade.physics._variational import Minimiser, Sample, can_continue

@@ -16,6 +16,7 @@ from nade.physics._state import Schedule, State
 AnyState = TypeVar("AnyState", bound=State)
 
 QUIET_SECONDS = 3.0
+SCHEDULED = "solver", "n_steps", "batch_size"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Options:
             raise ValueError(f"init has n_hidden={n_hidden}, which training cannot change.")
         return init._history if init.progress < 1 or self.n_steps == 0 else Schedule(init.losses)
 
+    def continuing(self, history: Schedule) -> "Options":
+        """What is left at "auto" is what the unfinished run had."""
+        kept = {name: history.options[name] for name in SCHEDULED if name in history.options}
+        return replace(self, **{k: v for k, v in kept.items() if is_auto(getattr(self, k))})
+
 
 def train(
     name: str,
@@ -69,11 +75,13 @@ def train(
     after it, and returns its loss."""
     first, n_losses = round(history.progress * n_steps), len(history.losses)
     losses = np.concatenate([history.losses, np.empty(n_steps - first)])
-    done = first
+    done, scheduled = first, {name: getattr(options, name) for name in SCHEDULED}
 
     def current() -> AnyState:
-        progress = done / n_steps if n_steps else history.progress
-        return snapshot(Schedule(losses[: n_losses + done - first], progress))
+        if not n_steps:
+            return snapshot(replace(history, doubt=None))
+        so_far = losses[: n_losses + done - first]
+        return snapshot(Schedule(so_far, done / n_steps, None, scheduled, history.warm))
 
     with steps_bar(name, n_steps, options.verbose, first) as bar:
         try:

@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from nade._networks.protocol import Trainable
 from nade._solvers.batch import Batch
 from nade._solvers.choice import solver_settings
 from nade._training.run import Run
@@ -23,9 +24,8 @@ FINAL_PACE = 0.1
 AVERAGING_POWER = 6
 
 
-def can_continue(start: Distribution, symmetries: Symmetries) -> bool:
-    """Under the flip, a network may hold just one ordered phase, and it cannot find the other."""
-    return symmetries.flip or not start.symmetries.flip
+def pace_at(progress: float, annealing: float) -> float:
+    return float(np.interp(progress, (annealing, 1), (1, FINAL_PACE)))
 
 
 class Sample(NamedTuple):
@@ -38,9 +38,9 @@ class Sample(NamedTuple):
 
 
 class Minimiser:
-    """The gradient of E_q[loss] is E_q[(loss - its mean) grad log q] for both the free energy and
-    the energy of sqrt(q). If q is a mixture, the loss is even in v, and so that equals the same
-    average over p with grad log p: one backward pass, on rows that match p's Fisher matrix."""
+    """The gradient of E_q[loss] is E_q[(loss - its mean) grad log q]. If q is a mixture, the
+    loss is even in v, and so that equals the same average over p with grad log p: one backward
+    pass, on rows that match p's Fisher matrix."""
 
     def __init__(
         self,
@@ -59,9 +59,8 @@ class Minimiser:
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
         solvers = _defaults.solvers(start.network, self.batch_size, budget.damping)
-        self.run = Run(
-            start.network, solver_settings(options.solver, *solvers), rng, power=AVERAGING_POWER
-        )
+        settings = solver_settings(options.solver, *solvers)
+        self.run = Run(cast(Trainable, start.network), settings, rng, power=AVERAGING_POWER)
 
     def __call__(
         self, name: str, history: Schedule, state: Callable[[Distribution, Schedule], AnyState]
@@ -85,6 +84,5 @@ class Minimiser:
         )
         rows, weights, mass, loss = self.draw(q, size, self.budget.annealed(progress), workers)
         batch = Batch(rows, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
-        pace = np.interp(progress, (self.budget.annealing, 1), (1, FINAL_PACE))
-        self.run.step(batch, float(pace))
+        self.run.step(batch, pace_at(progress, self.budget.annealing))
         return loss

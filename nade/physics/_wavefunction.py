@@ -1,20 +1,24 @@
-"""psi = sqrt(q) exp(i phi), and its local energy."""
+"""psi = a distribution's amplitude times a phase, and its local energy."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Array, Doubles, Mask
 from nade._utils.storage import stored
-from nade._utils.threads import Workers
-from nade.physics._distribution import Distribution, SpinNetwork
-from nade.physics._hamiltonians import TransverseIsing
+from nade._utils.threads import Workers, spans
+from nade.physics._distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
+from nade.physics._local.network import Local
+from nade.physics._projection import PHASE_SCALE
+from nade.physics._signs import signs_of_moves
 from nade.physics._spins import Bits, Complexes
+from nade.physics._terms import Connections
 
-# phi is this times a second network's log p. Phases of order pi then leave its logits small,
-# where log p = sum_i (v_i - 1/2) z_i + a constant, and no conditional saturates.
-PHASE_SCALE = 4.0
+# The sites of the moved images in one task: some milliseconds
+TASK_SITES = 2**20
+# The kernel scores a move this many times as fast as a whole row.
+KERNEL_GAIN = 3
 
 
 @stored("physics.Phase")
@@ -22,7 +26,7 @@ PHASE_SCALE = 4.0
 class Phase:
     """exp(i phi): a factor of -1 for each down spin on a negated site, and a network's part"""
 
-    negated: NDArray[np.bool_]
+    negated: Mask
     network: SpinNetwork | None = None
 
     def factors(self, bits: Bits, workers: Workers) -> Array:
@@ -33,21 +37,40 @@ class Phase:
         turns: Complexes = np.exp(1j * PHASE_SCALE * self.network.score(bits, workers))
         return turns * signs
 
-    def flip_ratios(self, bits: Bits, workers: Workers) -> Array:
-        """Broadcasts to (rows, sites): the factor with that one spin flipped, over the row's own"""
-        signs: Doubles = 1 - 2.0 * self.negated
-        if self.network is None:
-            return signs
-        own = self.network.score(bits, workers)[:, None]
-        changes = self.network.score_flips(bits, workers) - own
-        turns: Complexes = np.exp(1j * PHASE_SCALE * changes)
-        return turns * signs
 
+class Wavefunction(NamedTuple):
+    q: Distribution
+    phase: Phase
 
-def transverse_energies(
-    model: TransverseIsing, distribution: Distribution, phase: Phase, bits: Bits, workers: Workers
-) -> Array:
-    """The field's part of the local energy <v|H|psi> / <v|psi>"""
-    ratios = distribution.flip_ratios(bits, workers) * phase.flip_ratios(bits, workers)
-    energies: Array = -np.einsum("ni,i->n", ratios, model.field)
-    return energies
+    def polar(self, bits: Bits, workers: Workers) -> tuple[Doubles, Array]:
+        """log |psi| up to a constant, and psi / |psi|"""
+        logs, factors = self.q.log_amplitudes(bits, workers), self.phase.factors(bits, workers)
+        return logs.real, factors * np.exp(1j * logs.imag) if np.iscomplexobj(logs) else factors
+
+    def ratios(self, bits: Bits, found: Connections, workers: Workers) -> Array:
+        """psi(target) / psi(row) for each move. It is 0 for a move that leaves the sector."""
+        q, n_moves = self.q, len(found.owners)
+        compiled = isinstance(q.network, Local) and self.phase.network is None
+        if not compiled or q.repeats_orbits(n_moves // KERNEL_GAIN):
+            return self._by_whole_rows(bits, found, workers)
+        stays = q.sector.keeps(found.steps(bits).sum(axis=1))
+        inside = found if stays.all() else found.only(stays)
+        cost = q.symmetries.columns.size * (1 + n_moves // len(bits))
+        parts = workers.map(
+            lambda span: q.move_ratios(bits[span], inside.of(span)),
+            spans(len(bits), max(1, TASK_SITES // cost)),
+        )
+        moduli = np.concatenate(list(parts))
+        ratios = np.zeros(n_moves, moduli.dtype)
+        ratios[stays] = moduli
+        return ratios * signs_of_moves(self.phase.negated, found)
+
+    def _by_whole_rows(self, bits: Bits, found: Connections, workers: Workers) -> Array:
+        parts = []
+        cost = bits.shape[1] * (1 + len(found.owners) // len(bits))
+        for span in spans(len(bits), max(1, SPINS_AT_ONCE // cost)):
+            rows, own = bits[span], found.of(span)
+            logs, turns = self.polar(np.concatenate([rows, own.targets(rows)]), workers)
+            moduli = np.exp(logs[len(rows) :] - logs[own.owners])
+            parts.append(moduli * turns[len(rows) :] / turns[own.owners])
+        return np.concatenate(parts)

@@ -1,0 +1,73 @@
+"""What a solver sees of a wavefunction that is a sum over images."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nade._networks.protocol import Trainable
+from nade._solvers.batch import Batch
+from nade._utils.arrays import Array, Doubles, Reals
+from nade._utils.linalg import product
+from nade._utils.memory import check_memory
+from nade.physics._local.network import Local
+from nade.physics._local.pair import Pair
+from nade.physics._spins import Bits
+
+
+@dataclass(frozen=True)
+class ImageBatch(Batch):
+    """The gradient of 2 log psi at a row is the sum of its images' gradients, by their shares.
+
+    ``rows`` holds one image of each row. The Kronecker factors, conjugate gradients and the trust
+    region take the network's own Fisher matrix there. For a mixture that is an upper bound on the
+    state's, which only the solve in the space of the rows uses.
+
+    With complex shares the network is a Pair, and the rows come twice: for the real part of the
+    gradient and then for its imaginary part, each centred by itself.
+    """
+
+    images: Bits = field(kw_only=True)  # (rows * images, sites)
+    shares: Array = field(kw_only=True)  # (rows, images)
+    # The rows' gradients, once they are asked for. A batch serves one network.
+    known: list[Reals] = field(kw_only=True, default_factory=list)
+
+    def combine_gradients(self, network: Trainable, coefficients: Doubles) -> Reals:
+        if self.known:
+            return product(coefficients[None].astype(self.known[0].dtype), self.known[0])[0]
+        whole: Any = network
+        if not isinstance(whole, Pair):
+            weights = coefficients[:, None] * self.shares
+            return network.gradient(self.images, weights.ravel(), self.seed, self.workers)
+        real, imaginary = coefficients.reshape(2, -1)
+        turned = ((real - 1j * imaginary)[:, None] * self.shares).ravel()
+        halves = (whole.modulus, turned.real.copy()), (whole.phase, -turned.imag)
+        return np.concatenate(
+            [half.gradient(self.images, own, self.seed, self.workers) for half, own in halves]
+        )
+
+    def row_gradients(self, network: Trainable, which: slice) -> Reals:
+        if not self.known:
+            needed = 3 * len(self.mass) * network.theta.nbytes
+            check_memory(needed, "curvature='sample'", "Lower batch_size, or use 'kronecker'")
+            self.known.append(self._all_gradients(network))
+        return self.known[0][which]
+
+    def _all_gradients(self, network: Any) -> Reals:
+        if not isinstance(network, Pair):
+            return self._summed(network, self.shares)
+        halves = []
+        for shares in (self.shares, -1j * self.shares):
+            by_modulus = self._summed(network.modulus, shares.real)
+            half = np.hstack([by_modulus, self._summed(network.phase, -shares.imag)])
+            halves.append(half - product(2 * self.mass[None, : len(half)].astype(half.dtype), half))
+        return np.concatenate(halves)
+
+    def _summed(self, network: Any, shares: Doubles) -> Reals:
+        if isinstance(network, Local):
+            return network.group_gradients(self.images, shares, self.workers)
+        total: Reals = np.zeros((len(shares), len(network.theta)), network.theta.dtype)
+        for g, own in enumerate(shares.T):
+            images = np.ascontiguousarray(self.images[g :: shares.shape[1]])
+            total += own[:, None] * network.row_gradients(images, self.workers)
+        return total

@@ -1,0 +1,177 @@
+"""What a Hamiltonian says of its ground state before any training, and where to start."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nade._utils.arrays import Doubles
+from nade.physics import _defaults, _groups
+from nade.physics._distribution import Distribution
+from nade.physics._foreign import ForeignOperator
+from nade.physics._lattices import lattice_of
+from nade.physics._local.network import Local
+from nade.physics._local.stencil import Stencil, lay_out
+from nade.physics._operators import Heisenberg, Operator
+from nade.physics._projection import PHASE_SCALE, Projection
+from nade.physics._sectors import Sector
+from nade.physics._signs import sign_rule, starting_angles
+from nade.physics._spins import probes
+from nade.physics._symmetries import Invariances, Symmetries, invariances, operator_signature
+from nade.physics._wavefunction import Phase, Wavefunction
+
+
+class Problem:
+    """Signs, conservation laws and symmetries are read off the elements of some probe rows.
+
+    Attributes
+    ----------
+    space : Sector
+        Where the ground state is asked for.
+    sectors : list of Sector
+        Those within it that H does not connect, and one of which holds a ground state.
+    """
+
+    def __init__(self, H: Operator, magnetization: Any, symmetries: Any, n_hidden: int) -> None:
+        self.H, self.n_sites, self.n_hidden = H, H.n_sites, n_hidden
+        self._probes = probes(H.n_sites)
+        self._found = H._connections(self._probes)
+        self._changes = self._found.steps(self._probes).sum(axis=1)
+        self.space = self._asked_for(magnetization)
+        self.rule = sign_rule(self._found, H.n_sites)
+        # The sketch of a foreign operator has no signs to undo.
+        signed = self.rule.exact and not isinstance(H, ForeignOperator)
+        self._invariances = invariances(
+            operator_signature(H._connections, moduli=self.rule.exact),
+            H.n_sites,
+            self.rule.applied(H._terms) if signed else H._terms,
+            symmetries,
+        )
+        self.sectors = self._candidates()
+
+    def budget(self, sector: Sector) -> _defaults.GroundBudget:
+        return _defaults.ground_budget(sector, self.rule.exact)
+
+    def invariances(self, sector: Sector) -> Invariances:
+        return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
+
+    def plain_start(self, sector: Sector, most_images: int, rng: np.random.Generator) -> Wavefunction:
+        """With the signs of the rule, or else with no symmetry and the best classical angles"""
+        if self.rule.exact:
+            symmetries = self.invariances(sector).subgroup(most_images)
+            return self._positive(self._network(sector, rng), symmetries)
+        none = _groups.Character.trivial(self.n_sites)
+        return _projected(self._network(sector, rng), self._phase(self._angles[-1], rng), none, None)
+
+    def starts(self, sector: Sector, rng: np.random.Generator) -> list[Wavefunction]:
+        """If the signs are unknown, so is the character. An abelian group's leave out no state."""
+        if self.rule.exact:
+            return [self.plain_start(sector, self.budget(sector).images, rng)]
+        known, network = self.invariances(sector), self._network(sector, rng)
+        group = known.subgroup(self.budget(sector).race_images, abelian=True).permutations
+        characters = _groups.refinements(_groups.Character.trivial(self.n_sites), group, len(group))
+        real = not np.iscomplexobj(self._found.elements)
+        return [
+            _projected(network, phase, character, sign)
+            for phase in [self._phase(angles, rng) for angles in self._angles]
+            for character in _groups.inequivalent(characters, known.pool, real)
+            for sign in ((1, -1) if known.flip else (None,))
+        ]
+
+    def refinements(self, psi: Wavefunction) -> list[Wavefunction]:
+        """The same networks, under each character of a larger group that extends theirs"""
+        q = psi.q
+        if not isinstance(q, Projection):
+            return [psi]
+        known, step = self.invariances(q.sector), 1 + q.symmetries.flip
+        most = len(known.pool) if known.given else self.budget(q.sector).images // step
+        own = _groups.Character(q.symmetries.permutations, q.characters[::step])
+        sign = round(q.characters[1].real) if q.symmetries.flip else None
+        return [
+            _projected(q.network, q.phase, character, sign)
+            for character in _groups.refinements(own, known.pool, most)
+        ]
+
+    def adopted(self, q: Distribution) -> Wavefunction | None:
+        """Another state as a start, unless it is of a form that this problem's cannot take"""
+        if q.sector not in self.sectors:
+            return None
+        known = self.invariances(q.sector)
+        if isinstance(q, Projection):
+            holds = not self.rule.exact and known.include(q.symmetries)
+            return Wavefunction(q, Phase(np.zeros(self.n_sites, bool))) if holds else None
+        if not (self.rule.exact and known.can_continue(q.symmetries)):
+            return None
+        return self._positive(q.network, known.subgroup(self.budget(q.sector).images))
+
+    def finished(self, q: Distribution) -> Symmetries:
+        """What the trained state is averaged over"""
+        if isinstance(q, Projection):
+            return q.symmetries
+        return self.invariances(q.sector).around(q.symmetries, self.budget(q.sector).final_images)
+
+    def _positive(self, network: Any, symmetries: Symmetries) -> Wavefunction:
+        return Wavefunction(Distribution(network, symmetries), Phase(self.rule.negated))
+
+    def _network(self, sector: Sector, rng: np.random.Generator) -> Local:
+        stencil, hops = self._stencil
+        return _defaults.initial_local(replace(stencil, sector=sector), hops, rng)
+
+    def _phase(self, angles: Doubles, rng: np.random.Generator) -> Local:
+        """Its noise gives every character some weight, but leaves most to the angles' own."""
+        noise = min(1.0, 4 / math.sqrt(self.n_sites))
+        return _defaults.initial_local(*self._stencil, rng, angles / PHASE_SCALE, noise)
+
+    @cached_property
+    def _stencil(self) -> tuple[Stencil, Doubles]:
+        graph = self.H._terms.graph()
+        lattice, reach = lattice_of(graph, self.H.shape), _defaults.GROUND_REACH
+        return lay_out(graph, lattice, self.n_hidden, reach, markov=False)
+
+    @cached_property
+    def _angles(self) -> list[Doubles]:
+        return starting_angles(self._found, self._probes, self.rule, np.random.default_rng(0))
+
+    def _asked_for(self, magnetization: Any) -> Sector:
+        n_sites = self.n_sites
+        own = self.H.magnetization() if isinstance(self.H, ForeignOperator) else None
+        if magnetization is None and (magnetization := own) is None:
+            return Sector(n_sites)
+        whole = isinstance(magnetization, Integral | float) and not isinstance(magnetization, bool)
+        if not whole or magnetization not in range(-n_sites, n_sites + 1, 2):
+            raise ValueError(
+                f"magnetization is the sum of {n_sites} spins of -1 or +1, so it must be an "
+                f"{('even', 'odd')[n_sites % 2]} integer from {-n_sites} to {n_sites}; "
+                f"got {magnetization!r}."
+            )
+        if own not in (None, magnetization):
+            raise ValueError(f"H's Hilbert space has the magnetization {own}, not {magnetization}.")
+        if self._changes.any():
+            sites = self._found.flips[np.flatnonzero(self._changes)[0]]
+            raise ValueError(
+                f"H does not conserve the magnetization: it changes it by flipping the sites "
+                f"{sites[sites >= 0].tolist()}. Leave magnetization=None."
+            )
+        return Sector(n_sites, (n_sites - int(magnetization)) // 2)
+
+    def _candidates(self) -> list[Sector]:
+        n_sites, flip = self.n_sites, self._invariances.flip
+        if self.space.n_down is not None or not len(self._changes) or (self._changes % 2).any():
+            return [self.space]
+        if self._changes.any():
+            return [Sector(n_sites, parity=odd) for odd in range(1 if flip and n_sites % 2 else 2)]
+        if isinstance(self.H, Heisenberg) and self.H.delta == 1:
+            return [Sector(n_sites, n_sites // 2)]  # every multiplet has a member there
+        return [Sector(n_sites, n) for n in range((n_sites // 2 if flip else n_sites) + 1)]
+
+
+def _projected(
+    network: Any, phase: Local, character: _groups.Character, flip_sign: int | None
+) -> Wavefunction:
+    values = character.values if flip_sign is None else np.outer(character.values, [1, flip_sign])
+    symmetries = Symmetries(flip_sign is not None, character.group)
+    q = Projection(network, symmetries, phase, values.ravel())
+    return Wavefunction(q, Phase(np.zeros(q.n_sites, bool)))

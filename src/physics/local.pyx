@@ -1,0 +1,420 @@
+"""A network in which each site sees a window of earlier spins, through weights that sites share.
+
+With s = -1 or +1 the spins in site i's window, its logit of being down is
+
+    a = c_i + sum_k W[slot_ik] s_k,    z = b_i + gamma_i quota + V_i . s + U_i . max(a, 0)^2.
+
+theta is W, then for each site [c, U, b, gamma, V]. Sites are numbered in the order of drawing.
+At a fixed magnetisation, quota is log(downs left / ups left), and a site is forced once either is
+used up. At a fixed parity the last site is forced.
+"""
+
+cimport cython
+from libc.limits cimport INT_MAX
+from libc.math cimport log, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from nade._core.blas cimport SIDE, gemm, pieces
+from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals, tiles_for
+from nade._core.memory cimport Arena
+from nade._core.streams cimport stream_of, uniform
+from nade._core.units cimport (
+    LANES, PANEL, hidden, quad, quad_add, quad_load, quad_mul, quad_of, quad_store, respond, slope,
+    spread, total_of,
+)
+
+PANEL_WIDTH = PANEL
+
+
+@cython.final
+cdef class Wiring:
+    """sources[i] lists site i's window and is padded with -1. n_down and parity are -1 if free."""
+
+    def __cinit__(
+        self, const int[::1] order not None, const int[:, ::1] sources not None,
+        const int[:, ::1] slots not None, Py_ssize_t n_slots, Py_ssize_t width, int n_down,
+        int parity,
+    ):
+        cdef Py_ssize_t i, k, n = order.shape[0], reach = sources.shape[1]
+        if (
+            (sources.shape[0], slots.shape[0], slots.shape[1]) != (n, n, reach)
+            or min(n, reach, width, n_slots) < 1 or width % PANEL or n_down > n
+            or max(2 * n_slots * width, n * reach, n * width) > INT_MAX
+            or sorted(order) != list(range(n))
+        ):
+            raise ValueError("the wiring's sizes do not match")
+        self.order, self.sources, self.arena = order, sources, Arena()
+        self.n_sites, self.width, self.reach = n, width, reach
+        self.n_down, self.parity = n_down, parity
+        self.n_shared, self.stride = n_slots * width, 2 * width + 2 + reach
+        self.position, self.n_sources = self.zeros(n), self.zeros(n)
+        self.offsets, self.first_watcher = self.zeros(n * reach), self.zeros(n + 2)
+        self.watchers, self.entries = self.zeros(n * reach), self.zeros(n * reach)
+        self.logs = <float*>self.zeros(n + 1)
+        for i in range(n):
+            self.position[order[i]], self.logs[i + 1] = i, log(i + 1)
+            for k in range(reach):
+                if sources[i, k] < 0:
+                    break
+                if sources[i, k] >= i or not 0 <= slots[i, k] < n_slots:
+                    raise ValueError("a window must hold earlier sites, in known slots")
+                self.offsets[i * reach + k], self.n_sources[i] = slots[i, k] * width, k + 1
+                self.first_watcher[sources[i, k] + 2] += 1
+        for i in range(n):
+            self.first_watcher[i + 2] += self.first_watcher[i + 1]
+        cdef int* end
+        for i in range(n):
+            for k in range(self.n_sources[i]):
+                end = &self.first_watcher[sources[i, k] + 1]
+                self.watchers[end[0]], self.entries[end[0]] = i, k
+                end[0] += 1
+
+    cdef int* zeros(self, Py_ssize_t n) except NULL:
+        return <int*>memset(self.arena.take(n * sizeof(int)), 0, n * sizeof(int))
+
+
+@cython.final
+cdef class Tables:
+    """The weights, arranged so that only down spins cost anything"""
+
+    def __cinit__(self, Wiring wiring not None, const float[::1] theta not None):
+        cdef Py_ssize_t i, width = wiring.width
+        if theta.shape[0] != wiring.n_shared + wiring.n_sites * wiring.stride:
+            raise ValueError("theta does not match the wiring")
+        self.wiring, self.theta, self.tiles, self.arena = wiring, theta, tiles_for(4), Arena()
+        self.turns = <float*>self.arena.take(2 * wiring.n_shared * sizeof(float))
+        self.starts = <float*>self.arena.take(wiring.n_sites * width * sizeof(float))
+        for i in range(wiring.n_shared):
+            self.turns[i], self.turns[wiring.n_shared + i] = -2 * theta[i], 2 * theta[i]
+        for i in range(wiring.n_sites):
+            respond(
+                own_weights(self, i), &theta[0], wiring.offsets + i * wiring.reach,
+                wiring.n_sources[i], own_weights(self, i), width, self.starts + i * width,
+            )
+
+
+@cython.final
+cdef class Walk:
+    """One block of rows, taken from site to site"""
+
+    def __cinit__(self, Tables tables not None, Py_ssize_t n_columns):
+        cdef Wiring wiring = tables.wiring
+        if n_columns != wiring.n_sites:
+            raise ValueError("the rows do not match the network")
+        self.tables, self.wiring, self.arena = tables, wiring, Arena()
+        self.bits = <unsigned char*>self.arena.take(n_columns * BLOCK)
+        self.spins = <float*>self.arena.take(n_columns * BLOCK * sizeof(float))
+        self.picks = <int*>self.arena.take(BLOCK * wiring.reach * sizeof(int))
+        self.a = <float*>self.arena.take((BLOCK + 2) * wiring.width * sizeof(float))
+        self.scratch = self.a + BLOCK * wiring.width
+
+    cdef void begin(self, const unsigned char* rows, Py_ssize_t n_left) noexcept nogil:
+        """Without rows, every spin starts up."""
+        cdef Py_ssize_t i, r, n = self.wiring.n_sites
+        self.n_rows = min(n_left, BLOCK)
+        memset(self.n_before, 0, sizeof(self.n_before))
+        memset(self.bits, 0, n * BLOCK)
+        for r in range(self.n_rows if rows else 0):
+            for i in range(n):
+                self.bits[i * BLOCK + r] = rows[r * n + self.wiring.order[i]] != 0
+
+    cdef void arrive(self, int site) noexcept nogil:
+        """Work out the site's logits."""
+        cdef int k, r, n, width = self.wiring.width, n_sources = self.wiring.n_sources[site]
+        cdef const int* sources = &self.wiring.sources[site, 0]
+        cdef const int* offsets = self.wiring.offsets + site * self.wiring.reach
+        cdef const float* own = own_weights(self.tables, site)
+        cdef const unsigned char* bits
+        cdef int* picks
+        linear(self, own + 2 * width, site, self.direct)
+        for r in range(self.n_rows):
+            picks, bits, n = self.picks + r * self.wiring.reach, self.bits + r, 0
+            for k in range(n_sources):  # with no branch to mispredict
+                picks[n] = offsets[k]
+                n += bits[sources[k] * BLOCK]
+            self.n_picks[r] = n
+        for r in range(self.n_rows):
+            self.free[r] = self.direct[r] + respond(
+                self.tables.starts + site * width, self.tables.turns,
+                self.picks + r * self.wiring.reach, self.n_picks[r], own + width, width,
+                self.a + r * width,
+            )
+        for r in range(BLOCK):
+            self.quotas[r] = quota(self.wiring, site, self.n_before[r])
+            self.z[r] = with_quota(self.free[r], own[2 * width + 1], self.quotas[r])
+
+    cdef void leave(self, int site) noexcept nogil:
+        """Take note of the site's spins."""
+        cdef int r, bit, ones = 0
+        for r in range(BLOCK):
+            bit = self.bits[site * BLOCK + r]
+            self.spins[site * BLOCK + r] = 1 - 2 * bit
+            self.n_before[r] += bit
+            ones |= bit << r
+        self.ones = ones
+
+
+cdef inline void linear(Walk walk, const float* b, int site, float* out) noexcept nogil:
+    """out = b + V . s, from [b, gamma, V]"""
+    cdef quad[BLOCK] total
+    cdef quad weight
+    cdef const float* spins
+    cdef Py_ssize_t k, j
+    for j in range(BLOCK // LANES):
+        total[j] = quad_of(b[0])
+    for k in range(walk.wiring.n_sources[site]):
+        spins, weight = walk.spins + walk.wiring.sources[site, k] * BLOCK, quad_of(b[2 + k])
+        for j in range(BLOCK // LANES):
+            total[j] = quad_add(total[j], quad_mul(weight, quad_load(spins + j * LANES)))
+    for j in range(BLOCK // LANES):
+        quad_store(out + j * LANES, total[j])
+
+
+def sample(Tables tables, unsigned char[:, ::1] rows not None, uint64_t seed, uint64_t first_row):
+    """Fill the rows with the draws numbered from ``first_row`` on."""
+    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef uint64_t[BLOCK] streams
+    cdef double[BLOCK] chance_up
+    cdef Py_ssize_t first = 0, i, r
+    with nogil:
+        while first < rows.shape[0]:
+            walk.begin(NULL, rows.shape[0] - first)
+            for r in range(BLOCK):
+                streams[r] = stream_of(seed, first_row + first + r)
+            for i in range(rows.shape[1]):
+                walk.arrive(i)
+                tables.tiles.bernoulli_residual(walk.z, 0xFFFF, chance_up)
+                for r in range(walk.n_rows):
+                    walk.bits[i * BLOCK + r] = uniform(&streams[r]) > chance_up[r]
+                    rows[first + r, walk.wiring.order[i]] = walk.bits[i * BLOCK + r]
+                walk.leave(i)
+            first += BLOCK
+
+
+def score(
+    Tables tables, const unsigned char[:, ::1] rows not None, double[::1] out not None,
+    float[:, ::1] logits=None,
+):
+    """log p of each row, which is hugely negative outside the sector, and perhaps its logits"""
+    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef bint keeps = logits is not None
+    if len(out) != len(rows) or keeps and (len(logits), len(logits.T)) != (len(rows), len(rows.T)):
+        raise ValueError("out does not match the rows")
+    cdef double[BLOCK] total
+    cdef Py_ssize_t first = 0, i, r
+    cdef int column = 0
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while first < rows.shape[0]:
+            walk.begin(&rows[first, 0], rows.shape[0] - first)
+            memset(total, 0, sizeof(total))
+            for i in range(rows.shape[1]):
+                walk.arrive(i)
+                walk.leave(i)
+                tables.tiles.bernoulli_log(walk.z, &walk.ones, &column, 1, total)
+                for r in range(walk.n_rows if keeps else 0):
+                    logits[first + r, i] = walk.z[r]
+            for r in range(walk.n_rows):
+                out[first + r] = total[r]
+            first += BLOCK
+        restore_subnormals(mode)
+
+
+cdef void add_gradient(Walk walk, int site, const float* deltas, float* out) noexcept nogil:
+    """Of sum(deltas * z). As s = 1 - 2 bit, every slot gets the total and down spins undo it."""
+    cdef Py_ssize_t r, j, k, width = walk.wiring.width, reach = walk.wiring.reach
+    cdef int n_sources = walk.wiring.n_sources[site]
+    cdef const float* u = own_weights(walk.tables, site) + width
+    cdef float* own = out + walk.wiring.n_shared + site * walk.wiring.stride
+    cdef float* by_a = walk.scratch
+    cdef float* total = walk.scratch + width
+    cdef const float* a
+    cdef float delta
+    cdef quad sums
+    memset(total, 0, width * sizeof(float))
+    for r in range(walk.n_rows):
+        a, delta = walk.a + r * width, deltas[r]
+        if delta == 0:
+            continue
+        for j in range(width):
+            by_a[j] = delta * u[j] * slope(a[j])
+        for j in range(width):
+            total[j] += by_a[j]
+        for j in range(width):
+            own[width + j] += delta * hidden(a[j])
+        spread(by_a, -2, out, walk.picks + r * reach, walk.n_picks[r], width)
+        own[2 * width] += delta
+        own[2 * width + 1] += delta * walk.quotas[r]
+    spread(total, 1, out, walk.wiring.offsets + site * reach, n_sources, width)
+    for j in range(width):
+        own[j] += total[j]
+    for k in range(n_sources):
+        a = walk.spins + walk.wiring.sources[site, k] * BLOCK
+        sums = quad_of(0)
+        for j in range(BLOCK // LANES):
+            sums = quad_add(sums, quad_mul(quad_load(deltas + j * LANES), quad_load(a + j * LANES)))
+        own[2 * width + 2 + k] += total_of(sums)
+
+
+cdef void set_curvatures(Walk walk, double* out) noexcept nogil:
+    """p (1 - p)"""
+    cdef double[BLOCK] residual
+    cdef int r
+    walk.tables.tiles.bernoulli_residual(walk.z, 0xFFFF, residual)
+    for r in range(BLOCK):
+        out[r] = residual[r] * (1 - residual[r])
+
+
+cdef void set_fisher_deltas(Walk walk, Tables tangent, int site, double* out) noexcept nogil:
+    """p (1 - p) times the change of z along the tangent"""
+    cdef Py_ssize_t r, j, width = walk.wiring.width
+    cdef const float* u = own_weights(walk.tables, site) + width
+    cdef const float* own = own_weights(tangent, site)
+    cdef const float* a
+    cdef float[BLOCK] change
+    set_curvatures(walk, out)
+    linear(walk, own + 2 * width, site, change)
+    for r in range(walk.n_rows):
+        a = walk.a + r * width
+        respond(
+            tangent.starts + site * width, tangent.turns, walk.picks + r * walk.wiring.reach,
+            walk.n_picks[r], u, width, walk.scratch,
+        )
+        for j in range(width):
+            change[r] += own[width + j] * hidden(a[j]) + u[j] * slope(a[j]) * walk.scratch[j]
+        out[r] *= with_quota(change[r], own[2 * width + 1], walk.quotas[r])
+
+
+def add_gradients(
+    Tables tables, const unsigned char[:, ::1] rows not None, const double[::1] weights not None,
+    float[:, ::1] out not None, Tables tangent=None,
+):
+    """Cuts the rows into a group for each row of out, and adds to that the group's gradient of
+    sum(weights * log p). With a tangent, adds sum(weights * F(row) tangent) instead."""
+    cdef Walk walk = Walk(tables, rows.shape[1])
+    if (
+        len(weights) != len(rows) or len(rows) % max(len(out), 1)
+        or out.shape[1] != len(tables.theta)
+        or tangent is not None and tangent.wiring is not tables.wiring
+    ):
+        raise ValueError("the rows, weights and gradients do not match")
+    cdef Py_ssize_t group, block, first, i, r, size = len(rows) // max(len(out), 1)
+    cdef double[BLOCK] residual
+    cdef float[BLOCK] deltas
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        for group in range(out.shape[0]):
+            for block in range(pieces(size, BLOCK)):
+                first = group * size + block * BLOCK
+                walk.begin(&rows[first, 0], size - block * BLOCK)
+                memset(deltas, 0, sizeof(deltas))
+                for i in range(rows.shape[1]):
+                    walk.arrive(i)
+                    walk.leave(i)
+                    if tangent is None:
+                        tables.tiles.bernoulli_residual(walk.z, walk.ones, residual)
+                    else:
+                        set_fisher_deltas(walk, tangent, i, residual)
+                    for r in range(walk.n_rows):
+                        deltas[r] = 0 if forces(walk.quotas[r]) else residual[r]
+                        deltas[r] *= weights[first + r]
+                    add_gradient(walk, i, deltas, &out[group, 0])
+        restore_subnormals(mode)
+
+
+cdef void set_features(Walk walk, int site, int r, float scale, float* out) noexcept nogil:
+    """scale times the gradient of z by the site's own weights"""
+    cdef Py_ssize_t j, width = walk.wiring.width
+    cdef const float* u = own_weights(walk.tables, site) + width
+    cdef const float* a = walk.a + r * width
+    memset(out, 0, walk.wiring.stride * sizeof(float))
+    if forces(walk.quotas[r]):
+        return
+    for j in range(width):
+        out[j], out[width + j] = scale * u[j] * slope(a[j]), scale * hidden(a[j])
+    out[2 * width], out[2 * width + 1] = scale, scale * walk.quotas[r]
+    for j in range(walk.wiring.n_sources[site]):
+        out[2 * width + 2 + j] = scale * walk.spins[walk.wiring.sources[site, j] * BLOCK + r]
+
+
+def add_site_blocks(
+    Tables tables, const unsigned char[:, ::1] rows not None, const double[::1] mass not None,
+    float[:, :, ::1] out not None,
+):
+    """out[site] += the block of sum(mass * F(row)) for the site's own weights"""
+    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef int size = walk.wiring.stride
+    if (len(mass), len(out), out.shape[1], out.shape[2]) != (len(rows), rows.shape[1], size, size):
+        raise ValueError("the blocks do not match the rows")
+    cdef float* features = <float*>walk.arena.take(BLOCK * size * sizeof(float))
+    cdef double[BLOCK] curvature
+    cdef Py_ssize_t block, i, r, band
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        for block in range(pieces(rows.shape[0], BLOCK)):
+            walk.begin(&rows[block * BLOCK, 0], rows.shape[0] - block * BLOCK)
+            for i in range(rows.shape[1]):
+                walk.arrive(i)
+                walk.leave(i)
+                set_curvatures(walk, curvature)
+                for r in range(walk.n_rows):
+                    set_features(
+                        walk, i, r, sqrt(mass[block * BLOCK + r] * curvature[r]),
+                        features + r * size,
+                    )
+                for band in range(pieces(size, SIDE)):
+                    gemm(
+                        True, False, min(size - band * SIDE, SIDE), size, walk.n_rows,
+                        features + band * SIDE, size, features, size, &out[i, band * SIDE, 0], size,
+                    )
+        restore_subnormals(mode)
+
+
+cdef inline void subtract(float scale, const float* x, float* y, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        y[j] -= scale * x[j]
+
+
+def factor_blocks(float[:, :, ::1] blocks not None):
+    """Replace each block L L^T by L and its mirror image. False if one is not positive definite.
+    The blocks are many and small, and LAPACK would spread those past 64 rows over its threads."""
+    cdef Py_ssize_t b, i, j, size = blocks.shape[1]
+    cdef float* row
+    cdef float root
+    if blocks.shape[2] != size:
+        raise ValueError("the blocks must be square")
+    with nogil:
+        for b in range(blocks.shape[0]):
+            for i in range(size):
+                row = &blocks[b, i, 0]
+                for j in range(i):
+                    subtract(row[j], &blocks[b, j, i], row + i, size - i)
+                if not row[i] > 0:
+                    with gil:
+                        return False
+                root = sqrt(row[i])
+                for j in range(i, size):
+                    row[j] = blocks[b, j, i] = row[j] / root
+    return True
+
+
+def solve_blocks(const float[:, :, ::1] factors not None, float[:, ::1] vectors not None):
+    """vectors[b] = (L L^T)^-1 vectors[b]"""
+    cdef Py_ssize_t b, i, size = vectors.shape[1]
+    cdef float* x
+    if (len(factors), factors.shape[1], factors.shape[2]) != (len(vectors), size, size):
+        raise ValueError("the factors do not match the vectors")
+    with nogil:
+        for b in range(vectors.shape[0]):
+            x = &vectors[b, 0]
+            for i in range(size):
+                x[i] /= factors[b, i, i]
+                subtract(x[i], &factors[b, i, i] + 1, x + i + 1, size - i - 1)
+            for i in range(size - 1, -1, -1):
+                x[i] /= factors[b, i, i]
+                subtract(x[i], &factors[b, i, 0], x, i)
