@@ -6,17 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._networks.heads import Cells
-from nade._networks.protocol import Shrinkage, Trainable
+from nade._networks.protocol import Shrinkage
 from nade._networks.shallow.network import Shallow
 from nade._networks.shallow.start import lay_out, random_network
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
 from nade._utils.arrays import Doubles, Indices
+from nade.physics._distribution import SpinNetwork
 from nade.physics._hamiltonians import Energy, Ising
-from nade.physics._lattices import hops_from, site_order
+from nade.physics._lattices import hops_from, lattice_of, site_order
 from nade.physics._local.network import Local
-from nade.physics._local.stencil import Stencil
+from nade.physics._local.stencil import Stencil, lay_out_windows
+from nade.physics._sectors import Sector
 
+GROUND_HIDDEN, GROUND_REACH = 32, 64
+THERMAL_IMAGES, THERMAL_REACH, FEWEST_WINDOWED_SITES = 16, 64, 200
 HIDDEN_BIAS = -1.5
 # The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
 INPUT_NORM, REACH = 2.5, 4.0
@@ -39,18 +43,38 @@ class Budget(NamedTuple):
         return min(1.0, progress / self.annealing)
 
 
-def thermal_budget(n_sites: int) -> Budget:
+def thermal_budget(energy: Energy) -> Budget:
     """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
+    n_sites = energy.n_sites
+    if _windowed(energy):
+        return Budget(32, 2000, 256, annealing=0.3, damping=1e-5)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
     return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
 
 
-def ground_budget(n_sites: int) -> Budget:
-    """A step costs n_sites^2, so large models get fewer."""
-    n_steps = min(max(6 * n_sites**2, 600), max(6000 * 32**2 // n_sites**2, 1500))
-    n_hidden = 32 * min(math.ceil(n_sites / 8), 4)
-    return Budget(n_hidden, n_steps, 512, annealing=0.15, damping=5e-5)
+class GroundBudget(NamedTuple):
+    n_steps: int
+    batch_size: int
+    # The most symmetries: in a race of characters, in training, and in the trained state
+    race_images: int
+    images: int
+    final_images: int
+    curvature: str
+
+
+def ground_budget(sector: Sector, signs_known: bool) -> GroundBudget:
+    n_sites = sector.n_sites
+    n_steps = 400
+    images = 256 if n_sites <= 20 else 8
+    return GroundBudget(n_steps, 512, 32, images, max(images, 64), "sample")
+
+
+def ground_solvers(budget: GroundBudget) -> tuple[NaturalGradient, Adam]:
+    natural = NaturalGradient(
+        radius=0.03, learning_rate=0.15, momentum=0.9, damping=1e-4, curvature=budget.curvature
+    )
+    return natural, Adam(0.01)
 
 
 def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
@@ -59,7 +83,7 @@ def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
     return Budget(64, int(np.clip(10 * n_shots / batch_size, 1200, 10_000)), batch_size)
 
 
-def solvers(network: Trainable, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
+def solvers(network: SpinNetwork, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
     """A step's noise is in proportion to the variance of the loss, and adds to it a share of about
     rate * parameters / rows. Damping keeps that below 1, past which the state collapses."""
     load = len(network.theta) / batch_size
@@ -93,6 +117,19 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Shal
     return plain.with_parameters(theta)
 
 
+def thermal_network(energy: Energy, n_hidden: int, rng: np.random.Generator) -> SpinNetwork:
+    if not (isinstance(energy, Ising) and _windowed(energy)):
+        return initial_network(energy.n_sites, n_hidden, rng, energy)
+    lattice = lattice_of(energy.J, energy.shape)
+    return initial_local(*lay_out_windows(energy.J, lattice, n_hidden, THERMAL_REACH, True), rng)
+
+
+def _windowed(energy: Energy) -> bool:
+    """Whether it is a lattice on which a network that sees every earlier spin would be too slow"""
+    large = isinstance(energy, Ising) and energy.n_sites >= FEWEST_WINDOWED_SITES
+    return large and lattice_of(energy.J, energy.shape) is not None
+
+
 def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
     """(inputs, hidden). Each unit has a home site, and sees the earlier spins near it."""
     homes = np.linspace(min(1, H.n_sites - 1), H.n_sites - 1, n_hidden).round().astype(np.intp)
@@ -118,10 +155,14 @@ def initial_local(
     np.minimum.at(nearest, stencil.slots[seen], hops[seen])
     fields = np.exp(-nearest / LOCAL_REACH)
     typical = np.sqrt(np.sum(fields[stencil.slots[seen]] ** 2) / len(seen)) or 1.0
-    parts.w[:, :width] = rng.normal(size=(len(fields), width)) * (LOCAL_INPUT_NORM * fields / typical)[:, None]
+    parts.w[:, :width] = (
+        rng.normal(size=(len(fields), width)) * (LOCAL_INPUT_NORM * fields / typical)[:, None]
+    )
     parts.c[:, :width] = rng.normal(0, LOCAL_BIAS, width)
     u = rng.normal(size=width)
-    parts.u[:, :width] = (u - u.mean() if width else u) * output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
+    parts.u[:, :width] = (
+        (u - u.mean() if width else u) * output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
+    )
     parts.b[:] = np.broadcast_to(biases, len(seen))[stencil.order]
     parts.gamma[:] = 1
     return Local(stencil, theta)

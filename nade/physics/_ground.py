@@ -20,7 +20,6 @@ from nade.physics._search import Search
 from nade.physics._state import Schedule
 from nade.physics._training import Options, checked, train
 from nade.physics._variational import pace_at
-from nade.physics._wavefunction import Wavefunction
 
 # A state with known signs starts at this temperature, in units of the diagonal's scale, and
 # cools to zero over this share of the steps.
@@ -84,7 +83,10 @@ def ground_state(
         history = Schedule()
     options = options.continuing(history)
     budget = problem.budget(max(problem.sectors, key=lambda sector: sector.size))
-    n_steps, size = options.count("n_steps", budget.n_steps), options.count("batch_size", budget.batch_size)
+    n_steps, size = (
+        options.count("n_steps", budget.n_steps),
+        options.count("batch_size", budget.batch_size),
+    )
     settings = solver_settings(options.solver, *_defaults.ground_solvers(budget))
     if init is not None and adopted is not None and init.progress == 1:
         history = replace(history, warm=True)
@@ -105,7 +107,10 @@ def ground_state(
             nonlocal descent, final, searching
             if searching:
                 start = search.winner(adopted)
-                descent, final = Descent(model, start, settings, size, rng), problem.finished(start.q)
+                descent, final = (
+                    Descent(model, start, settings, size, rng),
+                    problem.finished(start.q),
+                )
                 searching = False
             cools = not (history.warm or isinstance(descent.start.q, Projection))
             heat = FIRST_HEAT * max(0.0, 1 - progress / COOLING) * cools
@@ -116,5 +121,4 @@ def ground_state(
             return QuantumState(replace(q, symmetries=final), history, n_jobs, phase, model)
 
         state = train("ground_state", step, snapshot, history, n_steps, options)
-        psi = Wavefunction(state._distribution, state._phase)
-        return checked(state, lambda: doubt(psi, problem, search.best, rng, workers))
+        return checked(state, lambda: doubt(state._psi, problem, search.best, rng, workers))

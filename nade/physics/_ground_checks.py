@@ -88,7 +88,9 @@ def _starvation(
         return 0.0
     sizes = np.abs(found.elements[moves])
     gaps = np.maximum(problem.H._connections(found.targets(bits, moves)).diagonal - energy, sizes)
-    return float(np.mean(sizes * (sizes / gaps / 2 - np.abs(ratios[moves])))) * len(ratios) / len(bits)
+    return (
+        float(np.mean(sizes * (sizes / gaps / 2 - np.abs(ratios[moves])))) * len(ratios) / len(bits)
+    )
 
 
 def _against_lanczos(

@@ -144,7 +144,7 @@ class EnergyFunction:
                 "This state was saved without its energy function, since a file holds no code. "
                 "Give it back with thermal_state(function, state.beta, init=state, n_steps=0)."
             )
-        return evaluate(self.function, bits, "the energy function")
+        return evaluate(self.function, bits)
 
     def _sweep(
         self, bits: Bits, beta: float, n_sweeps: int, rng: np.random.Generator, workers: Workers

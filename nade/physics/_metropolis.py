@@ -9,22 +9,26 @@ from nade._estimators.autoregressive import Autoregressive
 from nade._utils.arrays import Array, Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, check_jobs, check_number, draw_seed, generator, is_auto
+from nade._utils.storage import Saveable, stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
-from nade.physics._spins import Bits, SpinFunction, Spins, evaluate, spin_bits, to_spins
+from nade.physics._spins import Bits, SpinFunction, Spins, observe, spin_bits, to_spins
 from nade.physics._state import SPINS_AT_ONCE, State
 from nade.physics._statistics import autocorrelation_time, chain_mean
 from nade.physics._training import steps_bar
+
+stored("Estimate")(Estimate)  # of the acceptance
 
 FEWEST_WARMUP_STEPS = 100
 # Shorter chains, in autocorrelation times, underestimate that time and so their errors.
 FEWEST_TIMES = 20
 
 
+@stored("physics.Chains")
 @dataclass(frozen=True, eq=False, repr=False)
-class Chains:
+class Chains(Saveable):
     """What ``metropolis`` returns.
 
     Attributes
@@ -54,7 +58,7 @@ class Chains:
         Parameters
         ----------
         f : callable
-            From spins of shape (n_rows, n_sites) to n_rows numbers.
+            From spins of shape (n_rows, n_sites) to n_rows numbers, or to an array for each row.
 
         Returns
         -------
@@ -83,8 +87,8 @@ class Chains:
         n_sites = self.samples.shape[2]
         rows = self.samples.reshape(-1, n_sites)
         chunks = spans(len(rows), max(1, SPINS_AT_ONCE // n_sites))
-        values = [evaluate(f, spin_bits(rows[chunk], n_sites), "f") for chunk in chunks]
-        return np.concatenate(values).reshape(self.energies.shape)
+        values = [observe(f, spin_bits(rows[chunk], n_sites)) for chunk in chunks]
+        return np.concatenate(values).reshape(*self.energies.shape, *values[0].shape[1:])
 
 
 def metropolis(

@@ -14,7 +14,7 @@ from nade.physics._distribution import Distribution
 from nade.physics._foreign import ForeignOperator
 from nade.physics._lattices import lattice_of
 from nade.physics._local.network import Local
-from nade.physics._local.stencil import Stencil, lay_out
+from nade.physics._local.stencil import Stencil, lay_out_windows
 from nade.physics._operators import Heisenberg, Operator
 from nade.physics._projection import PHASE_SCALE, Projection
 from nade.physics._sectors import Sector
@@ -58,13 +58,17 @@ class Problem:
     def invariances(self, sector: Sector) -> Invariances:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
 
-    def plain_start(self, sector: Sector, most_images: int, rng: np.random.Generator) -> Wavefunction:
+    def plain_start(
+        self, sector: Sector, most_images: int, rng: np.random.Generator
+    ) -> Wavefunction:
         """With the signs of the rule, or else with no symmetry and the best classical angles"""
         if self.rule.exact:
             symmetries = self.invariances(sector).subgroup(most_images)
             return self._positive(self._network(sector, rng), symmetries)
         none = _groups.Character.trivial(self.n_sites)
-        return _projected(self._network(sector, rng), self._phase(self._angles[-1], rng), none, None)
+        return _projected(
+            self._network(sector, rng), self._phase(self._angles[-1], rng), none, None
+        )
 
     def starts(self, sector: Sector, rng: np.random.Generator) -> list[Wavefunction]:
         """If the signs are unknown, so is the character. An abelian group's leave out no state."""
@@ -129,7 +133,7 @@ class Problem:
     def _stencil(self) -> tuple[Stencil, Doubles]:
         graph = self.H._terms.graph()
         lattice, reach = lattice_of(graph, self.H.shape), _defaults.GROUND_REACH
-        return lay_out(graph, lattice, self.n_hidden, reach, markov=False)
+        return lay_out_windows(graph, lattice, self.n_hidden, reach, markov=False)
 
     @cached_property
     def _angles(self) -> list[Doubles]:

@@ -1,26 +1,31 @@
 """A pure state of qubits, and what can be measured on it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from nade._utils.arrays import Array, Indices
+from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.estimate import Estimate
+from nade._utils.options import check_count, generator
 from nade._utils.storage import stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
-from nade.physics._operators import TransverseIsing
-from nade.physics._spins import Bits, SpinFunction, count_states, enumerated, evaluate
+from nade.physics._bootstrap import Bootstrap
+from nade.physics._operators import Operator, as_operator
+from nade.physics._spins import Bits, SpinFunction, count_states, enumerated, observe
 from nade.physics._state import N_SAMPLES, State
-from nade.physics._statistics import mean, with_influence
-from nade.physics._wavefunction import Phase
+from nade.physics._statistics import Importance, estimate, mean
+from nade.physics._wavefunction import Phase, Wavefunction
 
 # The logarithm of a mean is close enough to normal only while the mean is this many errors from 0.
 LEAST_PURITY_ERRORS = 4
 STATES_AT_ONCE = 2**15
+# Replicas are compared on the same draws, of which so many show their differences.
+N_SHARED_DRAWS = 8192
 
 
 @stored("physics.QuantumState")
@@ -29,18 +34,20 @@ class QuantumState(State):
     """A normalised wavefunction, as ``ground_state`` and ``reconstruct`` return it.
 
     ``sample`` measures it in the Z basis, and ``score_samples`` is log |psi|^2. Error bars cover
-    the sampling of this state, not its distance from the state that it approximates.
+    the sampling of this state and, after ``reconstruct``, the noise of the shots. They do not cover
+    what the network could not learn.
     """
 
     _phase: Phase
-    _model: TransverseIsing | None
+    _model: Operator | None
+    _bootstrap: Bootstrap | None = None
 
     def energy(
         self,
         n_samples: int = N_SAMPLES,
         random_state: Any = None,
         *,
-        H: TransverseIsing | None = None,
+        H: Any = None,
     ) -> Estimate:
         """<H>, an upper bound on the ground-state energy.
 
@@ -48,21 +55,21 @@ class QuantumState(State):
         ----------
         n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
-        H : TransverseIsing, optional
+        H : TransverseIsing, Heisenberg, PauliSum or operator, optional
             By default, the one that ``ground_state`` was given.
 
         Returns
         -------
         Estimate
         """
-        return mean(self._local_energies(H, n_samples, random_state).real)
+        return self._estimate(self._local_energy(H), n_samples, random_state)
 
     def energy_variance(
         self,
         n_samples: int = N_SAMPLES,
         random_state: Any = None,
         *,
-        H: TransverseIsing | None = None,
+        H: Any = None,
     ) -> Estimate:
         """<H^2> - <H>^2, which is 0 for an eigenstate.
 
@@ -75,8 +82,12 @@ class QuantumState(State):
         -------
         Estimate
         """
-        energies = self._local_energies(H, n_samples, random_state)
-        return mean(np.abs(energies - energies.real.mean()) ** 2 * (n_samples / (n_samples - 1)))
+
+        def squares(energies: Array, weights: Doubles) -> Doubles:
+            deviations: Doubles = np.abs(energies - np.mean(weights * energies.real)) ** 2
+            return deviations * (len(energies) / (len(energies) - 1))
+
+        return self._estimate(self._local_energy(H), n_samples, random_state, summands=squares)
 
     def expect(
         self, f: SpinFunction, n_samples: int = N_SAMPLES, random_state: Any = None
@@ -86,7 +97,7 @@ class QuantumState(State):
         Parameters
         ----------
         f : callable
-            From spins of shape (n_rows, n_sites) to n_rows numbers.
+            From spins of shape (n_rows, n_sites) to n_rows numbers, or to an array for each row.
         n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
 
@@ -94,7 +105,7 @@ class QuantumState(State):
         -------
         Estimate
         """
-        return mean(self._measure(lambda bits, _: evaluate(f, bits, "f"), n_samples, random_state))
+        return self._estimate(lambda psi, bits, workers: observe(f, bits), n_samples, random_state)
 
     def pauli(
         self,
@@ -120,12 +131,12 @@ class QuantumState(State):
         # <s|Y|-s> = -i s
         factor = (-1j) ** (np.count_nonzero(letters == "Y") % 4)
 
-        def local(bits: Bits, workers: Workers) -> Array:
+        def local(psi: Wavefunction, bits: Bits, workers: Workers) -> Array:
             signs = 1 - 2.0 * (bits[:, signed].sum(axis=1) % 2)
-            values: Array = factor * signs * self._ratios(bits ^ flipped, bits, 1, workers)
-            return values.real
+            values: Array = factor * signs * _ratios(psi, bits ^ flipped, bits, 1, workers)
+            return values
 
-        return mean(self._measure(local, n_samples, random_state))
+        return self._estimate(local, n_samples, random_state)
 
     def renyi2(self, sites: Any, n_samples: int = N_SAMPLES, random_state: Any = None) -> Estimate:
         """The entanglement entropy -log Tr rho^2 of some sites, in nats, by the swap estimator.
@@ -144,13 +155,12 @@ class QuantumState(State):
         """
         region = self._sites(sites)
 
-        def swap(bits: Bits, workers: Workers) -> Array:
+        def swap(psi: Wavefunction, bits: Bits, workers: Workers) -> Array:
             swapped = bits.copy()
             swapped[:, region] = np.roll(bits[:, region], len(bits) // 2, axis=0)
-            return self._ratios(swapped, bits, 2, workers).real
+            return _ratios(psi, swapped, bits, 2, workers)
 
-        swaps = self._measure(swap, n_samples, random_state, group=2)
-        purity = mean(swaps)
+        purity = self._estimate(swap, n_samples, random_state, group=2)
         if purity.value <= LEAST_PURITY_ERRORS * purity.error:
             warn_user(
                 f"The purity, {purity}, is too near 0 for its logarithm to be trusted. "
@@ -158,7 +168,7 @@ class QuantumState(State):
             )
         if purity.value <= 0:
             return Estimate(math.inf, math.inf)
-        return with_influence(-math.log(purity.value), swaps / purity.value)
+        return Estimate(-math.log(purity.value), purity.error / purity.value)
 
     def amplitudes(self) -> Array:
         """The whole wavefunction, for at most 24 sites.
@@ -167,16 +177,14 @@ class QuantumState(State):
         -------
         array of shape (2 ** n_sites,)
             Site 0 is the most significant bit of the index, and bit 0 is spin +1. Complex, with an
-            arbitrary global phase, if the state was learnt from rotated bases; otherwise real.
+            arbitrary global phase, if the state has a learnt phase; otherwise real.
         """
         parts = []
         with Workers(self._n_jobs) as workers:
             for span in spans(count_states(self.n_sites), STATES_AT_ONCE):
-                bits = enumerated(span, self.n_sites)
-                moduli = np.exp(self._distribution.score(bits, workers) / 2)
-                parts.append(moduli * self._phase.factors(bits, workers))
+                logs, turns = self._psi.polar(enumerated(span, self.n_sites), workers)
+                parts.append(np.exp(logs) * turns)
         amplitudes: Array = np.concatenate(parts)
-        # The network's rounding would otherwise let a fidelity pass 1.
         return amplitudes / math.sqrt(np.sum(np.abs(amplitudes) ** 2))
 
     def fidelity(self, psi: Any) -> float:
@@ -199,29 +207,51 @@ class QuantumState(State):
         psi = psi.astype(np.complex128) / np.abs(psi).max()
         return float(abs(np.sum(psi.conj() * self.amplitudes())) ** 2 / np.sum(np.abs(psi) ** 2))
 
-    def _ratios(self, above: Bits, below: Bits, n_copies: int, workers: Workers) -> Array:
-        """r = psi(above) / psi(below), multiplied over the copies that the rows are cut into, times
-        2 / (1 + |r|^2). A flip or a swap is its own inverse, so that factor changes no mean, and
-        it bounds a ratio whose rare, large values an error bar would miss."""
-        score, factors = self._distribution.score, self._phase.factors
-        logs = (score(above, workers) - score(below, workers)).reshape(n_copies, -1)
-        turns = (factors(above, workers) / factors(below, workers)).reshape(n_copies, -1)
-        smaller = np.exp(-np.abs(logs.sum(axis=0)) / 2)  # of |r| and 1 / |r|
-        ratios: Array = 2 * smaller / (1 + smaller**2) * turns.prod(axis=0)
-        return ratios
+    @property
+    def _psi(self) -> Wavefunction:
+        return Wavefunction(self._distribution, self._phase)
 
-    def _local_energies(self, H: Any, n_samples: int, random_state: Any) -> Array:
-        model = self._model if H is None else H
+    @cached_property
+    def _replicas(self) -> list[Wavefunction]:
+        if self._bootstrap is None:
+            return []
+        with Workers(self._n_jobs) as workers:
+            return self._bootstrap.replicas(self._psi, workers)
+
+    def _estimate(
+        self,
+        local: Callable[[Wavefunction, Bits, Workers], Array],
+        n_samples: int,
+        random_state: Any,
+        group: int = 1,
+        summands: Callable[[Array, Doubles], Doubles] = lambda values, weights: values.real,
+    ) -> Estimate:
+        """The mean of the summands of some local values. Its variance gains the replicas' mean
+        square distance from this state."""
+        check_count("n_samples", n_samples, least=2)
+        rng = generator(random_state)
+        values = np.concatenate(self._measure(partial(local, self._psi), n_samples, rng, group))
+        found = mean(summands(values, np.ones(len(values))))
+        if not self._replicas:
+            return found
+        with Workers(self._n_jobs) as workers:
+            bits = self._distribution.sample(group * min(n_samples, N_SHARED_DRAWS), rng, workers)
+            log_q, figures = self._distribution.score(bits, workers), []
+            for psi in (self._psi, *self._replicas):
+                log_weights = (psi.q.score(bits, workers) - log_q).reshape(group, -1).sum(axis=0)
+                importance = Importance(log_weights)
+                own = summands(local(psi, bits, workers), importance.weights)
+                figures.append(importance.mean(own).value)
+        variance = np.mean(np.square(np.subtract(figures[1:], figures[0])), axis=0)
+        return estimate(found.value, np.sqrt(found.error**2 + variance))
+
+    def _local_energy(self, H: Any) -> Callable[[Wavefunction, Bits, Workers], Array]:
+        model = self._model if H is None else as_operator(H)
         if model is None:
             raise ValueError("A reconstructed state has no Hamiltonian. Pass one as H=.")
-        if not isinstance(model, TransverseIsing) or model.n_sites != self.n_sites:
-            raise ValueError(f"H must be a TransverseIsing of {self.n_sites} sites; got {model!r}.")
-
-        def local(bits: Bits, workers: Workers) -> Array:
-            transverse = transverse_energies(model, self._distribution, self._phase, bits, workers)
-            return model.H._energies(bits) + transverse
-
-        return self._measure(local, n_samples, random_state)
+        if model.n_sites != self.n_sites:
+            raise ValueError(f"H must have {self.n_sites} sites; got {model!r}.")
+        return lambda psi, bits, workers: psi.local_energies(model, bits, workers)
 
     def _sites(self, sites: Any) -> Indices:
         array = np.array(list(sites) if np.iterable(sites) else sites)
@@ -250,3 +280,14 @@ class QuantumState(State):
         if unknown := [letter for letter in letters if letter not in ("I", "X", "Y", "Z")]:
             raise ValueError(f"Unknown Pauli letter {unknown[0]!r}: expected I, X, Y or Z.")
         return letters.astype(str)
+
+
+def _ratios(psi: Wavefunction, above: Bits, below: Bits, n_copies: int, workers: Workers) -> Array:
+    """r = psi(above) / psi(below), multiplied over the copies that the rows are cut into, times
+    2 / (1 + |r|^2). A flip or a swap is its own inverse, so that factor changes no mean, and
+    it bounds a ratio whose rare, large values an error bar would miss."""
+    (logs, turns), (own_logs, own_turns) = psi.polar(above, workers), psi.polar(below, workers)
+    smaller = np.exp(-np.abs((logs - own_logs).reshape(n_copies, -1).sum(axis=0)))  # of |r|, 1/|r|
+    turns = (turns / own_turns).reshape(n_copies, -1).prod(axis=0)
+    ratios: Array = 2 * smaller / (1 + smaller**2) * turns
+    return ratios

@@ -49,15 +49,26 @@ def enumerated(span: slice, n_sites: int) -> Bits:
     return np.ascontiguousarray(np.unpackbits(index.view(np.uint8)).reshape(-1, 32)[:, -n_sites:])
 
 
-def evaluate(function: SpinFunction, bits: Bits, name: str) -> Doubles:
-    """A user's function of spins, which must give one finite real number for each row"""
+def evaluate(function: SpinFunction, bits: Bits) -> Doubles:
+    """A user's energy, which must give one finite real number for each row"""
     values = np.asarray(function(to_spins(bits)))
     if values.shape != (len(bits),):
         raise ValueError(
-            f"{name} must return one number for each row: for spins of shape {bits.shape} it "
-            f"returned shape {values.shape}, not {(len(bits),)}."
+            "the energy function must return one number for each row: for spins of shape "
+            f"{bits.shape} it returned shape {values.shape}, not {(len(bits),)}."
         )
-    return finite_reals(f"What {name} returns", values)
+    return finite_reals("What the energy function returns", values)
+
+
+def observe(f: SpinFunction, bits: Bits) -> Doubles:
+    """An observable, which may give an array for each row"""
+    values = np.asarray(f(to_spins(bits)))
+    if values.shape[:1] != (len(bits),) or not values.size:
+        raise ValueError(
+            f"f must return one number or one array for each row: for spins of shape {bits.shape} "
+            f"it returned shape {values.shape}."
+        )
+    return finite_reals("What f returns", values)
 
 
 def per_site(name: str, values: Any, n_sites: int) -> Doubles:

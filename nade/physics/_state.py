@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nade._utils import storage
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, generator
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._spins import Bits, Spins, spin_bits, to_spins
+
+Part = TypeVar("Part")
 
 N_SAMPLES = 50_000
 # An estimate holds this many spins at a time.
@@ -92,18 +94,18 @@ class State(storage.Saveable):
 
     def _measure(
         self,
-        measure: Callable[[Bits, Workers], Array],
+        measure: Callable[[Bits, Workers], Part],
         n_samples: int,
         random_state: Any,
         group: int = 1,
-    ) -> Array:
-        """``measure`` of fresh draws, joined. A sample is ``group`` rows."""
+    ) -> list[Part]:
+        """``measure`` of some batches of fresh draws. A sample is ``group`` rows."""
         check_count("n_samples", n_samples, least=2)
         if self._history.doubt:
             warn_user(f"This estimate cannot be trusted. {self._history.doubt}")
         rng, draw = generator(random_state), self._distribution.sample
-        parts: list[Array] = []
+        parts = []
         with Workers(self._n_jobs) as workers:
             for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
                 parts.append(measure(draw(group * (span.stop - span.start), rng, workers), workers))
-        return np.concatenate(parts)
+        return parts

@@ -1,21 +1,58 @@
-"""Standard errors for independent draws, importance weights and Markov chains."""
+"""Standard errors for independent draws, importance weights and Markov chains.
+
+Draws run along the first axis. Any further axes are those of an observable's values.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles
 from nade._utils.estimate import Estimate
 
 
+class ArrayEstimate(Estimate):
+    """Its value and its error are arrays of one shape."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Estimate) and np.array_equal(
+            [self.value, self.error], [other.value, other.error]
+        )
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        pairs = zip(np.ravel(self.value), np.ravel(self.error), strict=True)
+        texts = np.array([format(Estimate(*pair), spec) for pair in pairs])
+        shaped = texts.reshape(np.shape(self.value))
+        return np.array2string(shaped, separator=", ", formatter={"all": str})
+
+
+def estimate(value: Any, error: Any) -> Estimate:
+    return ArrayEstimate(value, error) if np.ndim(value) else Estimate(float(value), float(error))
+
+
 def mean(values: Doubles) -> Estimate:
-    return with_influence(values.mean(), values)
+    return with_influence(values.mean(axis=0), values)
 
 
-def with_influence(value: float | np.floating, influence: Doubles) -> Estimate:
+def with_influence(value: Any, influence: Doubles) -> Estimate:
     """By the delta method: to first order, the value's error is that of the mean of influence."""
-    return Estimate(float(value), float(influence.std(ddof=1)) / math.sqrt(len(influence)))
+    return estimate(value, influence.std(axis=0, ddof=1) / math.sqrt(len(influence)))
+
+
+def jackknife(function: Callable[..., Array], weights: Doubles, *columns: Doubles) -> Estimate:
+    """A function of the columns' weighted means, with the spread that leaving out each draw gives"""
+    n, total = len(weights), weights.sum()
+    means = [np.sum(weights * column) / total for column in columns]
+    shares = weights / np.maximum(total - weights, 1e-12 * total)
+    with np.errstate(all="ignore"):
+        others = function(*(m + shares * (m - c) for m, c in zip(means, columns, strict=True)))
+        return estimate(function(*means), np.sqrt((n - 1) * others.var()))
 
 
 class Importance:
@@ -30,8 +67,9 @@ class Importance:
         return with_influence(self._log_mean, self.weights)
 
     def mean(self, values: Doubles) -> Estimate:
-        average = np.mean(self.weights * values)
-        return with_influence(average, self.weights * (values - average))
+        weights = self.weights.reshape(-1, *[1] * (values.ndim - 1))
+        average = np.mean(weights * values, axis=0)
+        return with_influence(average, weights * (values - average))
 
     def effective_share(self) -> Estimate:
         """mean(w)^2 / mean(w^2)"""
@@ -42,6 +80,9 @@ class Importance:
 def autocorrelation_time(series: Doubles) -> Estimate:
     """1 + 2 sum_t rho(t) of a (steps, chains) series, up to the first pair of lags with a negative
     sum (Geyer's rule). All chains share one mean, so chains that disagree count as correlated."""
+    if series.ndim > 2:
+        times = [autocorrelation_time(part) for part in np.moveaxis(series, 2, 0)]
+        return estimate(np.array([t.value for t in times]), np.array([t.error for t in times]))
     n_steps = len(series)
     if np.ptp(series) == 0:
         return Estimate(1.0, 0.0)
@@ -57,5 +98,5 @@ def autocorrelation_time(series: Doubles) -> Estimate:
 
 
 def chain_mean(series: Doubles) -> Estimate:
-    variance = series.var(ddof=1) * autocorrelation_time(series).value / series.size
-    return Estimate(float(series.mean()), math.sqrt(variance))
+    variance = series.var(axis=(0, 1), ddof=1) * autocorrelation_time(series).value
+    return estimate(series.mean(axis=(0, 1)), np.sqrt(variance / math.prod(series.shape[:2])))

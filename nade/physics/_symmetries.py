@@ -64,7 +64,8 @@ class Symmetries:
     def is_group(self) -> bool:
         known = set(hashes(self.permutations).tolist())
         return all(
-            known.issuperset(hashes(order[self.permutations]).tolist()) for order in self.permutations
+            known.issuperset(hashes(order[self.permutations]).tolist())
+            for order in self.permutations
         )
 
     def orbits(self, bits: Bits) -> Orbits:
@@ -115,7 +116,9 @@ def invariances(signature: Signature, n_sites: int, terms: Terms | None, given: 
     slack = TOLERANCE * np.abs(own - own.mean()).max() + 1e-12 * np.abs(own).max()
 
     def keeps(rows: Bits, moved_angles: Doubles) -> bool:
-        return bool(np.abs(signature(np.ascontiguousarray(rows), moved_angles) - own).max() <= slack)
+        return bool(
+            np.abs(signature(np.ascontiguousarray(rows), moved_angles) - own).max() <= slack
+        )
 
     flip = keeps(bits ^ 1, -angles)
     if is_auto(given):

@@ -21,7 +21,7 @@ from nade.physics._statistics import Importance
 from nade.physics._symmetries import invariances
 from nade.physics._thermal_state import ThermalState
 from nade.physics._training import Options, checked
-from nade.physics._variational import Minimiser, Sample, can_continue
+from nade.physics._variational import Minimiser, Sample
 
 # Scouts report in shifts, and a step makes about this many calls of an energy function for them.
 N_SCOUTS, SCOUT_SHIFTS, CALLS_PER_STEP = 512, 4, 4
@@ -40,6 +40,7 @@ def thermal_state(
     beta: float,
     *,
     n_sites: int | None = None,
+    symmetries: Any = "auto",
     init: ThermalState | None = None,
     solver: str | NaturalGradient | Adam = "auto",
     n_hidden: int | str = "auto",
@@ -62,6 +63,10 @@ def thermal_state(
         The inverse temperature, at least 0.
     n_sites : int, optional
         Needed if H is a function and there is no ``init``.
+    symmetries : "auto", None or list of permutations, default="auto"
+        Permutations of the sites that generate a group, over all of which the state is averaged.
+        Each is checked against H. "auto" finds some from H's graph, and None uses none. Reversing
+        all spins is used wherever it is a symmetry.
     init : ThermalState, optional
         Annealing starts from this state and its temperature. If it was stopped early at the same
         ``beta``, its schedule goes on from there. A state with the spin-flip symmetry is no
@@ -93,11 +98,13 @@ def thermal_state(
     check_number("beta", beta, least=0)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history = options.history_from(init, ThermalState, energy.n_sites)
-    rng, budget = generator(random_state), _defaults.thermal_budget(energy.n_sites)
-    beta, symmetries, scale = float(beta), symmetries_of(energy), energy_scale(energy)
+    rng, budget = generator(random_state), _defaults.thermal_budget(energy)
+    beta, scale = float(beta), energy_scale(energy)
+    terms = energy._terms if isinstance(energy, Ising) else None
+    known = invariances(lambda bits, _: energy._energies(bits), energy.n_sites, terms, symmetries)
 
     first_beta = 0.0
-    if init is not None and can_continue(init._distribution, symmetries):
+    if init is not None and known.can_continue(init._distribution.symmetries):
         network = init._distribution.network
         if init.progress < 1 and init.beta == beta:
             first_beta = init._first_beta
@@ -108,7 +115,9 @@ def thermal_state(
             history = Schedule(history.losses)
     else:
         width = options.count("n_hidden", budget.n_hidden)
-        network, history = _defaults.initial_network(energy.n_sites, width, rng, energy), Schedule()
+        network, history = _defaults.thermal_network(energy, width, rng), Schedule()
+    options = options.continuing(history)
+    averaged = known.around(known.subgroup(_defaults.THERMAL_IMAGES), _defaults.THERMAL_IMAGES)
 
     scouts = Scouts(energy, rng)
 
@@ -121,7 +130,7 @@ def thermal_state(
         mass = np.full(len(weights), 1 / len(weights))
         return Sample(np.concatenate([bits, missed]), weights, mass, float(losses.mean()))
 
-    state = Minimiser(Distribution(network, symmetries), draw, budget, options, rng)(
+    state = Minimiser(Distribution(network, averaged), draw, budget, options, rng)(
         "thermal_state",
         history,
         lambda q, history: ThermalState(q, history, n_jobs, beta, energy, first_beta),

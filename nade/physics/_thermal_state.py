@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
+from nade._utils.options import check_number
 from nade._utils.storage import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
 from nade.physics._hamiltonians import Energy
-from nade.physics._spins import Bits, SpinFunction, evaluate
+from nade.physics._spins import Bits, SpinFunction, observe
 from nade.physics._state import N_SAMPLES, State
-from nade.physics._statistics import Importance, mean, with_influence
+from nade.physics._statistics import Importance, jackknife, mean, with_influence
 
 # Importance weights are too uneven for their error bars if they leave under this share of the
 # draws, or under this many of them and under half.
@@ -24,8 +25,13 @@ LEAST_EFFECTIVE_SHARE, FEWEST_EFFECTIVE_DRAWS = 0.01, 50
 class Draws(NamedTuple):
     log_q: Doubles
     energies: Doubles
-    log_weights: Doubles  # log(exp(-beta E) / q)
-    values: Doubles  # of an observable
+    values: Doubles  # of an observable, or else the sum of the spins
+    beta: float
+
+    @property
+    def log_weights(self) -> Doubles:
+        """log(exp(-beta E) / q)"""
+        return -self.beta * self.energies - self.log_q
 
 
 @stored("physics.ThermalState")
@@ -34,7 +40,8 @@ class ThermalState(State):
     """A distribution q close to exp(-beta E) / Z, as ``thermal_state`` returns it.
 
     Estimates are totals, not densities. By default they weight each draw by exp(-beta E) / q,
-    which removes the error of q wherever q draws at all.
+    which removes the error of q wherever q draws at all. Given another ``beta``, they weight the
+    same draws to that temperature, and warn if it is too far.
 
     Attributes
     ----------
@@ -61,35 +68,39 @@ class ThermalState(State):
         log_weights = self._draw(n_samples, random_state).log_weights
         return mean(-log_weights / self.beta) if self.beta else Estimate(-math.inf, 0.0)
 
-    def log_partition(self, n_samples: int = N_SAMPLES, random_state: Any = None) -> Estimate:
+    def log_partition(
+        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
+    ) -> Estimate:
         """log Z, by importance sampling.
 
         Parameters
         ----------
         n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
+        beta : float, optional
+            By default, the state's own.
 
         Returns
         -------
         Estimate
         """
-        return _importance(self._draw(n_samples, random_state)).log_normaliser()
+        return _importance(self._draw(n_samples, random_state, beta)).log_normaliser()
 
     def effective_sample_size(
-        self, n_samples: int = N_SAMPLES, random_state: Any = None
+        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
     ) -> Estimate:
         """What one weighted draw is worth in exact ones, from 0 to 1: mean(w)^2 / mean(w^2).
 
         Parameters
         ----------
-        n_samples : int, default=50000
-        random_state : int, Generator or RandomState, optional
+        n_samples, random_state, beta
+            As for ``log_partition``.
 
         Returns
         -------
         Estimate
         """
-        return Importance(self._draw(n_samples, random_state).log_weights).effective_share()
+        return Importance(self._draw(n_samples, random_state, beta).log_weights).effective_share()
 
     def expect(
         self,
@@ -98,73 +109,169 @@ class ThermalState(State):
         random_state: Any = None,
         *,
         reweight: bool = True,
+        beta: float | None = None,
     ) -> Estimate:
         """The thermal mean of an observable.
 
         Parameters
         ----------
         f : callable
-            From spins of shape (n_rows, n_sites) to n_rows numbers.
+            From spins of shape (n_rows, n_sites) to n_rows numbers, or to an array for each row.
         n_samples : int, default=50000
         random_state : int, Generator or RandomState, optional
         reweight : bool, default=True
             With False, the plain mean under q.
+        beta : float, optional
+            By default, the state's own.
 
         Returns
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state, f)
+        draws = self._draw(n_samples, random_state, beta, reweight, f)
         return _importance(draws).mean(draws.values) if reweight else mean(draws.values)
 
     def energy(
-        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, reweight: bool = True
+        self,
+        n_samples: int = N_SAMPLES,
+        random_state: Any = None,
+        *,
+        reweight: bool = True,
+        beta: float | None = None,
     ) -> Estimate:
         """The mean energy.
 
         Parameters
         ----------
-        n_samples, random_state, reweight
+        n_samples, random_state, reweight, beta
             As for ``expect``.
 
         Returns
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state)
+        draws = self._draw(n_samples, random_state, beta, reweight)
         return _importance(draws).mean(draws.energies) if reweight else mean(draws.energies)
 
     def entropy(
-        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, reweight: bool = True
+        self,
+        n_samples: int = N_SAMPLES,
+        random_state: Any = None,
+        *,
+        reweight: bool = True,
+        beta: float | None = None,
     ) -> Estimate:
         """The entropy in nats: log Z + beta <E>, or without reweighting, -E_q[log q].
 
         Parameters
         ----------
-        n_samples, random_state, reweight
+        n_samples, random_state, reweight, beta
             As for ``expect``.
 
         Returns
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state)
+        draws = self._draw(n_samples, random_state, beta, reweight)
         if not reweight:
             return mean(-draws.log_q)
         importance = _importance(draws)
         energy = importance.mean(draws.energies).value
         return with_influence(
-            importance.log_normaliser().value + self.beta * energy,
-            importance.weights * (1 + self.beta * (draws.energies - energy)),
+            importance.log_normaliser().value + draws.beta * energy,
+            importance.weights * (1 + draws.beta * (draws.energies - energy)),
         )
 
-    def _draw(self, n_samples: int, random_state: Any, f: SpinFunction | None = None) -> Draws:
-        def measure(bits: Bits, workers: Workers) -> Array:
-            log_q, energies = self._distribution.score(bits, workers), self._energy._energies(bits)
-            values = energies if f is None else evaluate(f, bits, "f")
-            return np.array([log_q, energies, -self.beta * energies - log_q, values])
+    def specific_heat(
+        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
+    ) -> Estimate:
+        """The heat capacity of the whole system, beta^2 (<E^2> - <E>^2).
 
-        return Draws(*self._measure(measure, n_samples, random_state))
+        Parameters
+        ----------
+        n_samples, random_state, beta
+            As for ``log_partition``.
+
+        Returns
+        -------
+        Estimate
+            With a jackknife error.
+        """
+        draws = self._draw(n_samples, random_state, beta)
+        return _variance(draws, draws.energies, draws.beta**2)
+
+    def susceptibility(
+        self,
+        n_samples: int = N_SAMPLES,
+        random_state: Any = None,
+        *,
+        absolute: bool = False,
+        beta: float | None = None,
+    ) -> Estimate:
+        """d<M>/dh = beta (<M^2> - <M>^2), where M is the sum of the spins.
+
+        Without a field <M> is 0, so in an ordered phase this grows as the square of n_sites. With
+        ``absolute=True``, |M| takes the place of M, as is usual in finite-size scaling.
+
+        Parameters
+        ----------
+        absolute : bool, default=False
+        n_samples, random_state, beta
+            As for ``log_partition``.
+
+        Returns
+        -------
+        Estimate
+            With a jackknife error.
+        """
+        draws = self._draw(n_samples, random_state, beta)
+        spins = np.abs(draws.values) if absolute else draws.values
+        return _variance(draws, spins, draws.beta)
+
+    def binder(
+        self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
+    ) -> Estimate:
+        """Binder's cumulant 1 - <M^4> / (3 <M^2>^2), where M is the sum of the spins.
+
+        Parameters
+        ----------
+        n_samples, random_state, beta
+            As for ``log_partition``.
+
+        Returns
+        -------
+        Estimate
+            With a jackknife error.
+        """
+        draws = self._draw(n_samples, random_state, beta)
+        weights, squares = _importance(draws).weights, draws.values**2
+        return jackknife(lambda m2, m4: 1 - m4 / (3 * m2**2), weights, squares, squares**2)
+
+    def _draw(
+        self,
+        n_samples: int,
+        random_state: Any,
+        beta: float | None = None,
+        reweight: bool = True,
+        f: SpinFunction | None = None,
+    ) -> Draws:
+        beta = self.beta if beta is None else beta
+        check_number("beta", beta, least=0)
+        if beta != self.beta and not reweight:
+            raise ValueError("Another beta is reached by reweighting, so it needs reweight=True.")
+
+        def measure(bits: Bits, workers: Workers) -> tuple[Doubles, Doubles, Doubles]:
+            values = self.n_sites - 2.0 * bits.sum(axis=1) if f is None else observe(f, bits)
+            return self._distribution.score(bits, workers), self._energy._energies(bits), values
+
+        parts = self._measure(measure, n_samples, random_state)
+        log_q, energies, values = map(np.concatenate, zip(*parts, strict=True))
+        return Draws(log_q, energies, values, float(beta))
+
+
+def _variance(draws: Draws, values: Doubles, factor: float) -> Estimate:
+    centred, weights = values - values.mean(), _importance(draws).weights
+    return jackknife(lambda x, squares: factor * (squares - x**2), weights, centred, centred**2)
 
 
 def _importance(draws: Draws) -> Importance:
@@ -173,6 +280,7 @@ def _importance(draws: Draws) -> Importance:
     if effective < max(LEAST_EFFECTIVE_SHARE * n_draws, min(FEWEST_EFFECTIVE_DRAWS, n_draws / 2)):
         warn_user(
             f"The effective sample size is only {effective:.1f} of {n_draws} draws, so neither "
-            "this estimate nor its error can be trusted. Train further, or use metropolis.",
+            "this estimate nor its error can be trusted. Train further, stay nearer the "
+            "state's own beta, or use metropolis.",
         )
     return importance

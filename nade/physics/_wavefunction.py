@@ -10,15 +10,17 @@ from nade._utils.storage import stored
 from nade._utils.threads import Workers, spans
 from nade.physics._distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
 from nade.physics._local.network import Local
+from nade.physics._operators import Operator
 from nade.physics._projection import PHASE_SCALE
 from nade.physics._signs import signs_of_moves
-from nade.physics._spins import Bits, Complexes
+from nade.physics._spins import Bits, Complexes, distinct
 from nade.physics._terms import Connections
 
 # The sites of the moved images in one task: some milliseconds
 TASK_SITES = 2**20
 # The kernel scores a move this many times as fast as a whole row.
 KERNEL_GAIN = 3
+MOVES_AT_ONCE = 2**20
 
 
 @stored("physics.Phase")
@@ -46,6 +48,17 @@ class Wavefunction(NamedTuple):
         """log |psi| up to a constant, and psi / |psi|"""
         logs, factors = self.q.log_amplitudes(bits, workers), self.phase.factors(bits, workers)
         return logs.real, factors * np.exp(1j * logs.imag) if np.iscomplexobj(logs) else factors
+
+    def local_energies(self, H: Operator, bits: Bits, workers: Workers) -> Array:
+        """Worked out once for each distinct row, and for a bounded number of moves at a time"""
+        first, inverse = distinct(np.packbits(bits, axis=1))
+        n_moves, parts = len(H._connections(bits[:1]).owners) + H.n_sites, []
+        for span in spans(len(first), max(1, MOVES_AT_ONCE // n_moves)):
+            rows = bits[first[span]]
+            found = H._connections(rows)
+            parts.append(found.local_energies(self.ratios(rows, found, workers)))
+        energies: Array = np.concatenate(parts)[inverse]
+        return energies
 
     def ratios(self, bits: Bits, found: Connections, workers: Workers) -> Array:
         """psi(target) / psi(row) for each move. It is 0 for a move that leaves the sector."""

@@ -64,5 +64,7 @@ class BlockInverse:
         size, slots = span.stop - span.start, self.stencil.slots - span.start
         slots = np.where((slots >= 0) & (slots < size), slots, size)
         pairs = slots[:, :, None] * (size + 1) + slots[:, None, :]
-        sums = np.bincount(pairs.ravel(), (by_spin * weights[:, None, None]).ravel(), (size + 1) ** 2)
+        sums = np.bincount(
+            pairs.ravel(), (by_spin * weights[:, None, None]).ravel(), (size + 1) ** 2
+        )
         return sums.reshape(size + 1, size + 1)[:size, :size].astype(np.float32)

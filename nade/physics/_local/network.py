@@ -59,7 +59,9 @@ class Local:
 
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         bits, scores, tables = rows[:], np.empty(len(rows)), self.tables
-        workers.run(lambda span: local.score(tables, bits[span], scores[span]), self._cut(len(bits)))
+        workers.run(
+            lambda span: local.score(tables, bits[span], scores[span]), self._cut(len(bits))
+        )
         scores[~self.stencil.sector.holds(bits)] = -np.inf
         return scores
 
@@ -70,7 +72,9 @@ class Local:
         )
         return bits
 
-    def score_moves(self, images: Array, columns: Indices, starts: Indices, flips: Indices) -> Reals:
+    def score_moves(
+        self, images: Array, columns: Indices, starts: Indices, flips: Indices
+    ) -> Reals:
         """(moves, images of a row): the change of log p. See src/physics/moves.pyx."""
         out = np.empty((len(flips), len(columns)), np.float32)
         moves.score_moves(self.tables, images, columns, starts, flips, out)

@@ -39,7 +39,9 @@ class Pair:
     def fisher_product(
         self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
     ) -> Doubles:
-        halves = zip((self.modulus, self.phase), np.split(vector, [len(self.modulus.theta)]), strict=True)
+        halves = zip(
+            (self.modulus, self.phase), np.split(vector, [len(self.modulus.theta)]), strict=True
+        )
         return np.concatenate(
             [network.fisher_product(half, rows, weights, seed, workers) for network, half in halves]
         )

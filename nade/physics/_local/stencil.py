@@ -73,7 +73,7 @@ class Stencil:
         return Parts(w, own, c, u, rest[:, 0], rest[:, 1], rest[:, 2:])
 
 
-def lay_out(
+def lay_out_windows(
     graph: Any, lattice: Lattice | None, n_hidden: int, reach: int, markov: bool
 ) -> tuple[Stencil, Doubles]:
     """Each site sees the ``reach`` nearest earlier ones. Also returns their distances in bonds.

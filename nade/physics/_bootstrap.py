@@ -1,0 +1,37 @@
+"""States that other shots of the same experiment might have given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nade._utils.storage import stored
+from nade._utils.threads import Workers
+from nade.physics._measurements import Measurements
+from nade.physics._shot_fit import LEAST_DEPHASING, ShotFit
+from nade.physics._shots import Shots
+from nade.physics._variational import pace_at
+from nade.physics._wavefunction import Wavefunction
+
+# An error from so many replicas is itself uncertain by 18%.
+N_REPLICAS, N_STEPS = 16, 80
+
+
+@stored("physics.Bootstrap")
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """Each replica goes on from the learnt state, on shots that are drawn from the real ones with
+    replacement. That costs as much as the fit, so it waits until an error is asked for."""
+
+    shots: Shots
+    batch_size: int
+    seed: int
+
+    def replicas(self, psi: Wavefunction, workers: Workers) -> list[Wavefunction]:
+        rng, data, found = np.random.default_rng(self.seed), Measurements(self.shots), []
+        for _ in range(N_REPLICAS):
+            other, fit = data.resampled(rng), ShotFit(psi.q.network, psi.phase, "natural", rng)
+            for step in range(1, N_STEPS + 1):
+                outcomes, pace = other.draw(self.batch_size, rng), pace_at(step / N_STEPS, 0.5)
+                fit.step(outcomes, other, LEAST_DEPHASING, pace, workers)
+            found.append(fit.average())
+        return found
