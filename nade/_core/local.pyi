@@ -8,6 +8,7 @@ class Wiring:
         order: Indices,
         sources: Indices,
         slots: Indices,
+        kinds: Indices,
         n_slots: int,
         width: int,
         n_down: int,

@@ -15,12 +15,14 @@ from nade._utils.arrays import Doubles, Indices
 from nade.physics._distribution import SpinNetwork
 from nade.physics._hamiltonians import Energy, Ising
 from nade.physics._lattices import hops_from, lattice_of, site_order
+from nade.physics._local.dissection import dissect
 from nade.physics._local.network import Local
-from nade.physics._local.stencil import Stencil, lay_out_windows
+from nade.physics._local.stencil import Stencil
 from nade.physics._sectors import Sector
 
-GROUND_HIDDEN, GROUND_REACH = 32, 64
-THERMAL_IMAGES, THERMAL_REACH, FEWEST_WINDOWED_SITES = 16, 64, 200
+LOCAL_HIDDEN, GROUND_REACH = 32, 64
+THERMAL_IMAGES, THERMAL_REACH = 16, 128
+MOST_DENSE_SITES, MOST_DENSE_DISORDERED = 256, 1024
 HIDDEN_BIAS = -1.5
 # The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
 INPUT_NORM, REACH = 2.5, 4.0
@@ -43,11 +45,10 @@ class Budget(NamedTuple):
         return min(1.0, progress / self.annealing)
 
 
-def thermal_budget(energy: Energy) -> Budget:
+def thermal_budget(n_sites: int, dissected: bool) -> Budget:
     """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
-    n_sites = energy.n_sites
-    if _windowed(energy):
-        return Budget(32, 2000, 256, annealing=0.3, damping=1e-5)
+    if dissected:
+        return Budget(LOCAL_HIDDEN, 2000, 256, annealing=0.3, damping=1e-5)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
     return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
@@ -117,17 +118,16 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Shal
     return plain.with_parameters(theta)
 
 
-def thermal_network(energy: Energy, n_hidden: int, rng: np.random.Generator) -> SpinNetwork:
-    if not (isinstance(energy, Ising) and _windowed(energy)):
-        return initial_network(energy.n_sites, n_hidden, rng, energy)
-    lattice = lattice_of(energy.J, energy.shape)
-    return initial_local(*lay_out_windows(energy.J, lattice, n_hidden, THERMAL_REACH, True), rng)
-
-
-def _windowed(energy: Energy) -> bool:
-    """Whether it is a lattice on which a network that sees every earlier spin would be too slow"""
-    large = isinstance(energy, Ising) and energy.n_sites >= FEWEST_WINDOWED_SITES
-    return large and lattice_of(energy.J, energy.shape) is not None
+def dissected(energy: Energy, n_hidden: int) -> tuple[Stencil, Doubles] | None:
+    """For a lattice on which a network that sees every earlier spin would be too slow. That comes
+    later if its couplings differ from place to place, so that few sites can share weights."""
+    if not isinstance(energy, Ising) or energy.n_sites <= MOST_DENSE_SITES:
+        return None
+    if (lattice := lattice_of(energy.J, energy.shape)) is None:
+        return None
+    stencil, distances = dissect(energy.J, energy.h, lattice, n_hidden, THERMAL_REACH)
+    shares = len(stencil.typical) < 0.75 * energy.n_sites
+    return (stencil, distances) if shares or energy.n_sites > MOST_DENSE_DISORDERED else None
 
 
 def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
@@ -163,6 +163,6 @@ def initial_local(
     parts.u[:, :width] = (
         (u - u.mean() if width else u) * output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
     )
-    parts.b[:] = np.broadcast_to(biases, len(seen))[stencil.order]
+    parts.b[:] = np.broadcast_to(biases, len(seen))[stencil.order[stencil.typical]]
     parts.gamma[:] = 1
     return Local(stencil, theta)

@@ -76,7 +76,7 @@ def ground_state(
     model = as_operator(H)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history, rng = options.history_from(init, QuantumState, model.n_sites), generator(random_state)
-    width = options.count("n_hidden", _defaults.GROUND_HIDDEN)
+    width = options.count("n_hidden", _defaults.LOCAL_HIDDEN)
     problem = Problem(model, magnetization, symmetries, width)
     adopted = None if init is None else problem.adopted(init._distribution)
     if adopted is None:

@@ -133,7 +133,7 @@ class Problem:
     def _stencil(self) -> tuple[Stencil, Doubles]:
         graph = self.H._terms.graph()
         lattice, reach = lattice_of(graph, self.H.shape), _defaults.GROUND_REACH
-        return lay_out_windows(graph, lattice, self.n_hidden, reach, markov=False)
+        return lay_out_windows(graph, lattice, self.n_hidden, reach)
 
     @cached_property
     def _angles(self) -> list[Doubles]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from nade.physics import _defaults
 from nade.physics._annealing import anneal, between, calls_per_sweep, energy_scale, uniform
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import Energy, Ising, as_energy
+from nade.physics._local.network import Local
+from nade.physics._local.stencil import Stencil
 from nade.physics._spins import Bits, SpinFunction
 from nade.physics._state import Schedule
 from nade.physics._statistics import Importance
-from nade.physics._symmetries import invariances
+from nade.physics._symmetries import Invariances, invariances
 from nade.physics._thermal_state import ThermalState
 from nade.physics._training import Options, checked
 from nade.physics._variational import Minimiser, Sample
@@ -98,13 +101,19 @@ def thermal_state(
     check_number("beta", beta, least=0)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history = options.history_from(init, ThermalState, energy.n_sites)
-    rng, budget = generator(random_state), _defaults.thermal_budget(energy)
+    rng = generator(random_state)
+    layout = _defaults.dissected(energy, options.count("n_hidden", _defaults.LOCAL_HIDDEN))
     beta, scale = float(beta), energy_scale(energy)
     terms = energy._terms if isinstance(energy, Ising) else None
     known = invariances(lambda bits, _: energy._energies(bits), energy.n_sites, terms, symmetries)
 
-    first_beta = 0.0
-    if init is not None and known.can_continue(init._distribution.symmetries):
+    if init is not None and not _is_start(init._distribution, known, layout and layout[0]):
+        init, history = None, Schedule()
+    dissected = (
+        layout is not None if init is None else isinstance(init._distribution.network, Local)
+    )
+    budget, first_beta = _defaults.thermal_budget(energy.n_sites, dissected), 0.0
+    if init is not None:
         network = init._distribution.network
         if init.progress < 1 and init.beta == beta:
             first_beta = init._first_beta
@@ -113,9 +122,11 @@ def thermal_state(
             first_beta = between(init._first_beta, init.beta, reached, scale)
         if init.beta != beta:
             history = Schedule(history.losses)
+    elif layout is not None:
+        network = _defaults.initial_local(*layout, rng)
     else:
         width = options.count("n_hidden", budget.n_hidden)
-        network, history = _defaults.thermal_network(energy, width, rng), Schedule()
+        network = _defaults.initial_network(energy.n_sites, width, rng, energy)
     options = options.continuing(history)
     averaged = known.around(known.subgroup(_defaults.THERMAL_IMAGES), _defaults.THERMAL_IMAGES)
 
@@ -136,6 +147,15 @@ def thermal_state(
         lambda q, history: ThermalState(q, history, n_jobs, beta, energy, first_beta),
     )
     return checked(state, lambda: _doubt(state, rng))
+
+
+def _is_start(q: Distribution, known: Invariances, wanted: Stencil | None) -> bool:
+    """Weights that sites share fit only a model in which those sites are alike."""
+    if isinstance(q.network, Local):
+        own = q.network.stencil
+        if not (wanted and all(map(np.array_equal, astuple(own)[:4], astuple(wanted)[:4]))):
+            return False
+    return known.can_continue(q.symmetries)
 
 
 class Scouts:

@@ -8,9 +8,9 @@ from nade._core.memory cimport Arena
 @cython.final
 cdef class Wiring:
     cdef Arena arena
-    cdef const int[::1] order
+    cdef const int[::1] order, kinds
     cdef const int[:, ::1] sources
-    cdef int n_sites, width, reach, n_down, parity
+    cdef int n_sites, n_kinds, width, reach, n_down, parity
     cdef Py_ssize_t n_shared, stride  # the sizes of W, and of a site's own weights
     cdef int* position  # [column]: its site
     cdef int* n_sources  # [site]
@@ -56,9 +56,13 @@ cdef class Walk:
     cdef void leave(self, int site) noexcept nogil
 
 
+cdef inline Py_ssize_t own_offset(Wiring wiring, Py_ssize_t site) noexcept nogil:
+    return wiring.n_shared + wiring.kinds[site] * wiring.stride
+
+
 cdef inline const float* own_weights(Tables tables, Py_ssize_t site) noexcept nogil:
     """[c, U, b, gamma, V]"""
-    return &tables.theta[tables.wiring.n_shared + site * tables.wiring.stride]
+    return &tables.theta[own_offset(tables.wiring, site)]
 
 
 cdef inline float quota(Wiring wiring, int site, int n_before) noexcept nogil:

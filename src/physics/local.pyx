@@ -4,7 +4,7 @@ With s = -1 or +1 the spins in site i's window, its logit of being down is
 
     a = c_i + sum_k W[slot_ik] s_k,    z = b_i + gamma_i quota + V_i . s + U_i . max(a, 0)^2.
 
-theta is W, then for each site [c, U, b, gamma, V]. Sites are numbered in the order of drawing.
+theta is W, then [c, U, b, gamma, V] for each kind of site. Sites count in the order of drawing.
 At a fixed magnetisation, quota is log(downs left / ups left), and a site is forced once either is
 used up. At a fixed parity the last site is forced.
 """
@@ -15,7 +15,7 @@ from libc.math cimport log, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from nade._core.blas cimport SIDE, gemm, pieces
+from nade._core.blas cimport gemm, pieces
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals, tiles_for
 from nade._core.memory cimport Arena
 from nade._core.streams cimport stream_of, uniform
@@ -33,19 +33,20 @@ cdef class Wiring:
 
     def __cinit__(
         self, const int[::1] order not None, const int[:, ::1] sources not None,
-        const int[:, ::1] slots not None, Py_ssize_t n_slots, Py_ssize_t width, int n_down,
-        int parity,
+        const int[:, ::1] slots not None, const int[::1] kinds not None, Py_ssize_t n_slots,
+        Py_ssize_t width, int n_down, int parity,
     ):
         cdef Py_ssize_t i, k, n = order.shape[0], reach = sources.shape[1]
         if (
             (sources.shape[0], slots.shape[0], slots.shape[1]) != (n, n, reach)
             or min(n, reach, width, n_slots) < 1 or width % PANEL or n_down > n
             or max(2 * n_slots * width, n * reach, n * width) > INT_MAX
-            or sorted(order) != list(range(n))
+            or sorted(order) != list(range(n)) or len(kinds) != n or min(kinds) < 0
         ):
             raise ValueError("the wiring's sizes do not match")
         self.order, self.sources, self.arena = order, sources, Arena()
         self.n_sites, self.width, self.reach = n, width, reach
+        self.kinds, self.n_kinds = kinds, max(kinds) + 1
         self.n_down, self.parity = n_down, parity
         self.n_shared, self.stride = n_slots * width, 2 * width + 2 + reach
         self.position, self.n_sources = self.zeros(n), self.zeros(n)
@@ -80,7 +81,7 @@ cdef class Tables:
 
     def __cinit__(self, Wiring wiring not None, const float[::1] theta not None):
         cdef Py_ssize_t i, width = wiring.width
-        if theta.shape[0] != wiring.n_shared + wiring.n_sites * wiring.stride:
+        if theta.shape[0] != wiring.n_shared + wiring.n_kinds * wiring.stride:
             raise ValueError("theta does not match the wiring")
         self.wiring, self.theta, self.tiles, self.arena = wiring, theta, tiles_for(4), Arena()
         self.turns = <float*>self.arena.take(2 * wiring.n_shared * sizeof(float))
@@ -227,7 +228,7 @@ cdef void add_gradient(Walk walk, int site, const float* deltas, float* out) noe
     cdef Py_ssize_t r, j, k, width = walk.wiring.width, reach = walk.wiring.reach
     cdef int n_sources = walk.wiring.n_sources[site]
     cdef const float* u = own_weights(walk.tables, site) + width
-    cdef float* own = out + walk.wiring.n_shared + site * walk.wiring.stride
+    cdef float* own = out + own_offset(walk.wiring, site)
     cdef float* by_a = walk.scratch
     cdef float* total = walk.scratch + width
     cdef const float* a
@@ -344,14 +345,14 @@ def add_site_blocks(
     Tables tables, const unsigned char[:, ::1] rows not None, const double[::1] mass not None,
     float[:, :, ::1] out not None,
 ):
-    """out[site] += the block of sum(mass * F(row)) for the site's own weights"""
+    """out[kind] += the block of sum(mass * F(row)) for that kind of site's own weights"""
     cdef Walk walk = Walk(tables, rows.shape[1])
-    cdef int size = walk.wiring.stride
-    if (len(mass), len(out), out.shape[1], out.shape[2]) != (len(rows), rows.shape[1], size, size):
+    cdef int used, size = walk.wiring.stride, n_kinds = walk.wiring.n_kinds
+    if (len(mass), len(out), out.shape[1], out.shape[2]) != (len(rows), n_kinds, size, size):
         raise ValueError("the blocks do not match the rows")
     cdef float* features = <float*>walk.arena.take(BLOCK * size * sizeof(float))
     cdef double[BLOCK] curvature
-    cdef Py_ssize_t block, i, r, band
+    cdef Py_ssize_t block, i, r
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
@@ -366,11 +367,11 @@ def add_site_blocks(
                         walk, i, r, sqrt(mass[block * BLOCK + r] * curvature[r]),
                         features + r * size,
                     )
-                for band in range(pieces(size, SIDE)):
-                    gemm(
-                        True, False, min(size - band * SIDE, SIDE), size, walk.n_rows,
-                        features + band * SIDE, size, features, size, &out[i, band * SIDE, 0], size,
-                    )
+                used = size - walk.wiring.reach + walk.wiring.n_sources[i]
+                gemm(
+                    True, False, used, used, walk.n_rows, features, size, features, size,
+                    &out[walk.wiring.kinds[i], 0, 0], size,
+                )
         restore_subnormals(mode)
 
 

@@ -75,7 +75,6 @@ cdef class Mover:
         """Tell the windows that hold this site. Returns the last site that changes."""
         cdef int e, i = flipped, k, bit = sites[flipped].bit
         cdef int sign_offset = bit * self.wiring.n_shared
-        cdef const float* v = own_weights(self.tables, 0) + 2 * self.wiring.width + 2
         cdef float change = 4 * bit - 2
         self.turns[flipped] = 1 - 2 * bit
         for e in range(self.wiring.first_watcher[flipped], self.wiring.first_watcher[flipped + 1]):
@@ -84,7 +83,7 @@ cdef class Mover:
                 self.wiring.offsets[i * self.wiring.reach + k] + sign_offset
             )
             self.n_picks[i] += 1
-            self.shifts[i] += change * v[i * self.wiring.stride + k]
+            self.shifts[i] += change * own_weights(self.tables, i)[2 * self.wiring.width + 2 + k]
         return i
 
     cdef float change(self, int row, const int* flips, const int* columns) noexcept nogil:

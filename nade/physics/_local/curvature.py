@@ -37,8 +37,8 @@ class BlockInverse:
         by_unit, by_spin = blocks[:, :width, :width], blocks[:, 2 * width + 2 :, 2 * width + 2 :]
         # dz/dW[slot, unit] = s dz/dc[unit], and s^2 = 1.
         squares, w_diagonal = np.einsum("sii->si", by_unit), np.zeros((n_slots, width), np.float32)
-        site, entry = np.nonzero(stencil.sources >= 0)
-        np.add.at(w_diagonal, stencil.slots[site, entry], squares[site])
+        kind, entry = np.nonzero(stencil.sources[stencil.typical] >= 0)
+        np.add.at(w_diagonal, stencil.slots[stencil.typical[kind], entry], squares[kind])
         self.w_scale = 1 / np.sqrt(w_diagonal + np.float32(damping))
         self.units = Whitening.of(by_unit.sum(axis=0), shrinkage.hidden, workers)
         weights = squares.sum(axis=1) / (blocks[:, 2 * width, 2 * width] + TINY)
@@ -61,7 +61,7 @@ class BlockInverse:
 
     def _by_slot(self, by_spin: Reals, weights: Reals, span: slice) -> Reals:
         """The weighted sum of the sites' second moments of their spins, for these slots"""
-        size, slots = span.stop - span.start, self.stencil.slots - span.start
+        size, slots = span.stop - span.start, self.stencil.slots[self.stencil.typical] - span.start
         slots = np.where((slots >= 0) & (slots < size), slots, size)
         pairs = slots[:, :, None] * (size + 1) + slots[:, None, :]
         sums = np.bincount(

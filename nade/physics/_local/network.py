@@ -87,7 +87,7 @@ class Local:
         return self.group_gradients(rows, np.ones((len(rows), 1)), workers)
 
     def group_gradients(self, rows: Array, weights: Doubles, workers: Workers) -> Reals:
-        """``weights`` is (groups, rows of a group). One gradient of sum(weights * log p) for each."""
+        """The gradient of sum(weights * log p) for each group. ``weights`` is (groups, rows)."""
         (n_groups, size), tables = weights.shape, self.tables
         out = np.zeros((n_groups, len(self.theta)), np.float32)
         workers.run(
@@ -114,7 +114,7 @@ class Local:
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
         size = self.stencil.own_size
-        blocks = np.zeros((len(self.order), size, size), np.float32)
+        blocks = np.zeros((len(self.stencil.typical), size, size), np.float32)
         local.add_site_blocks(self.tables, rows, mass, blocks)
         return [blocks]
 
