@@ -3,6 +3,7 @@
     python bench/physics.py ising --side 16
     python bench/physics.py sk --beta 1 2 --instance 0 1 2
     python bench/physics.py chain --sites 32 --solver natural 0.003 0.01
+    python bench/physics.py ground --model square4 j1j2 --solver natural
     python bench/physics.py shots --data DIR
 
 A solver is "natural", "adam", or a learning rate for Adam. Times are CPU seconds of training.
@@ -48,7 +49,7 @@ def ising(args: argparse.Namespace) -> Iterator[Problem]:
     H = physics.Ising.lattice((args.side, args.side))
     for beta in args.beta or [exact.CRITICAL_BETA]:
         log_z = exact.kaufman_log_z(args.side, beta)
-        yield thermal(f"{args.side} x {args.side} Ising", H, beta, log_z, 40_000)
+        yield thermal(f"{args.side} x {args.side} Ising", H, beta, log_z, args.samples)
 
 
 def sk(args: argparse.Namespace) -> Iterator[Problem]:
@@ -69,6 +70,36 @@ def chain(args: argparse.Namespace) -> Iterator[Problem]:
     yield Problem(f"chain of {n_sites}", partial(physics.ground_state, model), judge)
 
 
+def ground_models() -> dict[str, tuple[Any, float | None]]:
+    """Energies that are too costly to work out here are VarBench's (Wu et al., Science, 2024)."""
+    Heisenberg, nearest = physics.Heisenberg, {(0, 1): 1.0, (1, 0): 1.0}
+    triangular = exact.square_couplings(4, {**nearest, (1, 1): 1})
+    diagonals = {(1, 1): 0.5, (1, -1): 0.5}
+    return {
+        "chain16": (Heisenberg.lattice(16), None),
+        "square4": (Heisenberg.lattice((4, 4)), None),
+        "open4": (Heisenberg.lattice((4, 4), False), None),
+        "square6": (Heisenberg.lattice((6, 6)), -97.757590),
+        "open10": (Heisenberg.lattice((10, 10), False), -251.46248),
+        "j1j2": (Heisenberg(exact.square_couplings(4, nearest | diagonals)), None),
+        "triangular": (Heisenberg(triangular), None),
+        "triangular-ising": (physics.TransverseIsing(physics.Ising(-triangular), 0.5), None),
+        "ising6": (physics.TransverseIsing(physics.Ising.lattice((6, 6)), 3), -115.232707),
+    }
+
+
+def ground(args: argparse.Namespace) -> Iterator[Problem]:
+    def judge(H: Any, least: float | None, state: physics.QuantumState) -> str:
+        if least is not None:
+            return f"energy {relative(state.energy(args.samples, 0), least)}"
+        error, fidelity = exact.diagonalised_errors(H, state.amplitudes())
+        return f"energy {error:.2e}, fidelity {fidelity:.5f}"
+
+    for name in args.model:
+        H, least = ground_models()[name]
+        yield Problem(name, partial(physics.ground_state, H), partial(judge, H, least))
+
+
 def shots(args: argparse.Namespace) -> Iterator[Problem]:
     def problem(name: str, file: str, bases: np.ndarray | None) -> Problem:
         psi = np.loadtxt(args.data / f"{name}_psi.txt") @ [1, 1j]
@@ -81,7 +112,7 @@ def shots(args: argparse.Namespace) -> Iterator[Problem]:
 
 
 def main() -> None:
-    families = {family.__name__: family for family in (ising, sk, chain, shots)}
+    families = {family.__name__: family for family in (ising, sk, chain, ground, shots)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -89,11 +120,12 @@ def main() -> None:
     parser.add_argument("--solver", nargs="+", default=["natural", "adam"])
     parser.add_argument("--seed", type=int, nargs="+", default=[0])
     parser.add_argument("--instance", type=int, nargs="+", default=[0])
+    parser.add_argument("--model", nargs="+", default=["square4"], choices=ground_models())
     parser.add_argument("--beta", type=float, nargs="+")
     parser.add_argument("--side", type=int, default=16)
     parser.add_argument("--sites", type=int)
     parser.add_argument("--field", type=float, default=1.0)
-    parser.add_argument("--samples", type=int, default=100_000, help="for the chain's energy")
+    parser.add_argument("--samples", type=int, default=10_000, help="for an estimate")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--data", type=Path)

@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import eigsh
 from scipy.special import logsumexp
 
-from nade.physics import Ising
+from nade.physics import Heisenberg, Ising, TransverseIsing
 
 CRITICAL_BETA = np.log(1 + np.sqrt(2)) / 2
 
@@ -19,6 +20,38 @@ def edwards_anderson(side: int, seed: int, periodic: bool = True) -> Ising:
     upper = sparse.triu(Ising.lattice((side, side), periodic).J)
     upper.data = np.random.default_rng(seed).normal(size=upper.nnz)
     return Ising(upper + upper.T)
+
+
+def square_couplings(side: int, bonds: dict[tuple[int, int], float]) -> np.ndarray:
+    """Of a periodic square lattice, by displacement"""
+    sites, J = np.arange(side**2).reshape(side, side), np.zeros((side**2, side**2))
+    for step, coupling in bonds.items():
+        J[sites, np.roll(sites, step, (0, 1))] += coupling
+    return J + J.T
+
+
+def matrix(H: Heisenberg | TransverseIsing) -> sparse.csr_array:
+    """In the order of a state's amplitudes"""
+    spins, rows = all_spins(H.n_sites), np.arange(2**H.n_sites)
+    masks = 1 << np.arange(H.n_sites)[::-1]
+
+    def flipping(mask: int, elements: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((elements, (rows, rows ^ mask)), (len(rows), len(rows)))
+
+    if isinstance(H, TransverseIsing):
+        flips = (flipping(m, np.full(len(rows), -f)) for m, f in zip(masks, H.field, strict=True))
+        return sum(flips, flipping(0, H.H.energy(spins)))
+    bonds, total = sparse.triu(H.J).tocoo(), flipping(0, -H.delta * Ising(H.J).energy(spins))
+    for i, j, coupling in zip(bonds.row, bonds.col, bonds.data, strict=True):
+        total += flipping(masks[i] | masks[j], 2 * coupling * (spins[:, i] != spins[:, j]))
+    return total
+
+
+def diagonalised_errors(H: Heisenberg | TransverseIsing, psi: np.ndarray) -> tuple[float, float]:
+    """The relative error of the energy, and the fidelity with one ground state"""
+    whole = matrix(H)
+    (least,), vector = eigsh(whole, 1, which="SA", v0=np.random.default_rng(0).random(len(psi)))
+    return 1 - np.vdot(psi, whole @ psi).real / least, abs(np.vdot(vector, psi)) ** 2
 
 
 def all_spins(n_sites: int) -> np.ndarray:

@@ -17,7 +17,7 @@ Colours: TypeAlias = NDArray[np.uint64]
 
 # So many random elements generate any group that can be listed, but for a chance of under 1%.
 N_ELEMENTS = 16
-# The search gives up after visiting this many letters. A round costs at least as much as the second.
+# The search gives up after visiting this many letters. A round counts as at least the second.
 MOST_WORK, ROUND_WORK = 2**26, 2**12
 DIGITS = 9  # of the largest coefficient, to which two count as equal
 

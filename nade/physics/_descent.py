@@ -29,7 +29,7 @@ MOVED_SHARE = 0.25
 OVERDRAW = 4
 # A projection that keeps less of its envelope than this has no state at all.
 EMPTY = 1e-12
-# The error of the energy is its variance over a mean excitation, which is rarely under so many units.
+# The error of the energy is its variance over a mean excitation, rarely under so many units.
 LEAST_EXCITATION = 4
 
 

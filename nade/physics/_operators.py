@@ -166,7 +166,7 @@ class PauliSum(PauliOperator):
         lengths = sorted({len(word) for word in terms})
         if len(lengths) != 1 or lengths == [0]:
             raise ValueError(
-                f"terms must have strings, all with one letter for each site; got lengths {lengths}."
+                f"terms must be strings with one letter for each site; got lengths {lengths}."
             )
         for word, value in terms.items():
             if unknown := word.strip("IXYZ"):

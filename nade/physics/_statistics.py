@@ -46,7 +46,7 @@ def with_influence(value: Any, influence: Doubles) -> Estimate:
 
 
 def jackknife(function: Callable[..., Array], weights: Doubles, *columns: Doubles) -> Estimate:
-    """A function of the columns' weighted means, with the spread that leaving out each draw gives"""
+    """A function of the columns' weighted means, with the error from leaving out each draw"""
     n, total = len(weights), weights.sum()
     means = [np.sum(weights * column) / total for column in columns]
     shares = weights / np.maximum(total - weights, 1e-12 * total)

@@ -6,7 +6,7 @@ import twin
 from scipy.special import expit
 
 from nade import NADE
-from nade._core import curvature, flips
+from nade._core import curvature
 from nade._core.heads import Role
 from nade._networks.protocol import Evidence
 from nade._networks.shallow.moments import sample_hidden
@@ -167,10 +167,3 @@ def test_subnormals_are_left_on_for_the_host_program(teacher, bits):
     model = teacher.with_parameters(teacher.parameters_)
     model.score(bits), model.gradient(bits), model.sample(3)
     assert np.float32(2e-38) / np.float32(4) > 0
-
-
-def test_flipped_rows_score_alike_in_any_block():
-    weights = NADE.from_weights(**twin.random_weights(7, 300))._fitted.network.weights
-    X, scores = np.tile(twin.random_rows(16, 7).astype(np.uint8), (3, 1)), np.empty((48, 7))
-    flips.score_flips(weights, X, scores)
-    np.testing.assert_array_equal(scores, np.tile(scores[:16], (3, 1)))

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import reduce
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import stats
@@ -38,10 +39,50 @@ def operator(letters):
     return reduce(np.kron, [PAULI[letter] for letter in letters])
 
 
+def word(n_sites, letters):
+    return "".join(letters.get(site, "I") for site in range(n_sites))
+
+
 def hamiltonian(model):
     n = model.n_sites
-    flips = [operator("I" * i + "X" + "I" * (n - i - 1)) for i in range(n)]
-    return np.diag(model.H.energy(all_spins(n))) - np.tensordot(model.field, flips, 1)
+    if hasattr(model, "terms"):
+        return sum(value * operator(letters) for letters, value in model.terms.items())
+    if hasattr(model, "field"):
+        flips = [operator(word(n, {i: "X"})) for i in range(n)]
+        return np.diag(model.H.energy(all_spins(n))) - np.tensordot(model.field, flips, 1)
+    J = np.triu(model.J.toarray())
+    return sum(
+        J[i, j] * scale * operator(word(n, {i: letter, j: letter})).real
+        for i, j in zip(*np.nonzero(J), strict=True)
+        for letter, scale in zip("XYZ", (1, 1, model.delta), strict=True)
+    )
+
+
+def ring_terms(n_sites, **patterns):
+    """Each pattern of letters, with its coefficient, at every place on a ring"""
+    return {
+        word(n_sites, {(i + k) % n_sites: letter for k, letter in enumerate(pattern)}): value
+        for pattern, value in patterns.items()
+        for i in range(n_sites)
+    }
+
+
+def j1_j2_ring(n_sites, j2):
+    J = np.roll(np.eye(n_sites), 1, 1) + j2 * np.roll(np.eye(n_sites), 2, 1)
+    return J + J.T
+
+
+class Foreign:
+    """A matrix behind NetKet's interface. Each element comes in two halves, and zeros pad."""
+
+    def __init__(self, matrix, labels=(1, -1)):
+        self.matrix, self.labels = matrix, np.array(labels)
+        self.hilbert = SimpleNamespace(size=len(matrix).bit_length() - 1, local_states=labels)
+
+    def get_conn_padded(self, rows):
+        elements = self.matrix[index_of(np.where(rows == self.labels[0], 1, -1))]
+        targets = self.labels[(all_spins(self.hilbert.size) < 0).astype(int)]
+        return np.tile(targets, (len(rows), 2, 1)), np.tile(elements / 2, 2)
 
 
 def renyi2(psi, sites):
@@ -82,6 +123,7 @@ def assert_covers(estimate, exact, n_repeats=150):
     from what calibrated errors give."""
     estimates = [estimate(seed) for seed in range(n_repeats)]
     z = np.array([(e.value - exact) / e.error for e in estimates])
-    assert abs(z.mean()) < 0.35
-    assert 0.75 < z.std() < 1.3
-    assert np.mean(np.abs(z) < 2) > 0.87
+    for column in z.reshape(n_repeats, -1).T:
+        assert abs(column.mean()) < 0.35
+        assert 0.75 < column.std() < 1.3
+        assert np.mean(np.abs(column) < 2) > 0.87

@@ -62,7 +62,7 @@ def test_errors_cover_on_correlated_chains(poor):
         for k in range(150)
     ]
     assert_covers(lambda k: groups[k].energy(), P @ H.energy(SPINS))
-    assert_covers(lambda k: groups[k].expect(lambda s: s[:, 0]), P @ SPINS[:, 0])
+    assert_covers(lambda k: groups[k].expect(lambda s: s[:, :2]), P @ SPINS[:, :2])
 
 
 def test_acceptance_error_covers(poor):
@@ -102,6 +102,14 @@ def test_interrupt_keeps_the_steps_so_far(good):
         chains = metropolis(good, energy, BETA, n_warmup=0, random_state=0)
     assert 2 <= len(chains.samples) < 40
     np.testing.assert_allclose(chains.energies[-1], H.energy(chains.samples[-1]))
+
+
+def test_chains_save_and_load(good, tmp_path):
+    chains = metropolis(good, H, BETA, n_steps=50, n_chains=4, random_state=0)
+    chains.save(tmp_path / "chains")
+    loaded = nade.load(tmp_path / "chains")
+    np.testing.assert_array_equal(loaded.samples, chains.samples)
+    assert (loaded.acceptance, loaded.energy()) == (chains.acceptance, chains.energy())
 
 
 def test_threads_do_not_change_the_chains():

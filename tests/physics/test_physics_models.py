@@ -5,14 +5,20 @@ import pytest
 from dense import all_spins, boltzmann, chi_square_p, random_couplings
 from scipy import sparse
 
+import nade
 from nade._core import sweeps
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
 from nade._utils.threads import SERIAL
-from nade.physics import Ising, TransverseIsing
+from nade.physics import Heisenberg, Ising, TransverseIsing
 from nade.physics._distribution import Distribution
 from nade.physics._hamiltonians import EnergyFunction
-from nade.physics._symmetries import symmetries_of
+from nade.physics._symmetries import invariances
+
+
+def symmetries_of(H, given="auto"):
+    known = invariances(lambda bits, _: H._energies(bits), H.n_sites, H._terms, given)
+    return known.subgroup(4096)
 
 
 def random_network(n_sites, n_hidden, direct=True, dtype=np.float64, scale=0.5):
@@ -48,6 +54,8 @@ def test_model_keeps_its_own_copy():
         ((3, 4), True, 24),
         ((3, 4), False, 17),
         ((3, 3, 3), True, 81),
+        ((3, 4), (True, False), 21),
+        ((3, 4), (False, True), 20),
         ((2, 2), True, 8),
         ((1, 4), True, 4),
         (1, False, 0),
@@ -60,6 +68,21 @@ def test_lattice_has_its_bonds(shape, periodic, n_bonds):
 
 def test_lattice_is_row_major():
     assert np.flatnonzero(Ising.lattice((3, 4)).J.toarray()[0]).tolist() == [1, 3, 4, 8]
+
+
+def test_lattice_keeps_its_shape(tmp_path):
+    ising = Ising.lattice((3, 4), (True, False))
+    for model in (ising, TransverseIsing(ising, 1), Heisenberg.lattice((3, 4))):
+        model.save(tmp_path / "model")
+        assert model.shape == nade.load(tmp_path / "model").shape == (3, 4)
+
+
+def test_a_networkx_graph_serves_as_couplings():
+    networkx = pytest.importorskip("networkx")
+    grid = networkx.grid_2d_graph(3, 4, periodic=True)
+    np.testing.assert_array_equal(Ising(grid).J.toarray(), Ising.lattice((3, 4)).J.toarray())
+    numbered = networkx.Graph([(2, 0, {"weight": -0.5}), (1, 2)])
+    assert Heisenberg(numbered).J.toarray().tolist() == [[0, 0, -0.5], [0, 0, 1], [-0.5, 1, 0]]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +98,7 @@ def test_lattice_is_row_major():
         (lambda: Ising(np.zeros((2, 2)), [1, 2, 3]), "h must"),
         (lambda: Ising.lattice((4, 0)), "shape"),
         (lambda: Ising.lattice(()), "shape"),
+        (lambda: Ising.lattice((3, 3), (True,)), "each of 2 axes"),
         (lambda: Ising.lattice(3).energy([[0, 1, 1]]), r"-1 or \+1"),
         (lambda: Ising.lattice(3).energy([[1, 1]]), "shape"),
         (lambda: TransverseIsing(Ising.lattice(3), np.nan), "field must be finite"),
@@ -88,10 +112,12 @@ def test_bad_models_are_refused(build, message):
 @pytest.mark.parametrize(
     ("H", "flip", "n_permutations"),
     [
-        (Ising.lattice((4, 4)), True, 8),
-        (Ising.lattice((3, 3), periodic=False), True, 4),
-        (Ising.lattice(7, h=0.3), False, 8),
-        (Ising.lattice(6, h=[1, 0, 0, 1, 0, 0]), False, 2),
+        (Ising.lattice((5, 5)), True, 200),
+        (Ising.lattice((4, 4)), True, 384),  # it is a hypercube
+        (Ising.lattice((5, 3), (True, False)), True, 20),
+        (Ising.lattice((3, 3), periodic=False), True, 8),
+        (Ising.lattice(7, h=0.3), False, 14),
+        (Ising.lattice(6, h=[1, 0, 0, 1, 0, 0]), False, 4),
         (Ising(random_couplings(9, 0)), True, 1),
     ],
 )
@@ -102,8 +128,15 @@ def test_symmetries_leave_the_energy_alone(H, flip, n_permutations):
         np.testing.assert_allclose(H.energy(spins[:, order]), H.energy(spins), atol=1e-12)
 
 
-def test_uneven_transverse_field_breaks_symmetries():
-    assert len(symmetries_of(Ising.lattice(5), np.arange(5.0)).permutations) == 1
+def test_given_symmetries_generate_their_group_and_are_checked():
+    H, shift = Ising.lattice(6), np.roll(np.arange(6), 1)
+    assert len(symmetries_of(H, [shift]).permutations) == 6
+    assert len(symmetries_of(H, None).permutations) == 1
+    with pytest.raises(ValueError, match=r"symmetries\[1\] is not a symmetry"):
+        symmetries_of(H, [shift, [1, 0, 2, 3, 4, 5]])
+    for bad in ("all", [[0, 0, 1, 2, 3, 4]], [[1, 0]], shift):
+        with pytest.raises(ValueError, match="list of permutations"):
+            symmetries_of(H, bad)
 
 
 @pytest.mark.parametrize("H", [Ising.lattice(7), Ising.lattice((2, 3), h=1), Ising.lattice(1)])
@@ -114,24 +147,6 @@ def test_symmetrised_distribution_draws_what_it_scores(H):
     assert probabilities.sum() == pytest.approx(1, abs=1e-12)
     draws = 1 - 2 * q.sample(50_000, np.random.default_rng(0), SERIAL).astype(int)
     assert chi_square_p(draws, probabilities) > 1e-4
-    neighbours = np.arange(len(bits))[:, None] ^ 2 ** np.arange(H.n_sites)[::-1]
-    expected = np.sqrt(probabilities[neighbours] / probabilities[:, None])
-    np.testing.assert_allclose(q.flip_ratios(bits, SERIAL), expected, rtol=1e-10)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("n_hidden", "direct", "scale"),
-    # The last two leave the range of float32's multiplicative state: in a walk, and from the start.
-    [(0, True, 1), (5, False, 1), (300, True, 0.5), (20, True, 20), (20, True, 300)],
-)
-def test_flip_kernel_matches_whole_walks(n_hidden, direct, scale, dtype):
-    network = random_network(19, n_hidden, direct, dtype, scale)
-    bits = np.random.default_rng(1).integers(2, size=(37, 19), dtype=np.uint8)
-    expected = np.transpose([network.score(bits ^ one) for one in np.eye(19, dtype=np.uint8)])
-    np.testing.assert_allclose(
-        network.score_flips(bits, SERIAL), expected, rtol=200 * np.finfo(dtype).eps
-    )
 
 
 @pytest.mark.parametrize("compiled", [True, False])

@@ -1,27 +1,36 @@
 """Ground states, reconstruction and quantum observables against dense linear algebra."""
 
 import itertools
+from dataclasses import astuple, replace
 
 import dense
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+import nade
 from nade import NaturalGradient
-from nade.physics import Ising, TransverseIsing, ground_state, reconstruct
+from nade.physics import Heisenberg, Ising, TransverseIsing, ground_state, reconstruct
 from nade.physics._measurements import Measurements, likelihood
+from nade.physics._shots import Shots
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-QUICK = {"n_steps": 300, "batch_size": 256, "random_state": 0}
+QUICK = {"n_steps": 150, "batch_size": 128, "random_state": 0}
 GLASS = Ising(dense.random_couplings(5, 0), h=np.linspace(-0.2, 0.6, 5))
 PSI = dense.random_state(3, 0)
 BASES = ["".join(letters) for letters in itertools.product("XYZ", repeat=3)]
 
 
 @pytest.fixture(scope="module")
-def complex_state():
+def reconstructed():
     return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=300, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def complex_state(reconstructed):
+    """Its errors are those of its own draws alone."""
+    return replace(reconstructed, _bootstrap=None)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +79,27 @@ def test_errors_cover_the_values_of_a_complex_state(complex_state):
     dense.assert_covers(lambda seed: state.renyi2([2, 0], 1000, seed), dense.renyi2(psi, [2, 0]))
     xzy, ziz = (np.vdot(psi, dense.operator(word) @ psi).real for word in ("XZY", "ZIZ"))
     dense.assert_covers(lambda seed: state.pauli("XZY", 1000, seed), xzy)
-    dense.assert_covers(lambda seed: state.expect(lambda s: s[:, 0] * s[:, 2], 1000, seed), ziz)
+    izz = np.vdot(psi, dense.operator("IZZ") @ psi).real
+    dense.assert_covers(lambda k: state.expect(lambda s: s[:, :2] * s[:, 2:], 1000, k), [ziz, izz])
+
+
+def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state, tmp_path):
+    words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1:]
+    truths = np.array([np.vdot(PSI, dense.operator(word) @ PSI).real for word in words])
+
+    def spread(state):
+        values, errors = np.transpose([astuple(state.pauli(word, 10_000, 0)) for word in words])
+        return np.sqrt(np.mean(((values - truths) / errors) ** 2))
+
+    assert 0.6 < spread(reconstructed) < 1.4 < spread(complex_state)
+    reconstructed.save(tmp_path / "state")
+    assert nade.load(tmp_path / "state").renyi2([0], 500, 0) == reconstructed.renyi2([0], 500, 0)
+
+
+def test_error_of_one_qubit_is_binomial():
+    estimate = reconstruct({"0": 300, "1": 100}, n_steps=100, random_state=0).pauli("Z", 10**5, 0)
+    assert estimate.value == pytest.approx(0.5, abs=0.02)
+    assert estimate.error == pytest.approx(np.sqrt(0.75 / 400), rel=0.4)
 
 
 def test_every_pauli_string(complex_state):
@@ -120,7 +149,7 @@ def test_reconstruction_from_batches_of_shots():
 
 def test_likelihood_and_its_derivatives():
     shots, bases = dense.measure(PSI, BASES, 3, 0)
-    terms = Measurements(shots, bases).all
+    terms = Measurements(Shots.of(shots, bases)).all
     psi = PSI[dense.index_of(1 - 2 * terms.rows.astype(int))]
     point = np.array([2 * np.log(np.abs(psi)), np.angle(psi)])
 
@@ -136,10 +165,39 @@ def test_likelihood_and_its_derivatives():
     assert found.mass.sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("shots", "bases"),
+    [
+        (["011", "100", "011", "011"], ["ZZZ", "ZZZ", "ZZZ", "XZY"]),
+        ([{"011": 2, "1 00": 1, "111": 0}, {"011": 1}], ["ZZZ", "XZY"]),
+        ({"XZY": {"011": 1}, "ZZZ": {(1, 0, 0): 1, (0, 1, 1): 2.0}}, None),
+    ],
+)
+def test_counts_and_strings_are_shots(shots, bases):
+    found = Shots.of(shots, bases)
+    assert found.codes.tolist() == [[0, 1, 1], [1, 0, 0], [2, 1, 5]]
+    assert found.counts.tolist() == [2, 1, 1]
+
+
+def test_counts_start_at_site_0_and_are_never_expanded():
+    state = reconstruct({"100": 3 * 10**11, "110": 10**11}, n_steps=150, random_state=0)
+    np.testing.assert_allclose(state.amplitudes()[[4, 6]] ** 2, [0.75, 0.25], atol=0.005)
+
+
+def test_shots_go_on_from_a_ground_state_unless_it_is_confined():
+    free = ground_state(TransverseIsing(Ising.lattice(3), 1), n_steps=60, random_state=0)
+    state = reconstruct({"100": 300, "110": 100}, init=free, n_steps=200, random_state=0)
+    np.testing.assert_allclose(state.amplitudes()[[4, 6]] ** 2, [0.75, 0.25], atol=0.03)
+    with pytest.raises(ValueError, match="confined to a sector"):
+        reconstruct({"11": 5}, init=ground_state(Heisenberg.lattice(2), n_steps=0))
+
+
 def test_forms_of_bases_agree():
     shots = [[0, 1], [1, 1], [0, 0]]
     forms = ("XY", ["X", "Y"], ["XY"] * 3, [["X", "Y"]] * 3, np.array([b"XY"] * 3))
-    first, *others = (Measurements(shots, bases).all.rotation.toarray() for bases in forms)
+    first, *others = (
+        Measurements(Shots.of(shots, bases)).all.rotation.toarray() for bases in forms
+    )
     for other in others:
         np.testing.assert_array_equal(other, first)
 
@@ -161,6 +219,12 @@ def test_reconstruction_that_explains_nothing_warns(complex_state):
         ([[0, np.nan]], None, "all 0/1 or all"),
         ([[1, 1]], None, "all 1s"),
         ([0, 1], None, "shape"),
+        ({"01": 0.4, "10": 0.6}, None, "whole numbers"),
+        ({"01": -1, "10": 6}, None, "whole numbers"),
+        ({}, None, "whole numbers"),
+        ({"01": 1, "100": 6}, None, "one length; got '100'"),
+        (["0x3"], None, "of 0 and 1"),
+        ([{"01": 1}], ["XX", "ZZ"], "each of 1 dicts"),
         (np.zeros((5, 70)), "X" * 70, "too many sites"),
     ],
 )

@@ -1,5 +1,7 @@
 """Thermal states against enumeration."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from dense import all_spins, assert_covers, boltzmann, random_couplings
@@ -7,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Ising, thermal_state
+from nade.physics._statistics import jackknife
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -108,6 +111,47 @@ def test_weighted_errors_cover_the_thermal_values(rough):
     assert_covers(lambda seed: rough.effective_sample_size(2000, seed), 1 / (p @ (p / q)))
 
 
+@pytest.mark.parametrize("beta", [None, 0.85])
+def test_errors_cover_the_responses_here_and_at_a_nearby_temperature(rough, beta):
+    b, E, M = beta or 1.0, GLASS.energy(SPINS), SPINS.sum(axis=1)
+    p, log_z = boltzmann(GLASS, b)
+    exact = {
+        rough.specific_heat: b**2 * (p @ E**2 - (p @ E) ** 2),
+        rough.susceptibility: b * (p @ M**2 - (p @ M) ** 2),
+        partial(rough.susceptibility, absolute=True): b * (p @ M**2 - (p @ abs(M)) ** 2),
+        rough.binder: 1 - p @ M**4 / (3 * (p @ M**2) ** 2),
+        rough.log_partition: log_z,
+        rough.entropy: -p @ np.log(p),
+        partial(rough.expect, lambda s: s[:, :1] * s[:, 1:3]): p @ (SPINS[:, :1] * SPINS[:, 1:3]),
+    }
+    for method, value in exact.items():
+        assert_covers(partial(method, 1500, beta=beta), value, n_repeats=100)
+
+
+def test_jackknife_leaves_out_each_draw():
+    weights, x = np.random.default_rng(0).random((2, 9))
+    others = [np.average(np.delete(x, k), weights=np.delete(weights, k)) ** 3 for k in range(9)]
+    assert jackknife(lambda m: m**3, weights, x).error == pytest.approx(np.sqrt(8 * np.var(others)))
+
+
+def test_an_array_of_estimates_keeps_its_shape_and_prints(rough):
+    found = rough.expect(lambda s: s[:, :2, None] * s[:, None, :3], 100, 0)
+    assert isinstance(found, nade.Estimate) and found.value.shape == found.error.shape == (2, 3)
+    assert f"{found:.1f}".startswith("[[1.0 +- 0.0, ")
+
+
+def test_reweighting_too_far_warns(up):
+    with pytest.warns(ConvergenceWarning, match="nearer the state's own beta"):
+        up.energy(20_000, 0, beta=0.0)
+
+
+def test_a_state_is_even_under_the_symmetries_that_it_is_given():
+    H, shift, spins = Ising.lattice(6, h=0.2), np.roll(np.arange(6), 2), all_spins(6)
+    score = thermal_state(H, 0.5, symmetries=[shift], **QUICK).score_samples
+    np.testing.assert_allclose(score(spins[:, shift]), score(spins), atol=1e-9)
+    assert np.abs(score(spins[:, ::-1]) - score(spins)).max() > 1e-5
+
+
 def test_plain_errors_cover_the_variational_values():
     state = thermal_state(GLASS, 0.5, n_steps=20, batch_size=64, random_state=0)
     log_q, energies = state.score_samples(SPINS), GLASS.energy(SPINS)
@@ -178,7 +222,9 @@ def test_bad_questions_are_refused(rough):
     with pytest.raises(ValueError, match="n_samples"):
         rough.energy(1)
     with pytest.raises(ValueError, match="f must return one number"):
-        rough.expect(lambda spins: spins)
+        rough.expect(lambda spins: spins.mean(axis=0))
+    with pytest.raises(ValueError, match="reweight=True"):
+        rough.energy(beta=0.9, reweight=False)
     with pytest.raises(ValueError, match="init has 8 sites"):
         thermal_state(Ising.lattice(3), 1.0, init=rough)
     with pytest.raises(ValueError, match="n_hidden=0"):

@@ -1,6 +1,7 @@
 """What the three training functions share: seeds, callbacks, interruption and files."""
 
 import pickle
+import time
 from functools import partial
 
 import dense
@@ -54,7 +55,7 @@ def test_interrupt_save_and_continue(job, tmp_path):
     with pytest.warns(ConvergenceWarning, match="Interrupted at step 25 of 60"):
         stopped = job(callback=interrupt)
     stopped.save(tmp_path / "state.nade")
-    resumed, whole = job(init=nade.load(tmp_path / "state.nade")), job()
+    resumed, whole = job(init=nade.load(tmp_path / "state.nade"), n_steps="auto"), job()
     assert (len(resumed.losses), resumed.progress) == (60, 1)
     np.testing.assert_array_equal(resumed.losses[:25], whole.losses[:25])
     assert resumed.losses[-10:].mean() == pytest.approx(whole.losses[-10:].mean(), rel=0.02)
@@ -110,6 +111,12 @@ def test_only_long_runs_show_progress(capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     run()
     assert "30/30" in capsys.readouterr().err
+
+
+def test_a_log_gets_no_line_for_each_step(capsys, monkeypatch):
+    monkeypatch.setattr(_training, "QUIET_SECONDS", 0)
+    JOBS["thermal"](n_steps=30, random_state=0, callback=lambda state: time.sleep(0.03))
+    assert capsys.readouterr().err.count("thermal_state") <= 2
 
 
 def test_init_of_another_kind_is_refused():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import expit
 
-from nade._core import backward, curvature, flips, forward, sampling
+from nade._core import backward, curvature, forward, sampling
 from nade._core.weights import Gradient, Weights
 from nade._networks.chunks import even_spans, rows_per_chunk
 from nade._networks.heads import Head, cell_dtype
@@ -27,8 +27,6 @@ from nade._utils.threads import SERIAL, Workers, spans
 FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
 # Direct connections are penalised this many times as hard as W and U.
 DIRECT_PENALTY = 2.5
-# About a millisecond, so that a batch of local energies is several tasks
-FLIP_TASK_COST = 2**25
 
 
 @stored("Network")
@@ -110,16 +108,6 @@ class Shallow:
 
     def judged(self) -> "Shallow":
         return self
-
-    def score_flips(self, bits: Array, workers: Workers) -> Doubles:
-        """(rows, cells): the score of the row with that one bit flipped"""
-        scores = np.empty(bits.shape)
-        cost = self.layout.row_cost * bits.shape[1] * flips.ROWS_AT_ONCE
-        workers.run(
-            lambda chunk: flips.score_flips(self.weights, bits[chunk], scores[chunk]),
-            spans(len(bits), max(1, FLIP_TASK_COST // cost) * flips.ROWS_AT_ONCE),
-        )
-        return scores
 
     @property
     def penalty_groups(self) -> list[tuple[slice, float]]:
