@@ -1,6 +1,7 @@
 """The one rule, for every model, behind each "auto" option, and the weights to start from."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,16 @@ from nade.physics._local.network import Local
 from nade.physics._local.stencil import Stencil
 from nade.physics._sectors import Sector
 
-LOCAL_HIDDEN, GROUND_REACH = 32, 64
-THERMAL_IMAGES, THERMAL_REACH = 16, 128
+GROUND_ADAM, MOST_SAMPLE_SPACE_SITES = Adam(0.01), 48
+THERMAL_IMAGES = 16
+# Up to so many sites, a thermal state's network sees every earlier spin. See `dissected`.
 MOST_DENSE_SITES, MOST_DENSE_DISORDERED = 256, 1024
+
+# A Local network's width, and the most spins in its windows
+LOCAL_HIDDEN, GROUND_REACH, THERMAL_REACH = 32, 64, 128
+# The norms of its first weights, the distance over which they fall by e, and its biases' spread
+LOCAL_INPUT_NORM, LOCAL_OUTPUT_NORM, LOCAL_REACH, LOCAL_BIAS = 1.0, 0.1, 2.0, 0.3
+
 HIDDEN_BIAS = -1.5
 # The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
 INPUT_NORM, REACH = 2.5, 4.0
@@ -39,6 +47,8 @@ class Budget(NamedTuple):
     batch_size: int
     annealing: float = 0.0  # its share of the steps
     damping: float = 0.0  # over the number of parameters for each row of a batch
+    learning_rate: float = 0.15
+    radius: float = 0.03
 
     def annealed(self, progress: float) -> float:
         """How far the problem has moved, from 0 to 1, from its easy start to the one asked for"""
@@ -48,7 +58,7 @@ class Budget(NamedTuple):
 def thermal_budget(n_sites: int, dissected: bool) -> Budget:
     """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
     if dissected:
-        return Budget(LOCAL_HIDDEN, 2000, 256, annealing=0.3, damping=1e-5)
+        return Budget(LOCAL_HIDDEN, 2000, 256, 0.2, damping=1e-4, learning_rate=0.04, radius=0.1)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
     return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
@@ -57,25 +67,29 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
 class GroundBudget(NamedTuple):
     n_steps: int
     batch_size: int
+    solver: NaturalGradient
     # The most symmetries: in a race of characters, in training, and in the trained state
     race_images: int
     images: int
     final_images: int
-    curvature: str
 
 
-def ground_budget(sector: Sector, signs_known: bool) -> GroundBudget:
+def ground_budget(sector: Sector, n_symmetries: int, signs_known: bool) -> GroundBudget:
+    """A batch that holds most of the orbits has little noise, so a few long steps will do, and
+    every symmetry is worth its cost. A large system needs many short steps instead."""
     n_sites = sector.n_sites
-    n_steps = 400
-    images = 256 if n_sites <= 20 else 8
-    return GroundBudget(n_steps, 512, 32, images, max(images, 64), "sample")
-
-
-def ground_solvers(budget: GroundBudget) -> tuple[NaturalGradient, Adam]:
-    natural = NaturalGradient(
-        radius=0.03, learning_rate=0.15, momentum=0.9, damping=1e-4, curvature=budget.curvature
-    )
-    return natural, Adam(0.01)
+    images = (256 if signs_known else 128) if n_sites <= 20 else 8 if n_sites <= 48 else 2
+    log_orbits = math.log2(sector.size) - math.log2(min(images, n_symmetries))
+    slowness = 2 ** float(np.clip((log_orbits - 9) / 4, 0, 2))  # from 1 to 4
+    n_steps = round((300 if signs_known else 200) * slowness**1.5)
+    rate = max(0.1, (0.4 if signs_known else 0.2) / slowness)
+    solver = NaturalGradient(radius=rate / 4, learning_rate=rate, momentum=0.9, damping=1e-4)
+    if n_sites <= MOST_SAMPLE_SPACE_SITES:
+        solver = replace(solver, curvature="sample")
+    else:  # a batch spans too few of the directions
+        n_steps, solver = min(n_steps, 1500), replace(solver, damping=3e-5 * n_sites)
+    final_images = max(images, 64 if n_sites <= 48 else 16)
+    return GroundBudget(n_steps, 256, solver, min(images, 32), images, final_images)
 
 
 def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
@@ -84,11 +98,12 @@ def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
     return Budget(64, int(np.clip(10 * n_shots / batch_size, 1200, 10_000)), batch_size)
 
 
-def solvers(network: SpinNetwork, batch_size: int, damping: float) -> tuple[NaturalGradient, Adam]:
+def solvers(network: SpinNetwork, batch_size: int, budget: Budget) -> tuple[NaturalGradient, Adam]:
     """A step's noise is in proportion to the variance of the loss, and adds to it a share of about
     rate * parameters / rows. Damping keeps that below 1, past which the state collapses."""
-    load = len(network.theta) / batch_size
-    natural = NaturalGradient(radius=0.03, learning_rate=0.15, momentum=0.9, damping=damping * load)
+    damping = budget.damping * len(network.theta) / batch_size
+    rate, radius = budget.learning_rate, budget.radius
+    natural = NaturalGradient(radius=radius, learning_rate=rate, momentum=0.9, damping=damping)
     return natural, Adam(min(0.05, 1 / len(network.order)))
 
 
@@ -138,9 +153,6 @@ def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:
     return fields
 
 
-LOCAL_INPUT_NORM, LOCAL_REACH, LOCAL_BIAS, LOCAL_OUTPUT_NORM = 1.0, 2.0, 0.3, 0.1
-
-
 def initial_local(
     stencil: Stencil,
     hops: Doubles,
@@ -155,14 +167,12 @@ def initial_local(
     np.minimum.at(nearest, stencil.slots[seen], hops[seen])
     fields = np.exp(-nearest / LOCAL_REACH)
     typical = np.sqrt(np.sum(fields[stencil.slots[seen]] ** 2) / len(seen)) or 1.0
-    parts.w[:, :width] = (
-        rng.normal(size=(len(fields), width)) * (LOCAL_INPUT_NORM * fields / typical)[:, None]
-    )
+    fields *= LOCAL_INPUT_NORM / typical
+    parts.w[:, :width] = rng.normal(size=(len(fields), width)) * fields[:, None]
     parts.c[:, :width] = rng.normal(0, LOCAL_BIAS, width)
     u = rng.normal(size=width)
-    parts.u[:, :width] = (
-        (u - u.mean() if width else u) * output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
-    )
+    scale = output_norm * LOCAL_OUTPUT_NORM / math.sqrt(max(width, 1))
+    parts.u[:, :width] = scale * (u - u.mean() if width else u)
     parts.b[:] = np.broadcast_to(biases, len(seen))[stencil.order[stencil.typical]]
     parts.gamma[:] = 1
     return Local(stencil, theta)

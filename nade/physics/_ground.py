@@ -24,7 +24,8 @@ from nade.physics._variational import pace_at
 # A state with known signs starts at this temperature, in units of the diagonal's scale, and
 # cools to zero over this share of the steps.
 FIRST_HEAT, COOLING = 1.0, 0.15
-RACE_BATCH = 128
+# The search measures its trials in shares of the run's steps, which count for less past so many.
+SEARCH_STEPS, RACE_BATCH = 300, 128
 
 
 def ground_state(
@@ -83,11 +84,9 @@ def ground_state(
         history = Schedule()
     options = options.continuing(history)
     budget = problem.budget(max(problem.sectors, key=lambda sector: sector.size))
-    n_steps, size = (
-        options.count("n_steps", budget.n_steps),
-        options.count("batch_size", budget.batch_size),
-    )
-    settings = solver_settings(options.solver, *_defaults.ground_solvers(budget))
+    n_steps = options.count("n_steps", budget.n_steps)
+    size = options.count("batch_size", budget.batch_size)
+    settings = solver_settings(options.solver, budget.solver, _defaults.GROUND_ADAM)
     if init is not None and adopted is not None and init.progress == 1:
         history = replace(history, warm=True)
 
@@ -95,7 +94,7 @@ def ground_state(
         search = Search(
             problem,
             lambda start: Descent(model, start, settings, min(size, RACE_BATCH), rng),
-            n_steps,
+            min(n_steps, max(SEARCH_STEPS, n_steps // 4)),
             rng,
             workers,
         )
@@ -107,10 +106,8 @@ def ground_state(
             nonlocal descent, final, searching
             if searching:
                 start = search.winner(adopted)
-                descent, final = (
-                    Descent(model, start, settings, size, rng),
-                    problem.finished(start.q),
-                )
+                descent = Descent(model, start, settings, size, rng)
+                final = problem.finished(start.q)
                 searching = False
             cools = not (history.warm or isinstance(descent.start.q, Projection))
             heat = FIRST_HEAT * max(0.0, 1 - progress / COOLING) * cools

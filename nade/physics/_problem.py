@@ -53,7 +53,9 @@ class Problem:
         self.sectors = self._candidates()
 
     def budget(self, sector: Sector) -> _defaults.GroundBudget:
-        return _defaults.ground_budget(sector, self.rule.exact)
+        known = self.invariances(sector)
+        n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
+        return _defaults.ground_budget(sector, n_symmetries, self.rule.exact)
 
     def invariances(self, sector: Sector) -> Invariances:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)

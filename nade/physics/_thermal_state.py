@@ -8,7 +8,7 @@ import numpy as np
 
 from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
-from nade._utils.options import check_number
+from nade._utils.options import check_number, generator
 from nade._utils.storage import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
@@ -20,6 +20,8 @@ from nade.physics._statistics import Importance, jackknife, mean, with_influence
 # Importance weights are too uneven for their error bars if they leave under this share of the
 # draws, or under this many of them and under half.
 LEAST_EFFECTIVE_SHARE, FEWEST_EFFECTIVE_DRAWS = 0.01, 50
+# The check of a reweighting to another temperature
+N_CHAINS, N_SWEEPS, MOST_UNSEEN = 256, 8, 0.02
 
 
 class Draws(NamedTuple):
@@ -264,9 +266,28 @@ class ThermalState(State):
             values = self.n_sites - 2.0 * bits.sum(axis=1) if f is None else observe(f, bits)
             return self._distribution.score(bits, workers), self._energy._energies(bits), values
 
-        parts = self._measure(measure, n_samples, random_state)
+        rng = generator(random_state)
+        parts = self._measure(measure, n_samples, rng)
         log_q, energies, values = map(np.concatenate, zip(*parts, strict=True))
-        return Draws(log_q, energies, values, float(beta))
+        draws = Draws(log_q, energies, values, float(beta))
+        if beta != self.beta:
+            self._check_reach(draws, rng)
+        return draws
+
+    def _check_reach(self, draws: Draws, rng: np.random.Generator) -> None:
+        """A frozen state's weights are even at any beta. So Markov chains go to the other
+        temperature, to look for rows that would outweigh every draw."""
+        q, energy = self._distribution, self._energy
+        with Workers(self._n_jobs) as workers:
+            bits = q.sample(N_CHAINS, rng, workers)
+            energy._sweep(bits, draws.beta, N_SWEEPS, rng, workers)
+            log_weights = -draws.beta * energy._energies(bits) - q.score(bits, workers)
+        if (unseen := np.mean(log_weights > draws.log_weights.max() + 1)) > MOST_UNSEEN:
+            warn_user(
+                f"About {unseen:.0%} of the weight at beta={draws.beta:g} lies where this state "
+                "hardly draws, so the estimate cannot be trusted. Stay nearer the state's own "
+                "beta, or raise n_samples."
+            )
 
 
 def _variance(draws: Draws, values: Doubles, factor: float) -> Estimate:

@@ -58,7 +58,7 @@ class Minimiser:
         self.trained_with = Symmetries.only_flip(start.symmetries.flip, start.n_sites)
         self.n_steps = options.count("n_steps", budget.n_steps)
         self.batch_size = options.count("batch_size", budget.batch_size)
-        solvers = _defaults.solvers(start.network, self.batch_size, budget.damping)
+        solvers = _defaults.solvers(start.network, self.batch_size, budget)
         settings = solver_settings(options.solver, *solvers)
         self.run = Run(cast(Trainable, start.network), settings, rng, power=AVERAGING_POWER)
 

@@ -170,7 +170,7 @@ def test_likelihood_and_its_derivatives():
     [
         (["011", "100", "011", "011"], ["ZZZ", "ZZZ", "ZZZ", "XZY"]),
         ([{"011": 2, "1 00": 1, "111": 0}, {"011": 1}], ["ZZZ", "XZY"]),
-        ({"XZY": {"011": 1}, "ZZZ": {(1, 0, 0): 1, (0, 1, 1): 2.0}}, None),
+        ({"XZY": {(0, 1, 1): 1}, "ZZZ": {(1, 0, 0): 1, (0, 1, 1): 2.0}}, None),
     ],
 )
 def test_counts_and_strings_are_shots(shots, bases):

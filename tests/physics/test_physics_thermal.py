@@ -135,14 +135,14 @@ def test_jackknife_leaves_out_each_draw():
 
 
 def test_an_array_of_estimates_keeps_its_shape_and_prints(rough):
-    found = rough.expect(lambda s: s[:, :2, None] * s[:, None, :3], 100, 0)
+    found = rough.expect(lambda s: s[:, :2, None] * s[:, None, :3], 1000, 0)
     assert isinstance(found, nade.Estimate) and found.value.shape == found.error.shape == (2, 3)
     assert f"{found:.1f}".startswith("[[1.0 +- 0.0, ")
 
 
 def test_reweighting_too_far_warns(up):
-    with pytest.warns(ConvergenceWarning, match="nearer the state's own beta"):
-        up.energy(20_000, 0, beta=0.0)
+    with pytest.warns(ConvergenceWarning, match="lies where this state hardly draws"):
+        up.energy(2000, 0, beta=0.3)
 
 
 def test_a_state_is_even_under_the_symmetries_that_it_is_given():
