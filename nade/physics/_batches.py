@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nade._networks.protocol import Trainable
-from nade._solvers.batch import Batch
+from nade._solvers.batch import SKETCH_ROWS, Batch
 from nade._utils.arrays import Array, Doubles, Reals
-from nade._utils.linalg import dot, product
+from nade._utils.linalg import product
 from nade._utils.memory import check_memory
 from nade.physics._local.network import Local
 from nade.physics._local.pair import Pair
@@ -19,9 +19,9 @@ from nade.physics._spins import Bits
 class ImageBatch(Batch):
     """The gradient of 2 log psi at a row is the sum of its images' gradients, by their shares.
 
-    ``rows`` holds one image of each row. The Kronecker factors and the trust region take the
-    network's own Fisher matrix there. For a mixture that is an upper bound on the state's, which
-    the other two curvatures use.
+    The Kronecker factors, conjugate gradients and the trust region take the network's own Fisher
+    matrix at the images. For a mixture that is an upper bound on the state's, which only the solve
+    in the space of the rows uses.
 
     With complex shares the network is a Pair, and the rows come twice: for the real part of the
     gradient and then for its imaginary part, each centred by itself.
@@ -49,15 +49,18 @@ class ImageBatch(Batch):
     def row_gradients(self, network: Trainable, which: slice) -> Reals:
         if not self.known:
             needed = 3 * len(self.mass) * network.theta.nbytes
-            check_memory(needed, "This curvature", "Lower batch_size, or use curvature='kronecker'")
+            check_memory(needed, "curvature='sample'", "Lower batch_size, or use 'kronecker'")
             self.known.append(self._all_gradients(network))
         return self.known[0][which]
 
     def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
-        gradients = self.row_gradients(network, slice(None))
-        slopes = np.einsum("np,p->n", gradients, vector)
-        centred = self.mass * (slopes - dot(self.mass, slopes))
-        return self.combine_gradients(network, centred).astype(np.float64)
+        return self.sketch(4 * SKETCH_ROWS).fisher_product(network, vector)
+
+    def sketch(self, n_rows: int = SKETCH_ROWS) -> Batch:
+        odds = np.abs(self.shares) ** (1 + np.iscomplexobj(self.shares))
+        mass = (self.mass[: len(odds), None] * odds / odds.sum(axis=1, keepdims=True)).ravel()
+        mass /= mass.sum()
+        return Batch(self.images, mass, mass, self.n_data, workers=self.workers).sketch(n_rows)
 
     def _all_gradients(self, network: Any) -> Reals:
         if not isinstance(network, Pair):

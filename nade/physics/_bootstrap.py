@@ -9,11 +9,12 @@ from nade._utils.threads import Workers
 from nade.physics._measurements import Measurements
 from nade.physics._shot_fit import LEAST_DEPHASING, ShotFit
 from nade.physics._shots import Shots
-from nade.physics._variational import pace_at
 from nade.physics._wavefunction import Wavefunction
 
-# An error from so many replicas is itself uncertain by 18%.
-N_REPLICAS, N_STEPS = 16, 80
+# An error from so many replicas is itself uncertain by 20%.
+N_REPLICAS = 12
+# Three times the modulus's relaxation time. At a higher pace, a phase can jump to another maximum.
+N_STEPS, PACE = 100, 0.3
 
 
 @stored("physics.Bootstrap")
@@ -30,8 +31,7 @@ class Bootstrap:
         rng, data, found = np.random.default_rng(self.seed), Measurements(self.shots), []
         for _ in range(N_REPLICAS):
             other, fit = data.resampled(rng), ShotFit(psi.q.network, psi.phase, "natural", rng)
-            for step in range(1, N_STEPS + 1):
-                outcomes, pace = other.draw(self.batch_size, rng), pace_at(step / N_STEPS, 0.5)
-                fit.step(outcomes, other, LEAST_DEPHASING, pace, workers)
+            for _ in range(N_STEPS):
+                fit.step(other.draw(self.batch_size, rng), other, LEAST_DEPHASING, PACE, workers)
             found.append(fit.average())
         return found

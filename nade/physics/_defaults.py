@@ -47,8 +47,10 @@ class Budget(NamedTuple):
     batch_size: int
     annealing: float = 0.0  # its share of the steps
     damping: float = 0.0  # over the number of parameters for each row of a batch
+    least_damping: float = 0.0
     learning_rate: float = 0.15
     radius: float = 0.03
+    shrinkage: Shrinkage = SHRINKAGE
 
     def annealed(self, progress: float) -> float:
         """How far the problem has moved, from 0 to 1, from its easy start to the one asked for"""
@@ -58,7 +60,10 @@ class Budget(NamedTuple):
 def thermal_budget(n_sites: int, dissected: bool) -> Budget:
     """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
     if dissected:
-        return Budget(LOCAL_HIDDEN, 2000, 256, 0.2, damping=1e-4, learning_rate=0.04, radius=0.1)
+        # Its steps are short, and a weight that stands for many sites is no rare mode's alone.
+        shrinkage = SHRINKAGE._replace(longest=2.0)
+        base = Budget(LOCAL_HIDDEN, 1200, 256, annealing=0.2, damping=1e-4, least_damping=0.03)
+        return base._replace(learning_rate=0.04, radius=0.1, shrinkage=shrinkage)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
     return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
@@ -81,9 +86,10 @@ def ground_budget(sector: Sector, n_symmetries: int, signs_known: bool) -> Groun
     images = (256 if signs_known else 128) if n_sites <= 20 else 8 if n_sites <= 48 else 2
     log_orbits = math.log2(sector.size) - math.log2(min(images, n_symmetries))
     slowness = 2 ** float(np.clip((log_orbits - 9) / 4, 0, 2))  # from 1 to 4
-    n_steps = round((300 if signs_known else 200) * slowness**1.5)
+    n_steps = round((300 if signs_known else 200) * slowness**1.35)
     rate = max(0.1, (0.4 if signs_known else 0.2) / slowness)
-    solver = NaturalGradient(radius=rate / 4, learning_rate=rate, momentum=0.9, damping=1e-4)
+    momentum = 1 - max(0.1, 0.3 / slowness)
+    solver = NaturalGradient(radius=rate / 4, learning_rate=rate, momentum=momentum, damping=1e-4)
     if n_sites <= MOST_SAMPLE_SPACE_SITES:
         solver = replace(solver, curvature="sample")
     else:  # a batch spans too few of the directions
@@ -101,7 +107,7 @@ def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:
 def solvers(network: SpinNetwork, batch_size: int, budget: Budget) -> tuple[NaturalGradient, Adam]:
     """A step's noise is in proportion to the variance of the loss, and adds to it a share of about
     rate * parameters / rows. Damping keeps that below 1, past which the state collapses."""
-    damping = budget.damping * len(network.theta) / batch_size
+    damping = max(budget.least_damping, budget.damping * len(network.theta) / batch_size)
     rate, radius = budget.learning_rate, budget.radius
     natural = NaturalGradient(radius=radius, learning_rate=rate, momentum=0.9, damping=damping)
     return natural, Adam(min(0.05, 1 / len(network.order)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from nade._networks.protocol import Trainable
 from nade._solvers.batch import SolverSettings
+from nade._solvers.natural import NaturalGradient
 from nade._training.run import Run
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.linalg import dot
@@ -15,7 +16,7 @@ from nade._utils.options import draw_seed
 from nade._utils.threads import Workers
 from nade.physics import _defaults
 from nade.physics._batches import ImageBatch
-from nade.physics._distribution import Distribution, picked
+from nade.physics._distribution import Distribution
 from nade.physics._local.pair import Pair
 from nade.physics._operators import Operator
 from nade.physics._projection import PHASE_SCALE, Projection
@@ -75,6 +76,9 @@ class Descent:
         network: Any = start.q.network
         if isinstance(start.q, Projection):
             network = Pair(network, start.q.phase, 2 * PHASE_SCALE)
+        if isinstance(settings, NaturalGradient) and settings.curvature == "cg":
+            # Few orbits leave F a large null space, in which only damping holds an old gradient.
+            settings = replace(settings, momentum=0.0)
         self.run = Run(cast(Trainable, network), settings, rng, power=AVERAGING_POWER)
 
     def average(self) -> Wavefunction:
@@ -134,12 +138,11 @@ class Descent:
     ) -> ImageBatch:
         images, shares = q.symmetries.images(bits), q.shares(bits, workers)
         weights = mass * (np.sum(mass * losses) - losses)
-        rows = picked(images, np.abs(shares) ** (1 + np.iscomplexobj(shares)), self.rng)
         if isinstance(q, Projection):
-            rows, mass = np.concatenate([rows, rows]), np.tile(mass, 2) / 2
+            bits, mass = np.concatenate([bits, bits]), np.tile(mass, 2) / 2
             weights = np.append(weights.real, weights.imag) / 2
         return ImageBatch(
-            rows,
+            bits,
             weights,
             mass,
             self.batch_size,

@@ -102,7 +102,10 @@ class Distribution:
     def as_drawn(self, bits: Bits, rng: np.random.Generator, workers: Workers) -> Bits:
         """For each row, one of its images, picked by its share of q. Rows that follow q then
         follow the network's own p."""
-        return picked(self.symmetries.images(bits), self.shares(bits, workers), rng)
+        odds = self.shares(bits, workers)
+        chosen = np.argmax(odds / rng.standard_exponential(odds.shape), axis=1)
+        rows: Bits = self.symmetries.images(bits)[np.arange(len(odds)) * odds.shape[1] + chosen]
+        return rows
 
     def move_ratios(self, bits: Bits, found: Connections) -> Array:
         """psi(target) / psi(row) for each move, by a Local network's kernel"""
@@ -151,10 +154,3 @@ class Distribution:
             for flip in range(1 + self.symmetries.flip)
         )
         return Mixture(cast(tuple[Network, ...], images))
-
-
-def picked(images: Bits, odds: Doubles, rng: np.random.Generator) -> Bits:
-    """One of each row's images. ``odds`` is (rows, images)."""
-    chosen = np.argmax(odds / rng.standard_exponential(odds.shape), axis=1)
-    rows: Bits = images[np.arange(len(odds)) * odds.shape[1] + chosen]
-    return rows

@@ -25,7 +25,7 @@ from nade.physics._wavefunction import Phase, Wavefunction
 LEAST_PURITY_ERRORS = 4
 STATES_AT_ONCE = 2**15
 # Replicas are compared on the same draws, of which so many show their differences.
-N_SHARED_DRAWS = 8192
+N_SHARED_DRAWS = 4096
 
 
 @stored("physics.QuantumState")

@@ -83,6 +83,6 @@ class Minimiser:
             self.batch_size,
         )
         rows, weights, mass, loss = self.draw(q, size, self.budget.annealed(progress), workers)
-        batch = Batch(rows, weights, mass, size, workers=workers, shrinkage=_defaults.SHRINKAGE)
+        batch = Batch(rows, weights, mass, size, workers=workers, shrinkage=self.budget.shrinkage)
         self.run.step(batch, pace_at(progress, self.budget.annealing))
         return loss

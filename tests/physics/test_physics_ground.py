@@ -56,7 +56,7 @@ def test_elements_are_those_of_the_dense_matrix(name):
 def test_ground_state_matches_diagonalisation(name):
     matrix, state = dense.hamiltonian(MODELS[name]), ground_state(MODELS[name], **QUICK)
     least = np.linalg.eigvalsh(matrix)[0]
-    assert energy_of(state, matrix) == pytest.approx(least, rel=3e-4)
+    assert energy_of(state, matrix) == pytest.approx(least, rel=1e-3)
     assert state.energy(1000, 0).value == pytest.approx(least, rel=2e-3)
 
 

@@ -127,7 +127,7 @@ def test_cost_grows_about_as_the_number_of_sites():
 
 def test_a_long_ring_reaches_its_exact_free_energy(tmp_path):
     H, n, beta = Ising.lattice(_defaults.MOST_DENSE_SITES + 1), _defaults.MOST_DENSE_SITES + 1, 0.5
-    state = thermal_state(H, beta, n_steps=150, batch_size=64, symmetries=None, random_state=0)
+    state = thermal_state(H, beta, n_steps=150, batch_size=128, symmetries=None, random_state=0)
     exact = -n * np.log(2 * np.cosh(beta)) / beta
     assert state.free_energy(500, 0).value == pytest.approx(exact, rel=3e-4)
     state.save(tmp_path / "state")

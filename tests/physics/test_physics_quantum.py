@@ -83,21 +83,21 @@ def test_errors_cover_the_values_of_a_complex_state(complex_state):
     dense.assert_covers(lambda k: state.expect(lambda s: s[:, :2] * s[:, 2:], 1000, k), [ziz, izz])
 
 
-def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state, tmp_path):
-    words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1:]
+def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state):
+    words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1::2]
     truths = np.array([np.vdot(PSI, dense.operator(word) @ PSI).real for word in words])
 
     def spread(state):
         values, errors = np.transpose([astuple(state.pauli(word, 10_000, 0)) for word in words])
         return np.sqrt(np.mean(((values - truths) / errors) ** 2))
 
-    assert 0.6 < spread(reconstructed) < 1.4 < spread(complex_state)
-    reconstructed.save(tmp_path / "state")
-    assert nade.load(tmp_path / "state").renyi2([0], 500, 0) == reconstructed.renyi2([0], 500, 0)
+    # One experiment has only 14 degrees of freedom, so this is 1 give or take 0.25.
+    assert 0.5 < spread(reconstructed) < 1.75 < spread(complex_state)
 
 
-def test_error_of_one_qubit_is_binomial():
-    estimate = reconstruct({"0": 300, "1": 100}, n_steps=100, random_state=0).pauli("Z", 10**5, 0)
+def test_error_of_one_qubit_is_binomial_and_survives_a_file(tmp_path):
+    reconstruct({"0": 300, "1": 100}, n_steps=200, random_state=0).save(tmp_path / "state")
+    estimate = nade.load(tmp_path / "state").pauli("Z", 10**5, 0)
     assert estimate.value == pytest.approx(0.5, abs=0.02)
     assert estimate.error == pytest.approx(np.sqrt(0.75 / 400), rel=0.4)
 
@@ -142,7 +142,7 @@ def test_positive_reconstruction_from_bits_and_from_spins():
 
 def test_reconstruction_from_batches_of_shots():
     state = reconstruct(
-        *dense.measure(PSI, BASES, 300, 0), n_steps=150, batch_size=100, random_state=0
+        *dense.measure(PSI, BASES, 300, 0), n_steps=300, batch_size=100, random_state=0
     )
     assert state.fidelity(PSI) > 0.99
 

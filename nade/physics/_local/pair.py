@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._networks.protocol import Moments, Shrinkage
-from nade._utils.arrays import Array, Doubles, Reals
+from nade._utils.arrays import Array, Doubles, Reals, Rows
 from nade._utils.threads import Workers
 from nade.physics._local.curvature import BlockInverse
 from nade.physics._local.network import Local
@@ -35,6 +35,16 @@ class Pair:
         first, second = np.split(theta, [len(self.modulus.theta)])
         phase = self.phase.with_parameters(second / np.float32(self.scale))
         return Pair(self.modulus.with_parameters(first), phase, self.scale)
+
+    def fisher_product(
+        self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
+    ) -> Doubles:
+        halves = zip(
+            (self.modulus, self.phase), np.split(vector, [len(self.modulus.theta)]), strict=True
+        )
+        return np.concatenate(
+            [network.fisher_product(half, rows, weights, seed, workers) for network, half in halves]
+        )
 
     def divergences(self, other: "Pair", rows: Array, seed: int) -> Doubles:
         turned = self.phase.divergences(other.phase, rows, seed)
