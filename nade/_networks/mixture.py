@@ -11,9 +11,11 @@ from nade._networks.heads import Head
 from nade._networks.protocol import Evidence, Network
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import draw_seed
+from nade._utils.storage import stored
 from nade._utils.threads import SERIAL, Workers
 
 
+@stored("networks.Mixture")
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """Whole rows are mixed. Mixing cell by cell is normalised, but is not what a sampler draws."""
@@ -67,7 +69,8 @@ class Mixture:
             total = np.logaddexp(total, log_weights)
             taken = rng.standard_exponential(len(total)) >= total - log_weights
             evidence.rows[taken] = own.rows[taken]
-        return total - math.log(len(self.members))
+        total -= math.log(len(self.members))
+        return total
 
     def complete_at_random(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
         """One member completes each row. That is exact if they would all give it one weight."""

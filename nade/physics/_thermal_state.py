@@ -217,9 +217,11 @@ class ThermalState(State):
 
         Parameters
         ----------
-        absolute : bool, default=False
-        n_samples, random_state, beta
+        n_samples, random_state
             As for ``log_partition``.
+        absolute : bool, default=False
+        beta : float, optional
+            By default, the state's own.
 
         Returns
         -------

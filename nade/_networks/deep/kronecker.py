@@ -16,8 +16,9 @@ from nade._utils.arrays import Reals
 from nade._utils.linalg import product, row_dots
 from nade._utils.threads import Workers
 
-INPUT_SHRINKAGE, OUTPUT_SHRINKAGE, FIRST_SHRINKAGE = 0.1, 0.1, 0.1
-DAMPING = 1.0
+# Of each correlation matrix towards the identity. Masks make the gradient noisy, and whitening
+# magnifies noise in the directions of little curvature, so an order-agnostic network needs more.
+SHRINKAGE, AGNOSTIC_SHRINKAGE = 0.1, 0.5
 
 
 class Layer(NamedTuple):
@@ -76,11 +77,9 @@ class KroneckerInverse:
     the first matrix's diagonal, and then a Layer for each hidden layer and for U. Immutable."""
 
     def __init__(self, layout: Layout, moments: Moments, damping: float, workers: Workers) -> None:
-        damping *= DAMPING
+        shrinkage = AGNOSTIC_SHRINKAGE if layout.agnostic else SHRINKAGE
 
-        def whitenings(
-            squares: list[tuple[slice, Reals]], shrinkage: float
-        ) -> list[tuple[slice, Whitening]]:
+        def whitenings(squares: list[tuple[slice, Reals]]) -> list[tuple[slice, Whitening]]:
             return [(block, Whitening.of(square, shrinkage, workers)) for block, square in squares]
 
         curvature, hidden_sums, first_diagonal, *rest = moments
@@ -94,14 +93,14 @@ class KroneckerInverse:
             if k == 0:
                 diagonal = first_diagonal.copy()
                 diagonal[1:] *= ((variance[1:] + 1e-6) / (variance[1:] + mean**2 + 1e-6))[:, None]
-            left = whitenings(inputs, INPUT_SHRINKAGE if k else FIRST_SHRINKAGE)
+            left = whitenings(inputs)
             left = [(slice(block.start + 1, block.stop + 1), w) for block, w in left]
             scale = (1 / np.sqrt(diagonal + damping)).astype(mean.dtype)
-            self.blocks.append(Block(mean, scale, left, whitenings(outputs, OUTPUT_SHRINKAGE)))
+            self.blocks.append(Block(mean, scale, left, whitenings(outputs)))
         inputs, totals = list(top.covariances()), self._by_row(curvature)
         scale = 1 / np.sqrt(np.outer(totals, _diagonal(inputs)) + damping)
         mean = hidden_sums / (totals[:, None] + TINY)
-        self.top = Block(mean, scale, [], whitenings(inputs, INPUT_SHRINKAGE))
+        self.top = Block(mean, scale, [], whitenings(inputs))
         self.bias_scale = 1 / (curvature + damping)
 
     def __deepcopy__(self, memo: object) -> "KroneckerInverse":
@@ -130,4 +129,5 @@ class KroneckerInverse:
 
     def roots(self) -> Reals:
         scales = [block.scale.ravel() for block in (*self.blocks, self.top)]
-        return 1 / np.concatenate([*scales, np.ones_like(self.bias_scale)])
+        roots: Reals = 1 / np.concatenate([*scales, np.ones_like(self.bias_scale)])
+        return roots
