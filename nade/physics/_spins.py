@@ -1,12 +1,13 @@
 """Spins as users see them, -1 and +1, and as the core reads them, bits with 0 for +1."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.options import finite_reals
 
 Bits: TypeAlias = NDArray[np.uint8]
@@ -15,8 +16,8 @@ Spins: TypeAlias = NDArray[np.int32]
 Complexes: TypeAlias = NDArray[np.complex128]
 SpinFunction: TypeAlias = Callable[[Spins], Any]
 
-ONE = np.uint8(1)
 MOST_ENUMERATED_SITES = 24
+N_PROBES = 256
 
 
 def to_spins(bits: Bits) -> Spins:
@@ -48,15 +49,26 @@ def enumerated(span: slice, n_sites: int) -> Bits:
     return np.ascontiguousarray(np.unpackbits(index.view(np.uint8)).reshape(-1, 32)[:, -n_sites:])
 
 
-def evaluate(function: SpinFunction, bits: Bits, name: str) -> Doubles:
-    """A user's function of spins, which must give one finite real number for each row"""
+def evaluate(function: SpinFunction, bits: Bits) -> Doubles:
+    """A user's energy, which must give one finite real number for each row"""
     values = np.asarray(function(to_spins(bits)))
     if values.shape != (len(bits),):
         raise ValueError(
-            f"{name} must return one number for each row: for spins of shape {bits.shape} it "
-            f"returned shape {values.shape}, not {(len(bits),)}."
+            "the energy function must return one number for each row: for spins of shape "
+            f"{bits.shape} it returned shape {values.shape}, not {(len(bits),)}."
         )
-    return finite_reals(f"What {name} returns", values)
+    return finite_reals("What the energy function returns", values)
+
+
+def observe(f: SpinFunction, bits: Bits) -> Doubles:
+    """An observable, which may give an array for each row"""
+    values = np.asarray(f(to_spins(bits)))
+    if values.shape[:1] != (len(bits),) or not values.size:
+        raise ValueError(
+            f"f must return one number or one array for each row: for spins of shape {bits.shape} "
+            f"it returned shape {values.shape}."
+        )
+    return finite_reals("What f returns", values)
 
 
 def per_site(name: str, values: Any, n_sites: int) -> Doubles:
@@ -67,3 +79,29 @@ def per_site(name: str, values: Any, n_sites: int) -> Doubles:
     array = np.full(n_sites, array)
     array.flags.writeable = False
     return array
+
+
+def distinct(rows: Bits) -> tuple[Indices, Indices]:
+    """The index and the inverse of np.unique along axis 0, but comparing whole rows as bytes"""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first, inverse
+
+
+def probes(n_sites: int) -> Bits:
+    """Rows on which to test a model, the same each time. Half are uniform, and the rest run from
+    all up to all down, to meet the terms that act only on aligned spins."""
+    shares = np.append(np.linspace(0, 1, N_PROBES // 2), np.full(N_PROBES // 2, 0.5))
+    return (np.random.default_rng(0).random((N_PROBES, n_sites)) < shares[:, None]).view(np.uint8)
+
+
+@cache
+def site_keys(n_sites: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**64, size=n_sites, dtype=np.uint64)
+
+
+def hashes(rows: Array) -> NDArray[np.uint64]:
+    """Of rows of bits or of sites. Two different rows agree about once in 2^64 / n_sites."""
+    keys = site_keys(rows.shape[1])
+    sums: NDArray[np.uint64] = np.einsum("ni,i->n", rows, keys, dtype=np.uint64, casting="unsafe")
+    return sums

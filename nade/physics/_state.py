@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nade._utils import storage
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, generator
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
 from nade.physics._spins import Bits, Spins, spin_bits, to_spins
+
+Part = TypeVar("Part")
 
 N_SAMPLES = 50_000
 # An estimate holds this many spins at a time.
@@ -27,6 +29,9 @@ class Schedule:
     losses: Doubles = field(default_factory=lambda: np.zeros(0))
     progress: float = 0.0  # the share of the schedule that is done
     doubt: str | None = None  # what the check at its end objected to
+    # What a resumed run keeps: the options that set its pace, and whether it skips the annealing
+    options: dict[str, Any] = field(default_factory=dict)
+    warm: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,19 +94,18 @@ class State(storage.Saveable):
 
     def _measure(
         self,
-        measure: Callable[[Bits, Workers], Array],
+        measure: Callable[[Bits, Workers], Part],
         n_samples: int,
         random_state: Any,
         group: int = 1,
-    ) -> Array:
-        """``measure`` of fresh draws, joined along its last axis. A sample is ``group`` rows."""
+    ) -> list[Part]:
+        """``measure`` of some batches of fresh draws. A sample is ``group`` rows."""
         check_count("n_samples", n_samples, least=2)
         if self._history.doubt:
             warn_user(f"This estimate cannot be trusted. {self._history.doubt}")
         rng, draw = generator(random_state), self._distribution.sample
+        parts = []
         with Workers(self._n_jobs) as workers:
-            parts = [
-                measure(draw(group * (span.stop - span.start), rng, workers), workers)
-                for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites))
-            ]
-        return np.concatenate(parts, axis=-1)
+            for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
+                parts.append(measure(draw(group * (span.stop - span.start), rng, workers), workers))
+        return parts
