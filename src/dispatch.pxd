@@ -5,6 +5,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 cdef extern from "tiles.h" nogil:
     enum:
         BLOCK "NADE_BLOCK"
+        WORD "NADE_WORD"
 
     ctypedef struct Block "nade_block":
         int n_rows, n_outputs
@@ -12,6 +13,7 @@ cdef extern from "tiles.h" nogil:
         const int* n_before
         uint32_t* active
         double* inputs
+        uint64_t* by_row
 
     ctypedef struct Panel "nade_panel":
         int first_unit, n_units, width
@@ -26,6 +28,7 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct Bins "nade_bins":
         bint point
+        int n_rows
         double low[16]
         double high[16]
         double width[16]
@@ -42,14 +45,15 @@ cdef extern from "tiles.h" nogil:
         void (*walk_back)(
             const Block*, const Panel*, void*, const void*, const Panel*
         ) noexcept nogil
-        void (*feed)(const double*, const int*, ptrdiff_t, int, void*, void*, bint) noexcept nogil
+        void (*list_inputs)(const Block*, int, int) noexcept nogil
+        void (*feed)(const Block*, int, int, int, void*, void*, bint) noexcept nogil
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
         void (*bernoulli_log)(const void*, const uint16_t*, const int*, int, double*) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil
         void (*softmax)(const void*, const void*, ptrdiff_t, void*, double*, double*) noexcept nogil
         void (*logistic)(
-            const Component*, const Bins*, const void*, const void*, bint, void*, void*, void*,
-            void*,
+            const Component*, int, const Bins*, const void*, const void*, bint, void*, void*,
+            void*, void*,
         ) noexcept nogil
         void (*activate)(void*, const void*, ptrdiff_t, void*) noexcept nogil
         void (*modulate)(const void*, ptrdiff_t, void*) noexcept nogil

@@ -1,7 +1,7 @@
 """What every kind of column does: infer itself, and turn its values to and from cells."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -118,6 +118,11 @@ class Column:
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
         """(rows, cells), and which values were never seen. Those get the typical cells."""
         raise NotImplementedError
+
+    def encode_plain(self, value: Any) -> Sequence[float] | None:
+        """The cells of one Python value, without NumPy's cost for each call. None leaves it to
+        ``encode``, as it must for whatever that would convert, refuse or find unseen."""
+        return None
 
     def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
         """Which values, beside the unseen ones, ``handle_unknown="error"`` refuses"""

@@ -38,7 +38,8 @@ class Form:
             return [dict(zip((c[0] for c in columns), row, strict=True)) for row in cells]
         if self.container == "structured":
             arrays = [numpy_column(values, dtype) for _, values, dtype in columns]
-            return np.asarray(np.rec.fromarrays(arrays, names=[c[0] for c in columns]))
+            fields = [(c[0], array.dtype) for c, array in zip(columns, arrays, strict=True)]
+            return np.asarray(np.rec.fromarrays(arrays, fields))
         if self.dtype is None:
             library = frames.library(self.container)
             return library.in_container(library.build(columns), self.container)

@@ -31,8 +31,9 @@ def precision_of(values: Doubles) -> Doubles:
         for kind in (np.float16, np.float32):
             narrow = values.astype(kind)
             if np.array_equal(narrow, values) and not np.all(values * 16 % 1 == 0):
-                return np.spacing(np.abs(narrow)).astype(np.float64) / 2
-    return 4 * np.spacing(np.abs(values))
+                return np.asarray(np.spacing(np.abs(narrow)), np.float64) / 2
+    noise: Doubles = 4 * np.spacing(np.abs(values))
+    return noise
 
 
 def find_grid(

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -11,7 +12,14 @@ import numpy as np
 
 from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
 from nade._columns.dtypes import numpy_dtype
-from nade._columns.values import LARGEST_INTEGER, as_label, from_list, gaps_in
+from nade._columns.values import (
+    LARGEST_INTEGER,
+    as_label,
+    from_list,
+    gaps_in,
+    is_gap,
+    is_plain_number,
+)
 from nade._networks.heads import Head, Softmax
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.storage import stored
@@ -75,6 +83,14 @@ class Categorical(Column):
         cells[unseen] = self.typical
         return cells[:, None], unseen
 
+    def encode_plain(self, value: Any) -> Sequence[float] | None:
+        if type(value) is str or (
+            (type(value) is bool or is_plain_number(value)) and not self._fractions
+        ):
+            code = self._codes.get(value)
+            return None if code is None else (code,)
+        return (len(self.labels),) if self.missing and is_gap(value) else None
+
     def decode(self, cells: Array) -> Array:
         return self._outcomes[cells[:, 0].astype(np.intp)]
 
@@ -90,7 +106,7 @@ class Categorical(Column):
         return sums.reshape(n_owners, -1).astype(np.float64, copy=False)
 
     def guess(self, tally: Doubles) -> Doubles:
-        return tally.argmax(axis=1)[:, None].astype(np.float64)
+        return np.asarray(tally.argmax(axis=1)[:, None], np.float64)
 
     @cached_property
     def _outcomes(self) -> Array:

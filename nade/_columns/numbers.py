@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from nade._columns.dtypes import core, family, numpy_dtype
 from nade._columns.grids import ROUND_NUMBERS, Grid, decimal_places, find_grid
 from nade._columns.labels import are_whole
 from nade._columns.parts import count, fit_part, resolution_of
-from nade._columns.values import LARGEST_INTEGER, from_list, gaps_in
+from nade._columns.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
 from nade._networks.gaussians import Gaussians
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
@@ -221,15 +222,34 @@ class Number(Column):
         numbers[unseen] = self.typical
         return self.cells_of(numbers), unseen
 
-    def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
+    def encode_plain(self, value: Any) -> Sequence[float] | None:
+        number = self._plain_number(value)
+        if number is None:
+            return (math.nan,) * self.n_cells if self.missing and is_gap(value) else None
+        low, high, atoms = self._plain_range
+        if not low <= number <= high:
+            return None
+        for atom in atoms:
+            if 0 < abs(number - atom) <= 1e-6 * abs(atom) + 1e-37:  # it may be ``snapped``
+                return None
+        return (number,) if self.n_cells == 1 else self.cells_of(np.array([number]))[0].tolist()
+
+    def _plain_number(self, value: Any) -> float | None:
+        return float(value) if is_plain_number(value) else None
+
+    @cached_property
+    def _plain_range(self) -> tuple[float, float, tuple[float, ...]]:
+        if isinstance(self.scale, Gaussians):
+            return math.inf, -math.inf, ()
+        return *self._allowed(False), () if self.step else self.scale.atoms
+
+    def _allowed(self, adapting: bool) -> tuple[float, float]:
         low, high = self._widest()
-        if (
-            self.has_natural_limits
-            and self.bounds[0] >= 0
-            and self.window.low >= 0
-            and not adapting
-        ):
-            low = max(low, 0)
+        keeps_sign = self.has_natural_limits and self.bounds[0] >= 0 and self.window.low >= 0
+        return max(low, 0) if keeps_sign and not adapting else low, high
+
+    def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
+        low, high = self._allowed(adapting)
         outside: Mask = (cells[:, -1] < low) | (cells[:, -1] > high)
         return outside
 

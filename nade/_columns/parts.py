@@ -110,7 +110,7 @@ def _floats(array: Array) -> tuple[float, ...]:
 def _sample(values: Doubles, counts: Doubles, spread: float) -> Doubles:
     """Evenly spaced quantiles, with each value's weight spread over this width"""
     cumulative = np.cumsum(counts)
-    size = int(np.clip(cumulative[-1], max(np.count_nonzero(counts), 2), SAMPLE_SIZE))
+    size = int(np.clip(cumulative[-1], max(int(np.count_nonzero(counts)), 2), SAMPLE_SIZE))
     points = (np.arange(min(size, SAMPLE_SIZE)) + 0.5) * (cumulative[-1] / min(size, SAMPLE_SIZE))
     index = np.minimum(np.searchsorted(cumulative, points), len(values) - 1)
     sample: Doubles = values[index] + spread * (0.5 - (cumulative[index] - points) / counts[index])

@@ -1,11 +1,11 @@
 """All the columns of a model: whole tables to and from rows of cells."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from nade._networks.heads import Cells, Head, cell_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import check_choice
 from nade._utils.storage import stored
+
+# Up to so many rows are quicker to encode a cell at a time.
+FEW_ROWS = 16
 
 
 class Encoded(NamedTuple):
@@ -222,8 +225,12 @@ class Columns:
             return Encoded(bits, None)
         rows = np.zeros((table.n_rows, len(self.owners)), cell_dtype(self.heads))
         unseen = np.zeros(rows.shape, bool)
+        listed = table.listed() if table.n_rows <= FEW_ROWS and self.binarize is None else {}
         for j in self.modelled if only is None else only:
             column, place = self.items[j], self.places[j]
+            if j in listed and None not in (plain := [*map(column.encode_plain, listed[j])]):
+                rows[:, place] = cast(list[Sequence[float]], plain)
+                continue
             values = threshold(column.name, column.read(table, j), self.binarize)
             cells, odd = column.encode(values)
             rows[:, place], unseen[:, place] = cells, odd[:, None]

@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from nade._columns import frames
 from nade._columns.forms import Form, numpy_column, python_cells, wide_enough
-from nade._columns.values import as_objects, describe, from_list, tidy
+from nade._columns.values import Listed, as_objects, describe, from_list, tidy
 from nade._utils.arrays import Array, Indices, Mask
 from nade._utils.threads import spans
 
@@ -63,6 +63,11 @@ class Table:
     def column(self, j: int) -> Array:
         """See values.py."""
         return tidy(self.data[:, j], self.name(j))
+
+    def listed(self) -> Listed:
+        """Python's own values, for those columns that are quick to give them"""
+        plain = isinstance(self.data, np.ndarray) and self.data.dtype.kind in "biufO"
+        return dict(enumerate(self.data.T.tolist())) if plain else {}
 
     def filled(self, fillings: dict[int, Filling]) -> Any:
         """A copy of the user's table with these new values, and all other cells as they were"""
@@ -145,6 +150,9 @@ class FrameTable(Table):
     def column(self, j: int) -> Array:
         return self.library.values(self.data, j)
 
+    def listed(self) -> Listed:
+        return self.library.listed(self.data)
+
     def filled(self, fillings: dict[int, Filling]) -> Any:
         columns = {j: self._filled(j, *filling) for j, filling in fillings.items()}
         return self.library.in_container(self.library.replace(self.data, columns), self.container)
@@ -189,6 +197,10 @@ class Records(Table):
 
     def column(self, j: int) -> Array:
         return from_list(self._cells(j), self.names[j])
+
+    def listed(self) -> Listed:
+        rows = (map(record.get, self.names) for record in self.data)
+        return dict(enumerate(zip(*rows, strict=True)))
 
     def filled(self, fillings: dict[int, Filling]) -> Any:
         records = [dict(record) for record in self.data]
@@ -248,6 +260,9 @@ class Selection(Table):
     def column(self, j: int) -> Array:
         return tidy(self.whole.column(j)[self.index], self.name(j))
 
+    def listed(self) -> Listed:
+        return self.take(slice(None)).listed()
+
 
 class Projection(Table):
     """Another table's columns under a model's names. One whose source is None is all gaps."""
@@ -275,6 +290,10 @@ class Projection(Table):
     def column(self, j: int) -> Array:
         source = self.sources[j]
         return np.full(self.n_rows, np.nan) if source is None else self.whole.column(source)
+
+    def listed(self) -> Listed:
+        whole = self.whole.listed()
+        return {j: whole[k] for j, k in enumerate(self.sources) if k is not None and k in whole}
 
     def filled(self, fillings: dict[int, Filling]) -> Any:
         moved = {self.sources[j]: filling for j, filling in fillings.items()}

@@ -6,6 +6,7 @@ stand for the time one to one, and the network sees the season, the weekday and 
 """
 
 import datetime
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -18,7 +19,7 @@ from nade._columns.grids import Grid, find_grid
 from nade._columns.numbers import Number
 from nade._columns.parts import count, fit_part, fit_residual
 from nade._columns.tables import Table
-from nade._columns.values import describe, from_list, gaps_in
+from nade._columns.values import MICROSECOND, describe, from_list, gaps_in
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.storage import stored
@@ -36,6 +37,7 @@ ROUND_TIMES = [
 FEWEST_PERIODS = 1.5
 FEWEST_MONTHS = 6
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 # Python's years 1 to 9999
 EARLIEST, LATEST = -719_162 * DAY, 2_932_897 * DAY - SECOND
 
@@ -93,6 +95,9 @@ class Duration(Time):
     kind = "duration"
     code, example = "m", "pandas.to_timedelta"
 
+    def _plain_number(self, value: Any) -> float | None:
+        return float(value // MICROSECOND) if type(value) is datetime.timedelta else None
+
 
 @stored("columns.datetime")
 @dataclass(frozen=True)
@@ -139,9 +144,8 @@ class Datetime(Time):
         heads, numbers = [head], window.nearest(values).clip(window.low, window.high)
         for grid in grids:
             finer = heads[-1].window
-            coarse = Window(
-                0, 0, *map(float, grid), finer=(*finer.finer, (finer.step, finer.phase))
-            )
+            finer_grids = (*finer.finer, (finer.step, finer.phase))
+            coarse = Window(0, 0, float(grid.step), float(grid.phase), finer=finer_grids)
             coarse = replace(coarse, low=coarse.floor(finer.low), high=coarse.floor(finer.high))
             starts, own_clock = coarse.floor(numbers), clock if grid.step == DAY else ()
             residuals = numbers - starts - _shifts(own_clock, starts)
@@ -232,9 +236,19 @@ class Datetime(Time):
         moved = values + np.timedelta64(self.months, "D")
         months = moved.astype("M8[M]")
         # Any other day stays within its month, and off the grid.
-        numbers: Doubles = months.view(np.int64) * float(MONTH)
+        numbers = months.view(np.int64) * float(MONTH)
         numbers += 0.9 * (moved - months).view(np.int64)
         return np.where(gaps_in(values), np.nan, numbers)
+
+    def _plain_number(self, value: Any) -> float | None:
+        if not isinstance(value, datetime.datetime) or self.months is not None:
+            return None
+        # pandas' subclasses also stand for gaps, and for years that the base class cannot hold.
+        if not 1 < value.year < 9999 or (value.tzinfo is None) != (zone_of(self.dtype) is None):
+            return None
+        # By the base class, which is quick and drops pandas' nanoseconds
+        epoch = EPOCH if value.tzinfo else NAIVE_EPOCH
+        return float(datetime.datetime.__sub__(value, epoch) // MICROSECOND)
 
     def cells_of(self, last_cells: Doubles) -> Doubles:
         cells = np.empty((len(last_cells), self.n_cells))
@@ -269,7 +283,7 @@ def _clock(
         for noon in noons
     ]
     most = max(offsets)
-    changes = pairwise([None, *offsets])
+    changes = pairwise([math.nan, *offsets])
     clock = tuple(
         (day * DAY - most, most - now)
         for day, (before, now) in zip(days, changes, strict=True)

@@ -7,9 +7,10 @@ with None, for text, for booleans with gaps, and for integers with gaps that a f
 import datetime
 import re
 import sys
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,9 +18,12 @@ from nade._columns.dtypes import Dtype, core, family
 from nade._utils.arrays import Array, Mask
 from nade._utils.values import zone, zone_name
 
+Listed: TypeAlias = dict[int, Sequence[Any]]  # by column
+
 LARGEST_INTEGER = 2.0**53
 TRUTHS = {bool, np.bool_}
 PLAIN = (str, Real, np.bool_)
+PLAIN_NUMBERS = {float, int, np.float64, np.int64}
 FAMILIES: dict[str, tuple[type, ...]] = {
     "datetime": (datetime.datetime, np.datetime64),
     "date": (datetime.date,),
@@ -61,6 +65,15 @@ def tidy(values: Array, name: Any) -> Array:
 
 def from_list(cells: list[Any], name: Any) -> Array:
     return tidy(np.fromiter(cells, object, len(cells)), name)
+
+
+def is_gap(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def is_plain_number(value: Any) -> bool:
+    """Whether it is neither a truth nor a gap, and every reader gives the same float for it"""
+    return type(value) in PLAIN_NUMBERS and -LARGEST_INTEGER < value < LARGEST_INTEGER
 
 
 def gaps_in(values: Array) -> Mask:

@@ -216,7 +216,7 @@ cdef class Logistics(Head):
         cdef Bins bins
         cdef double shift, least = NAN, most = NAN, bottom = 0, top = 0, h = self.half_step
         cdef int p, r, k
-        bins.point = point
+        bins.point, bins.n_rows = point, BLOCK
         for p in range(self.n_parts):
             part, least = &self.parts[p], NAN
             for r in range(BLOCK):
@@ -242,14 +242,13 @@ cdef class Logistics(Head):
                         stretch_at(&part.warp, lows[r] - shift) * part.warp.spread
                         * part.warp.deviation
                     )
-            for k in range(part.first_component, part.end_component):
-                at = bytes_of(sheet, k)
-                sheet.tiles.logistic(
-                    &self.components[k], &bins, means + at, means + to_scales + at, sheet.training,
-                    plane(sheet, site, JOINT) + at, plane(sheet, site, FACTORS) + at,
-                    derivatives + at if derivatives else NULL,
-                    derivatives + to_scales + at if derivatives else NULL,
-                )
+            k, at = part.first_component, bytes_of(sheet, part.first_component)
+            sheet.tiles.logistic(
+                &self.components[k], part.end_component - k, &bins, means + at,
+                means + to_scales + at, sheet.training, plane(sheet, site, JOINT) + at,
+                plane(sheet, site, FACTORS) + at, derivatives + at if derivatives else NULL,
+                derivatives + to_scales + at if derivatives else NULL,
+            )
 
     cdef uint32_t evaluate(
         self, Sheet* sheet, const Site* site, double* log_p, int* matches, char* derivatives

@@ -17,6 +17,7 @@ from nade._core.weights cimport Gradient, Weights
 cdef void walk_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
     """The forward walk, which also leaves J tangent = db + dV x + dU h + U dh in the deltas"""
     cdef int p
+    trunk.list_inputs(0, trunk.sites.n_outputs)
     trunk.start_outputs(trunk.weights, 0, trunk.sites.n_outputs, trunk.outputs)
     trunk.start_outputs(tangent, 0, trunk.sites.n_outputs, trunk.deltas)
     for p in range(trunk.weights.n_panels):
@@ -140,6 +141,7 @@ cdef Py_ssize_t copy_hidden(
     cdef char* state
     cdef Py_ssize_t p, i = 0, row_bytes = trunk.tiles.units * trunk.itemsize
     cdef int reached, end
+    trunk.list_inputs(0, trunk.sites.n_outputs)
     for p in range(trunk.weights.n_panels):
         panel, state, i, reached = &trunk.weights.panels[p], state_of(trunk, p), 0, 0
         while i < n_keys and keys[i] - first_key < trunk.sites.n_outputs * BLOCK:

@@ -25,12 +25,10 @@ cdef class Trunk:
 
     # The direct connections: see simd/direct.h
     cdef char* lateral  # [row, output of one panel]: their share of the outputs, or the deltas
-    cdef int* events
-    cdef int* n_events_before  # [input], up to n_listed
-    cdef int n_listed
-    cdef int n_fed  # the events that have passed between lateral and its panel
+    cdef int n_fed  # the inputs that have passed between lateral and its panel
 
     cdef bint begin_next(self, bint load) noexcept nogil
+    cdef void list_inputs(self, int first, int end) noexcept nogil
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil
     cdef void walk(self, int first, int end) noexcept nogil
     cdef uint32_t escaped(self) noexcept nogil

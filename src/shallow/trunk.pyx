@@ -5,8 +5,10 @@ The trunk turns inputs into outputs and knows nothing of what either stands for:
 
 cimport cython
 from cython cimport floating
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
+from nade._core.dispatch cimport WORD
 from nade._core.heads cimport heads_for
 
 
@@ -44,25 +46,30 @@ cdef class Trunk:
         self.outputs, self.deltas = self.sheet.outputs, self.sheet.deltas
         cdef Py_ssize_t lateral_bytes = output_at(self, self.tiles.units)
         cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * self.tiles.state_bytes
-        cdef Py_ssize_t n_events = self.sites.n_inputs * BLOCK if weights.direct else 0
+        cdef Py_ssize_t word_bytes = (self.sites.n_inputs // WORD + 1) * BLOCK * sizeof(uint64_t)
         self.arena = Arena()
-        self.states = <char*>self.arena.take(
-            state_bytes + lateral_bytes + (n_events + self.sites.n_inputs + 1) * sizeof(int)
-        )
+        self.states = <char*>self.arena.take(state_bytes + lateral_bytes + word_bytes)
         self.lateral = self.states + state_bytes
-        self.events = <int*>(self.lateral + lateral_bytes)
-        self.n_events_before = self.events + n_events
+        self.block.by_row = <uint64_t*>memset(self.lateral + lateral_bytes, 0, word_bytes)
 
     cdef bint begin_next(self, bint load) noexcept nogil:
         """Take up the next block of rows, in the faster form of state that the weights allow."""
         self.block.additive = not self.weights.multiplicative
         return self.heads.load_next() if load else self.heads.begin_next()
 
+    cdef void list_inputs(self, int first, int end) noexcept nogil:
+        """List by row the inputs that these outputs are the first to see."""
+        if first < end:
+            self.tiles.list_inputs(
+                self.block, self.sites.n_before[first - 1] if first else 0,
+                self.sites.n_before[end - 1],
+            )
+
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil:
         """out = b + V x, for the outputs from `first` to `end`. Like `walk`, it either starts
         at 0 or goes on from the last call, and reads only the inputs before those outputs."""
-        if first == 0:
-            self.n_listed, self.n_events_before[1] = 1, 0
+        if weights.direct:
+            self.list_inputs(first, end)
         if self.itemsize == 4:
             fill_outputs(self, weights, first, end, <float*>out)
         else:
@@ -73,6 +80,8 @@ cdef class Trunk:
         A walk that goes on takes them in reverse, to begin with those that are still there."""
         cdef int i, p, n_panels = self.weights.n_panels
         self.reverse = first and not self.reverse
+        if self.block.additive:
+            self.list_inputs(first, end)
         for i in range(n_panels):
             p = n_panels - 1 - i if self.reverse else i
             self.tiles.walk(
@@ -91,22 +100,12 @@ cdef class Trunk:
 
     cdef void clear_lateral(self, const Panel* panel) noexcept nogil:
         memset(self.lateral, 0, output_at(self, panel.width))
-        self.n_fed = 0
+        self.n_fed = 1  # the constant input is b's
 
     cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
-        """Pass the remaining events before output end - 1 between lateral and the panel."""
-        cdef int j, r, count, n_inputs = self.sites.n_before[end - 1]
-        cdef int* events = self.events
-        cdef uint32_t rows
-        for j in range(self.n_listed, n_inputs):
-            count, rows = self.n_events_before[j], self.block.active[j]
-            for r in range(BLOCK if rows else 0):  # with no branch to mispredict
-                events[count] = j * BLOCK + r
-                count += rows >> r & 1
-            self.n_events_before[j + 1], self.n_listed = count, j + 1
-        count = self.n_events_before[n_inputs]
+        """Pass the remaining inputs before output end - 1 between lateral and the panel."""
+        cdef int n_inputs = self.sites.n_before[end - 1]
         self.tiles.feed(
-            self.block.inputs, events + self.n_fed, count - self.n_fed, panel.width, panel.w,
-            self.lateral, backward,
+            self.block, self.n_fed, n_inputs, panel.width, panel.w, self.lateral, backward
         )
-        self.n_fed = count
+        self.n_fed = n_inputs

@@ -30,11 +30,10 @@ INLINE void add_hidden(int width, int n_rows, const State *state, const real *de
 }
 
 /* One h has served a run of outputs, and is about to change. Its gradient is summed in registers,
- * and passed on: da += h (1 - h) sum_o delta[o] u[o], dw += x da. */
-INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const real *delta, ptrdiff_t n_outputs,
-                   double x, real *dw, int squared)
+ * and passed on: da += h (1 - h) sum_o delta[o] u[o]. `sum` is left with da. */
+INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const real *delta,
+                   ptrdiff_t n_outputs, vec *sum, int squared)
 {
-    vec sum[VECTORS], input = v_set(squared ? x * x : x);
     EACH_VECTOR(i) sum[i] = v_set(0);
     for (ptrdiff_t o = 0; o < n_outputs; o++)
         accumulate(width, sum, delta[o * NADE_BLOCK], u + o * width, squared);
@@ -43,37 +42,50 @@ INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const re
         sum[i] = v_fma(squared ? v_mul(factor, factor) : factor, sum[i], get(state->da.row[r], i));
     }
     EACH_VECTOR(i) put(state->da.row[r], i, sum[i]);
-    EACH_VECTOR(i) put(dw, i, v_fma(input, sum[i], get(dw, i)));
 }
 
 INLINE void walk_back_known(int width, nade_block block, nade_panel panel, State *state,
                             const real *deltas, nade_panel sums, int squared)
 {
     ptrdiff_t settled[NADE_BLOCK]; /* the first output that is already in the row's da */
+    vec da[VECTORS];
     for (int r = 0; r < block.n_rows; r++) {
         settled[r] = block.n_outputs;
         EACH_VECTOR(i) put(state->da.row[r], i, v_set(0));
     }
-    for (ptrdiff_t o = block.n_outputs - 1, j = block.n_before[o] - 1; o >= 0; o--) {
+    for (ptrdiff_t o = block.n_outputs - 1; o >= 0; o--) {
         const real *u = row_of(panel.u, o, width), *delta = deltas + o * NADE_BLOCK;
+        const ptrdiff_t first = o ? block.n_before[o - 1] : 0, end = block.n_before[o];
         fetch_earlier_row(width, u);
         add_hidden(width, block.n_rows, state, delta, row_of(sums.u, o, width), 0);
         if (squared)
             add_hidden(width, block.n_rows, state, delta, row_of(sums.u_squares, o, width), 1);
-        for (; j >= (o ? block.n_before[o - 1] : 0); j--) {
-            const real *w = row_of(block.additive ? panel.w : panel.factors, j, width);
-            real *dw = row_of(sums.w, j, width);
-            fetch_earlier_row(width, w);
-            fetch_earlier_row(width, dw);
-            EACH_SELECTED(r, block.active[j]) {
-                double x = block.inputs[j * NADE_BLOCK + r];
-                settle(width, state, r, u, delta + r, settled[r] - o, x, dw, squared);
-                settled[r] = o;
-                if (block.additive)
-                    add_exactly(width, state, r, w, -x);
-                else
-                    divide(width, state, r, w);
+        /* dW[j] += x_j da for the inputs just before this output, which are then undone */
+        if (!block.additive) {
+            for (ptrdiff_t j = end - 1; j >= first; j--) {
+                const real *factor = row_of(panel.factors, j, width);
+                real *dw = row_of(sums.w, j, width);
+                fetch_earlier_row(width, factor);
+                fetch_earlier_row(width, dw);
+                EACH_SELECTED(r, block.active[j]) {
+                    const double input = block.inputs[j * NADE_BLOCK + r];
+                    const vec x = v_set(squared ? input * input : input);
+                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared);
+                    settled[r] = o;
+                    EACH_VECTOR(i) put(dw, i, v_fma(x, da[i], get(dw, i)));
+                    divide(width, state, r, factor);
+                }
             }
+        } else if (first < end) {
+            EACH_WORD(from, to, first, end)
+                EACH_SELECTED(r, rows_reached(&block, from, to)) {
+                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared);
+                    settled[r] = o;
+                    scatter(width, &block, r, from, to, sums.w, da, squared);
+                    add_exactly(width, &block, panel.w, state, r, from, to, -1);
+                }
+            if (o)
+                activate_rows(width, state, rows_reached(&block, first, end));
         }
     }
 }

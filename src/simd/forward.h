@@ -25,17 +25,21 @@ INLINE void project(int width, int n_rows, const Plane *plane, const real *u, re
             project_group(width, NADE_GROUP, plane->row[first], u, out + first);
 }
 
-/* a += x_j W[:, j] */
+/* a += W x over the inputs from `first` to `end`. A number has several at once, and h follows only
+ * the last of them. */
 INLINE void apply(int width, const nade_block *block, const nade_panel *panel, State *state,
-                  ptrdiff_t j)
+                  ptrdiff_t first, ptrdiff_t end)
 {
-    if (block->additive)
-        EACH_SELECTED(r, block->active[j])
-            add_exactly(width, state, r, row_of(panel->w, j, width),
-                        block->inputs[j * NADE_BLOCK + r]);
-    else
-        EACH_SELECTED(r, block->active[j])
-            multiply(width, state, r, row_of(panel->factors, j, width));
+    if (!block->additive) {
+        for (ptrdiff_t j = first; j < end; j++)
+            EACH_SELECTED(r, block->active[j])
+                multiply(width, state, r, row_of(panel->factors, j, width));
+    } else if (first < end) {
+        EACH_WORD(from, to, first, end)
+            EACH_SELECTED(r, rows_reached(block, from, to))
+                add_exactly(width, block, panel->w, state, r, from, to, 1);
+        activate_rows(width, state, rows_reached(block, first, end));
+    }
 }
 
 /* The structures come by value, so that no store to the state can be taken to change them. */
@@ -43,9 +47,8 @@ INLINE void walk_known(int width, nade_block block, nade_panel panel, State *sta
                        int end, real *outputs)
 {
     ptrdiff_t j = first ? block.n_before[first - 1] : 1;
-    for (ptrdiff_t o = first; o < end; o++) {
-        for (; j < block.n_before[o]; j++)
-            apply(width, &block, &panel, state, j);
+    for (ptrdiff_t o = first; o < end; j = block.n_before[o++]) {
+        apply(width, &block, &panel, state, j, block.n_before[o]);
         if (outputs)
             project(width, block.n_rows, &state->h, row_of(panel.u, o, width),
                     outputs + o * NADE_BLOCK);
@@ -83,13 +86,11 @@ INLINE void walk_tangent_known(int width, nade_block block, nade_panel panel, na
     for (int r = 0; r < NADE_BLOCK; r++)
         EACH_VECTOR(i) put(state->da.row[r], i, v_set(0)), put(state->dh.row[r], i, v_set(0));
     for (ptrdiff_t o = 0, j = 0; o < block.n_outputs; o++) {
-        for (; j < block.n_before[o]; j++) {
-            if (j)
-                apply(width, &block, &panel, state, j);
+        apply(width, &block, &panel, state, j ? j : 1, block.n_before[o]);
+        for (; j < block.n_before[o]; j++)
             EACH_SELECTED(r, block.active[j])
                 perturb(width, state, r, row_of(change.w, j, width),
                         block.inputs[j * NADE_BLOCK + r]);
-        }
         const real *u = row_of(panel.u, o, width);
         const Plane *planes[] = {&state->h, &state->h, &state->dh};
         const real *weights[] = {u, row_of(change.u, o, width), u};

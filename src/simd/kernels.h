@@ -18,10 +18,10 @@
 #else
 #define prefetch(address) __prefetch((const void *)(address))
 #endif
-INLINE int lowest_bit(uint32_t bits)
+INLINE int lowest_bit(uint64_t bits)
 {
     unsigned long index;
-    _BitScanForward(&index, bits);
+    _BitScanForward64(&index, bits);
     return (int)index;
 }
 #else
@@ -29,7 +29,7 @@ INLINE int lowest_bit(uint32_t bits)
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
 #define prefetch(address) __builtin_prefetch((const void *)(address))
-#define lowest_bit __builtin_ctz
+#define lowest_bit __builtin_ctzll
 #endif
 
 #define UNITS (VECTORS * LANES)
@@ -65,6 +65,8 @@ INLINE void fetch(int width, const real *row, int steps)
 }
 
 #include "elementary.h"
+#include "words.h"
+
 #include "state.h"
 
 #include "backward.h"
@@ -77,7 +79,7 @@ INLINE void fetch(int width, const real *row, int steps)
 
 const nade_tiles TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
-    walk, walk_tangent, escaped, walk_back, feed,
+    walk, walk_tangent, escaped, walk_back, list_inputs, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
     activate, modulate, add_rows,
 };

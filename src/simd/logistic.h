@@ -29,7 +29,7 @@ INLINE vec v_one_less_exp(vec w)
 }
 
 typedef struct {
-    vec factor;
+    vec inside, spread;        /* the factor is their ratio */
     vec by_mean, by_log_scale; /* of the log mass; the second lacks the exponent's part */
 } Mass;
 
@@ -39,9 +39,9 @@ INLINE Mass mass_between(vec a, vec b, vec width, int point, int derivatives)
     const vec one = v_set(1), minus_a = v_min(a, v_negate(a)), minus_b = v_min(b, v_negate(b));
     const vec e_a = v_exp(minus_a), e_b = point ? e_a : v_exp(minus_b);
     const vec inside = point ? one : v_one_less_exp(width);
-    const vec both = v_div(one, v_mul(v_add(e_a, one), v_add(e_b, one)));
-    Mass mass = {v_mul(inside, both), one, one};
+    Mass mass = {inside, v_mul(v_add(e_a, one), v_add(e_b, one)), one, one};
     if (derivatives) {
+        const vec both = v_div(one, mass.spread);
         vec tail_a = v_mul(v_mul(e_a, both), v_add(e_b, one)); /* sigmoid(-|a|) */
         vec tail_b = v_mul(v_mul(e_b, both), v_add(e_a, one));
         mass.by_mean = v_sub(v_select(v_positive(a), v_sub(one, tail_a), tail_a),
@@ -60,20 +60,21 @@ INLINE vec through_clamp(vec derivative, vec raw, vec clamped, int training)
     return v_fnma(blocked, derivative, derivative);
 }
 
-INLINE void logistic_known(const nade_component *c, const nade_bins *bins, const real *mean,
-                           const real *log_scale, int training, real *exponent, real *factor,
-                           real *by_mean, real *by_log_scale, int point, int derivatives)
+/* Rows of bins. Distances from a component's centre are taken in double, so that a narrow one keeps
+ * its digits. The others are the same for all components. */
+enum { LOW, HIGH, FLOOR, CEILING, WIDTH, UNDER, OVER, SPAN, N_DISTANCES };
+
+INLINE void weigh_component(const nade_component *c, const nade_bins *bins,
+                            real (*at)[NADE_BLOCK], const real *mean, const real *log_scale,
+                            int training, real *exponent, real *factor, real *by_mean,
+                            real *by_log_scale, int point, int derivatives)
 {
-    /* Distances from the component's centre are taken in double, so a narrow one keeps its digits. */
-    enum { LOW, HIGH, FLOOR, CEILING, WIDTH, UNDER, OVER, SPAN, N_ROWS };
-    real at[N_ROWS][NADE_BLOCK];
     for (int r = 0; r < NADE_BLOCK; r++) {
-        at[LOW][r] = bins->low[r] - c->centre, at[HIGH][r] = bins->high[r] - c->centre;
+        at[LOW][r] = bins->low[r] - c->centre;
+        at[HIGH][r] = point ? 0 : bins->high[r] - c->centre;
         at[FLOOR][r] = bins->floor[r] - c->centre, at[CEILING][r] = bins->ceiling[r] - c->centre;
-        at[UNDER][r] = bins->low[r] - bins->floor[r], at[OVER][r] = bins->ceiling[r] - bins->high[r];
-        at[WIDTH][r] = bins->width[r], at[SPAN][r] = bins->ceiling[r] - bins->floor[r];
     }
-    for (int r = 0; r < NADE_BLOCK; r += LANES) {
+    for (int r = 0; r < bins->n_rows; r += LANES) {
         const vec zero = v_set(0), raw_mean = v_mul(v_set(c->unit), v_load(mean + r));
         const vec raw_log = v_add(v_set(c->log_scale), v_load(log_scale + r));
         const vec m = v_clamp(raw_mean, c->least_mean - c->centre, c->most_mean - c->centre);
@@ -91,7 +92,8 @@ INLINE void logistic_known(const nade_component *c, const nade_bins *bins, const
 #undef STANDARD
         vec own = point ? v_sub(v_sub(v_load(at[WIDTH] + r), log_s), distance) : v_negate(distance);
         v_store(exponent + r, v_add(v_load(exponent + r), own));
-        v_store(factor + r, v_div(cell.factor, window.factor));
+        v_store(factor + r,
+                v_div(v_mul(cell.inside, window.spread), v_mul(cell.spread, window.inside)));
         if (derivatives) {
             vec pull = training ? v_min(distance, v_set(FURTHEST_PULL)) : distance;
             vec d_mean = v_mul(v_sub(cell.by_mean, window.by_mean), v_mul(precision, v_set(c->unit)));
@@ -102,18 +104,27 @@ INLINE void logistic_known(const nade_component *c, const nade_bins *bins, const
     }
 }
 
-/* exponent += and factor =, for one component. Unless `by_mean` is NULL, also the derivatives of
+/* exponent += and factor =, for n components. Unless `by_mean` is NULL, also the derivatives of
  * the log mass by the outputs `mean` and `log_scale`. */
-static void logistic(const nade_component *c, const nade_bins *bins, const void *mean,
+static void logistic(const nade_component *c, int n, const nade_bins *bins, const void *mean,
                      const void *log_scale, int training, void *exponent, void *factor,
                      void *by_mean, void *by_log_scale)
 {
-#define KNOWN(point, derivatives)                                                              \
-    logistic_known(c, bins, mean, log_scale, training, exponent, factor, by_mean, by_log_scale, \
-                   point, derivatives)
-    if (bins->point)
-        by_mean ? KNOWN(1, 1) : KNOWN(1, 0);
-    else
-        by_mean ? KNOWN(0, 1) : KNOWN(0, 0);
+    real at[N_DISTANCES][NADE_BLOCK];
+    for (int r = 0; r < NADE_BLOCK; r++) {
+        at[UNDER][r] = bins->low[r] - bins->floor[r], at[OVER][r] = bins->ceiling[r] - bins->high[r];
+        at[WIDTH][r] = bins->width[r], at[SPAN][r] = bins->ceiling[r] - bins->floor[r];
+    }
+#define OWN(array) row_of(array, k, NADE_BLOCK)
+#define KNOWN(point, derivatives)                                                       \
+    weigh_component(c + k, bins, at, OWN(mean), OWN(log_scale), training, OWN(exponent), \
+                    OWN(factor), derivatives ? OWN(by_mean) : NULL,                     \
+                    derivatives ? OWN(by_log_scale) : NULL, point, derivatives)
+    for (int k = 0; k < n; k++)
+        if (bins->point)
+            by_mean ? KNOWN(1, 1) : KNOWN(1, 0);
+        else
+            by_mean ? KNOWN(0, 1) : KNOWN(0, 0);
 #undef KNOWN
+#undef OWN
 }

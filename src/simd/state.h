@@ -23,24 +23,36 @@ typedef struct {
 
 INLINE vec slope(vec h) { return v_fnma(h, h, h); }
 
-/* a += x w by Knuth's two-sum, so that an a that goes far and comes back keeps its digits. */
-OUTLINE void add_exactly(int width, State *state, ptrdiff_t r, const real *w, double x)
+/* a += sign W x over some of row r's inputs. That is by Knuth's two-sum, so that an a that goes far
+ * and comes back keeps its digits. `activate_rows` must follow. */
+INLINE void add_exactly(int width, const nade_block *block, const void *w, State *state, ptrdiff_t r,
+                        ptrdiff_t first, ptrdiff_t end, int sign)
 {
-    for (ptrdiff_t i = 0; i < width / LANES; i++) {
-        vec a = get(state->a.row[r], i), step = v_mul(v_set(x), get(w, i));
+    vec steps[VECTORS];
+    EACH_VECTOR(i) steps[i] = v_set(0);
+    gather(width, block, r, first, end, w, steps);
+    EACH_VECTOR(i) {
+        vec a = get(state->a.row[r], i), step = sign > 0 ? steps[i] : v_negate(steps[i]);
         vec sum = v_add(a, step);
         vec taken = v_sub(sum, a);
         vec dropped = v_add(v_sub(a, v_sub(sum, taken)), v_sub(step, taken));
-        vec error = v_add(get(state->error.row[r], i), dropped);
         put(state->a.row[r], i, sum);
-        put(state->error.row[r], i, error);
-        put(state->h.row[r], i, v_negate(v_add(sum, error)));
+        put(state->error.row[r], i, v_add(get(state->error.row[r], i), dropped));
     }
-    /* In stages, each short enough for the processor to overlap several vectors */
-    for (ptrdiff_t i = 0; i < width / LANES; i++)
-        put(state->h.row[r], i, v_exp(get(state->h.row[r], i)));
-    for (ptrdiff_t i = 0; i < width / LANES; i++)
-        put(state->h.row[r], i, v_sigmoid_of_odds(get(state->h.row[r], i)));
+}
+
+/* h = sigmoid(a), in stages that are each short enough for the processor to overlap several
+ * vectors */
+OUTLINE void activate_rows(int width, State *state, uint32_t rows)
+{
+    EACH_SELECTED(r, rows)
+        for (ptrdiff_t i = 0; i < width / LANES; i++) {
+            vec a = v_add(get(state->a.row[r], i), get(state->error.row[r], i));
+            put(state->h.row[r], i, v_exp(v_negate(a)));
+        }
+    EACH_SELECTED(r, rows)
+        for (ptrdiff_t i = 0; i < width / LANES; i++)
+            put(state->h.row[r], i, v_sigmoid_of_odds(get(state->h.row[r], i)));
 }
 
 /* exp(-a) *= factor */

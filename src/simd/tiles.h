@@ -12,6 +12,7 @@
 
 #define NADE_BLOCK 16 /* rows in a block: their hot state fits in L1 */
 #define NADE_GROUP 8  /* rows whose dot products are reduced together */
+#define NADE_WORD 64  /* inputs in a word of by_row */
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define NADE_X86 1
@@ -26,6 +27,7 @@ typedef struct {
     const int *n_before; /* [output]: how many inputs come before it */
     uint32_t *active;    /* [input]: bit r is set if it is not zero in row r */
     double *inputs;      /* [input, row]: its value in those rows */
+    uint64_t *by_row;    /* [word, row]: `active` transposed, for additive state and `feed` */
 } nade_block;
 
 /* The weights of a run of hidden units, or sums of their gradients */
@@ -48,6 +50,7 @@ typedef struct {
  * With `point`, low = high, and `width` is a term to add to the log density. */
 typedef struct {
     int point;
+    int n_rows; /* the rest of the block may be left as it is */
     double low[NADE_BLOCK], high[NADE_BLOCK], width[NADE_BLOCK];
     double floor[NADE_BLOCK], ceiling[NADE_BLOCK];
 } nade_bins;
@@ -70,9 +73,10 @@ typedef struct {
     void (*walk_back)(const nade_block *, const nade_panel *, void *state, const void *deltas,
                       const nade_panel *sums);
 
-    /* direct.h */
-    void (*feed)(const double *inputs, const int *events, ptrdiff_t n_events, int width, void *v,
-                 void *lateral, int backward);
+    /* words.h and direct.h */
+    void (*list_inputs)(const nade_block *, int first, int end);
+    void (*feed)(const nade_block *, int first, int end, int width, void *v, void *lateral,
+                 int backward);
 
     /* elementwise.h */
     int (*exponentiate)(const void *w, int width, double scale, void *factor);
@@ -83,7 +87,7 @@ typedef struct {
     /* softmax.h and logistic.h */
     void (*softmax)(const void *z, const void *factors, ptrdiff_t n, void *p, double *top,
                     double *total);
-    void (*logistic)(const nade_component *, const nade_bins *, const void *mean,
+    void (*logistic)(const nade_component *, int n, const nade_bins *, const void *mean,
                      const void *log_scale, int training, void *exponent, void *factor,
                      void *by_mean, void *by_log_scale);
 

@@ -13,6 +13,8 @@ import pytest
 
 import nade
 from nade import NADE
+from nade._columns.inference import infer_columns
+from nade._columns.tables import as_table
 
 QUICK = {"n_hidden": 2, "max_iter": 1, "early_stopping": False, "random_state": 0}
 pytestmark = pytest.mark.filterwarnings("ignore:The effective sample size")
@@ -178,6 +180,19 @@ def test_a_dtype_comes_back(library, kind, dtype, tmp_path):
         assert dtype_of(filled) == dtype_of(asked)
         for before, after in zip(cells_of(asked), cells_of(filled), strict=True):
             assert not pd.isna(after) and (pd.isna(before) or before == after)
+
+
+@pytest.mark.parametrize("library, kind, dtype", CASES)
+def test_a_few_rows_are_encoded_as_many_are(library, kind, dtype):
+    build, rng = LIBRARIES[library][1], np.random.default_rng(0)
+    cells = [MAKERS[kind](rng) for _ in range(N)]
+    if not (isinstance(dtype, str) and dtype in NO_GAPS):
+        cells[3::7] = [None] * len(cells[3::7])
+    table = as_table(build(cells, dtype))
+    columns = infer_columns(table)
+    many = columns.encode(table).rows
+    for few in [slice(0, 1), slice(3, 4), slice(4, 10), slice(10, 26)]:
+        np.testing.assert_array_equal(columns.encode(table.take(few)).rows, many[few])
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ static void check_walks(char *state, int width, int additive, int squared)
     Array dw = {0}, du = {0}, du_squared = {0};
     double x[SITES * NADE_BLOCK], a[SITES][ROWS][MOST_UNITS], da[ROWS][MOST_UNITS] = {0};
     uint32_t active[SITES];
-    nade_block block = {ROWS, SITES, additive, n_before, active, x};
+    uint64_t by_row[NADE_BLOCK] = {0};
+    nade_block block = {ROWS, SITES, additive, n_before, active, x, by_row};
     nade_panel panel = {0, width, width, bytes(&w), bytes(&u), bytes(&factors), NULL};
     nade_panel sums = {0, width, width, bytes(&dw), bytes(&du), NULL, NULL};
     sums.u_squares = squared ? bytes(&du_squared) : NULL;
@@ -68,6 +69,7 @@ static void check_walks(char *state, int width, int additive, int squared)
         expect("in range", in_range, 1);
     }
 
+    tiles->list_inputs(&block, 0, SITES);
     for (int s = 0; s < SITES; s++)
         tiles->walk(&block, &panel, state, s, s + 1, z.memory);
     /* Along the weights themselves, so that da = a and dU = U */
@@ -110,14 +112,17 @@ static void check_walks(char *state, int width, int additive, int squared)
 /* Input 1 is 2 in row 3, and input 4 is -3 in rows 3 and 15. */
 static void check_feed(int width)
 {
-    const int events[] = {1 * NADE_BLOCK + 3, 4 * NADE_BLOCK + 3, 4 * NADE_BLOCK + 15};
+    uint32_t active[SITES] = {0, 1 << 3, 0, 0, 1 << 3 | 1 << 15};
+    uint64_t by_row[NADE_BLOCK] = {0};
     double x[SITES * NADE_BLOCK] = {0};
-    x[events[0]] = 2, x[events[1]] = x[events[2]] = -3;
+    x[NADE_BLOCK + 3] = 2, x[4 * NADE_BLOCK + 3] = x[4 * NADE_BLOCK + 15] = -3;
+    nade_block block = {NADE_BLOCK, SITES, 1, n_before, active, x, by_row};
+    tiles->list_inputs(&block, 0, SITES);
     Array v = {0}, dv = {0}, lateral = {0};
     for (int i = 0; i < SITES * width; i++)
         set(&v, i, noise());
-    tiles->feed(x, events, 3, width, v.memory, lateral.memory, 0);
-    tiles->feed(x, events, 3, width, dv.memory, lateral.memory, 1);
+    tiles->feed(&block, 1, SITES, width, v.memory, lateral.memory, 0);
+    tiles->feed(&block, 1, SITES, width, dv.memory, lateral.memory, 1);
     for (int k = 0; k < width; k++) {
         double last = -3 * get(&v, 4 * width + k), both = last + 2 * get(&v, width + k);
         expect("fed once", get(&lateral, 15 * width + k), last);

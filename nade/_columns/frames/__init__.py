@@ -1,9 +1,11 @@
 """Each library of data frames, behind the same few functions. None is imported until it is met."""
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, cast
 
+from nade._columns.values import Listed
 from nade._utils.arrays import Array, Indices
 
 MODULES = {"pandas": "pandas_frames", "polars": "polars_frames", "pyarrow": "arrow_frames"}
@@ -26,6 +28,9 @@ class Library(Protocol):
 
     def values(self, frame: Any, j: int) -> Array: ...
 
+    def listed(self, frame: Any) -> Listed:
+        """See Table.listed."""
+
     def describe(self, frame: Any, j: int) -> Any: ...
 
     def build(self, columns: Sequence[tuple[Any, Array, Any]]) -> Any:
@@ -39,6 +44,7 @@ class Library(Protocol):
     def series(self, name: Any, values: Array, dtype: Any) -> Any: ...
 
 
+@cache
 def library(name: str) -> Library:
     """``name`` may be a container, such as "pandas series"."""
     return cast(Library, import_module(f"{__name__}.{MODULES[name.partition(' ')[0]]}"))

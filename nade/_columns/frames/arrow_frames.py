@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nade._columns.dtypes import Dtype, core, family, keeps
-from nade._columns.values import LARGEST_INTEGER, as_objects, from_list, gaps_in, tidy
+from nade._columns.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
 from nade._utils.arrays import Array, Indices
 
 CONTAINERS = {
@@ -16,6 +16,10 @@ CONTAINERS = {
     pa.RecordBatch: "pyarrow batch",
     pa.ChunkedArray: "pyarrow chunks",
     pa.Array: "pyarrow array",
+}
+LISTED = {
+    getattr(pa, name)().id
+    for name in ("bool_", "string", "large_string", "float32", "float64", "int32", "int64")
 }
 # Files of format 1 have these, and other names in capitals.
 FORMAT_1_NAMES = {"Boolean": "bool", "Categorical": Dtype("dictionary", ("string", "int32", None))}
@@ -71,6 +75,10 @@ def matrix(frame: Any) -> Array | None:
 
 def values(frame: Any, j: int) -> Array:
     return column_values(frame.column(j), frame.field(j).name)
+
+
+def listed(frame: Any) -> Listed:
+    return {j: c.to_pylist() for j, c in enumerate(frame.columns) if c.type.id in LISTED}
 
 
 def column_values(column: Any, name: Any) -> Array:

@@ -10,7 +10,15 @@ import pandas as pd
 from nade._columns import values as canonical
 from nade._columns.dtypes import Dtype, family, keeps
 from nade._columns.frames import library
-from nade._columns.values import LARGEST_INTEGER, as_label, as_objects, from_list, gaps_in, tidy
+from nade._columns.values import (
+    LARGEST_INTEGER,
+    Listed,
+    as_label,
+    as_objects,
+    from_list,
+    gaps_in,
+    tidy,
+)
 from nade._utils.arrays import Array, Indices
 from nade._utils.values import zone, zone_name
 
@@ -48,12 +56,23 @@ def values(frame: Any, j: int) -> Array:
     return _values(column.array, column.name)
 
 
+def listed(frame: Any) -> Listed:
+    columns = zip(frame.to_numpy(object).T.tolist(), frame.dtypes.tolist(), strict=True)
+    return {j: cells for j, (cells, dtype) in enumerate(columns) if _lists_as_read(dtype)}
+
+
+def _lists_as_read(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):  # times among its labels are read as text
+        return dtype.categories.dtype.kind in "biuf" or dtype.categories.inferred_type == "string"
+    return not isinstance(dtype, pd.ArrowDtype | pd.SparseDtype)
+
+
 def _values(array: Any, name: Any) -> Array:
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         labels = [*map(as_label, dtype.categories.tolist())]
         gaps = array.codes < 0
-        return from_list(labels + [None] * bool(gaps.any()), name)[array.codes]
+        return np.take(from_list(labels + [None] * bool(gaps.any()), name), array.codes)
     if isinstance(dtype, pd.ArrowDtype):
         return _arrow().column_values(array.__arrow_array__(), name)  # type: ignore[no-any-return]
     if isinstance(dtype, pd.DatetimeTZDtype):

@@ -8,8 +8,12 @@ import numpy as np
 import polars as pl
 
 from nade._columns.dtypes import Dtype, family, keeps
-from nade._columns.values import LARGEST_INTEGER, as_objects, from_list, gaps_in, tidy
+from nade._columns.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
 from nade._utils.arrays import Array, Indices
+
+LISTED = {pl.Boolean, pl.String, pl.Categorical, pl.Enum, pl.Float32, pl.Float64} | {
+    getattr(pl, f"{sign}Int{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
 
 
 def container_of(X: Any) -> str | None:
@@ -61,6 +65,11 @@ def values(frame: Any, j: int) -> Array:
         if not (rounded and (np.abs(numbers) >= LARGEST_INTEGER).any()):
             return numbers.astype(np.float64) if rounded else numbers
     return from_list(column.to_list(), name)
+
+
+def listed(frame: Any) -> Listed:
+    columns = enumerate(frame.get_columns())
+    return {j: column.to_list() for j, column in columns if type(column.dtype) in LISTED}
 
 
 def describe(frame: Any, j: int) -> Any:

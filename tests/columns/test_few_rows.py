@@ -1,0 +1,82 @@
+"""A few rows are encoded a cell at a time. That must give the cells and the errors of many."""
+
+import datetime as dt
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from nade._columns import schema
+from nade._columns.inference import infer_columns
+from nade._columns.labels import Categorical
+from nade._columns.numbers import Number
+from nade._columns.tables import as_table
+
+N, ZONE = 200, "Europe/Paris"
+rng = np.random.default_rng(0)
+TIMES = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(10**8, size=N), "s")
+TABLE = pd.DataFrame(
+    {
+        "truth": rng.random(N) < 0.5,
+        "text": rng.choice(["a", "7", "True", None], N),
+        "code": rng.choice([1, 7, 9], N),
+        "fraction": pd.Categorical(rng.choice([0.1, 0.5, 7], N)),
+        "count": rng.integers(500, size=N),
+        "cents": np.where(rng.random(N) < 0.2, np.nan, rng.integers(9999, size=N) / 100),
+        "spiked": np.where(rng.random(N) < 0.3, 0.1, rng.normal(size=N)),
+        "moment": TIMES.where(rng.random(N) < 0.9),
+        "zoned": TIMES.tz_localize("UTC").tz_convert(ZONE),
+        "month": TIMES.to_period("M").to_timestamp(),
+        "span": pd.to_timedelta(rng.integers(9999, size=N), "s"),
+    }
+)
+# The clocks went back, so half past two came twice.
+TWICE = [pd.Timestamp(f"2021-10-31 0{hour}:30Z").tz_convert(ZONE) for hour in (0, 1)]
+ODD = [
+    *(None, np.nan, pd.NA, pd.NaT, np.inf, True, np.True_, "a", "7", "new", b"a", Decimal(7)),
+    *(0, 1, 7, 7.0, -3, 2**53 + 1, 1e300, 0.1, float(np.float32(0.1)), np.float32(0.1), 0.5),
+    *(np.int64(7), np.float64(2.5), dt.date(2022, 3, 1), dt.datetime(2022, 3, 1), dt.time(1)),
+    *(dt.timedelta(seconds=-5), pd.Timedelta(1500, "ns"), pd.Timestamp(-1500, unit="ns")),
+    *(*TWICE, dt.datetime(2021, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo(ZONE))),
+    pd.Timestamp(np.datetime64("20000-01-01", "s")),
+]
+
+
+@pytest.fixture(scope="module")
+def columns():
+    return infer_columns(as_table(TABLE))
+
+
+def outcome(columns, X, refusal):
+    try:
+        rows, unseen = columns.encode(columns.check(X), refusal)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        return type(error), str(error)
+    return repr(rows.tolist()), unseen is None or unseen.tolist()
+
+
+@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("refusal", [None, "Refused."])
+def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, refusal, monkeypatch):
+    first, second = TABLE.dropna()[:2].to_dict("records")
+    tables = [[first | {name: value}, second][:n] for value in ODD for n in (1, 2)]
+    tables += [pd.DataFrame(records) for records in tables[::2]]
+    quick = [outcome(columns, X, refusal) for X in tables]
+    monkeypatch.setattr(schema, "FEW_ROWS", 0)
+    assert quick == [outcome(columns, X, refusal) for X in tables]
+
+
+@pytest.mark.parametrize(
+    "form", [lambda X: X.to_dict("records"), pd.DataFrame, pl.from_pandas, pa.Table.from_pandas]
+)
+def test_an_ordinary_row_needs_no_arrays(form, monkeypatch):
+    table = TABLE[["truth", "text", "code", "count", "cents", "spiked"]]
+    columns = infer_columns(as_table(table))
+    many = columns.encode(as_table(table)).rows
+    monkeypatch.delattr(Number, "encode")
+    monkeypatch.delattr(Categorical, "encode")
+    np.testing.assert_array_equal(columns.encode(as_table(form(table[:9]))).rows, many[:9])
