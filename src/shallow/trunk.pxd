@@ -25,6 +25,7 @@ cdef class Trunk:
 
     # The direct connections: see simd/direct.h
     cdef char* lateral  # [row, output of one panel]: their share of the outputs, or the deltas
+    cdef int n_listed  # the inputs that are in the block's by_row
     cdef int n_fed  # the inputs that have passed between lateral and its panel
 
     cdef bint begin_next(self, bint load) noexcept nogil

@@ -68,8 +68,8 @@ cdef class Trunk:
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil:
         """out = b + V x, for the outputs from `first` to `end`. Like `walk`, it either starts
         at 0 or goes on from the last call, and reads only the inputs before those outputs."""
-        if weights.direct:
-            self.list_inputs(first, end)
+        if first == 0:
+            self.n_listed = 0
         if self.itemsize == 4:
             fill_outputs(self, weights, first, end, <float*>out)
         else:
@@ -105,6 +105,9 @@ cdef class Trunk:
     cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
         """Pass the remaining inputs before output end - 1 between lateral and the panel."""
         cdef int n_inputs = self.sites.n_before[end - 1]
+        if n_inputs > max(self.n_listed, self.n_fed + 1):
+            self.tiles.list_inputs(self.block, self.n_listed, n_inputs)
+            self.n_listed = n_inputs
         self.tiles.feed(
             self.block, self.n_fed, n_inputs, panel.width, panel.w, self.lateral, backward
         )

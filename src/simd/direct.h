@@ -6,6 +6,9 @@ INLINE void feed_known(int width, nade_block block, int first, int end, real *v,
     EACH_WORD(from, to, first, end)
         EACH_SELECTED(r, rows_reached(&block, from, to)) {
             vec sum[VECTORS];
+            if (to - from > NADE_WORD / 2) /* each row asks for its share of the next word's weights */
+                for (int k = 0; k < NADE_WORD / NADE_BLOCK; k++)
+                    fetch(width, row_of(v, to + r * (NADE_WORD / NADE_BLOCK) + k, width), 0);
             EACH_VECTOR(i) sum[i] = get(row_of(lateral, r, width), i);
             if (backward) {
                 scatter(width, &block, r, from, to, v, sum, 0);

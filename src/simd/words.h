@@ -9,7 +9,7 @@
     for (ptrdiff_t from = (first), to; to = (from | (NADE_WORD - 1)) + 1,          \
                    to = to < (end) ? to : (end), from < (end); from = to)
 
-INLINE uint64_t word_mask(ptrdiff_t first, ptrdiff_t end)
+INLINE uint64_t word_mask(size_t first, size_t end)
 {
     return ~(uint64_t)0 >> (NADE_WORD - (end - first)) << first % NADE_WORD;
 }
@@ -23,10 +23,15 @@ INLINE uint32_t rows_reached(const nade_block *block, ptrdiff_t first, ptrdiff_t
     return rows;
 }
 
-/* Those of these inputs that are not zero in row r, ascending */
-#define EACH_INPUT(j, block, r, first, end)                                                      \
-    for (uint64_t j, left = (block)->by_row[(first) / NADE_WORD * NADE_BLOCK + (r)]              \
-                            & word_mask(first, end);                                             \
+/* Those of these inputs that are not zero in a row that they reach. A lone one need not be listed. */
+INLINE uint64_t inputs_of(const nade_block *block, size_t r, size_t first, size_t end)
+{
+    const uint64_t all = word_mask(first, end);
+    return end - first == 1 ? all : all & block->by_row[first / NADE_WORD * NADE_BLOCK + r];
+}
+
+#define EACH_INPUT(j, block, r, first, end)                    \
+    for (uint64_t j, left = inputs_of(block, r, first, end);   \
          left && (j = ((first) & -NADE_WORD) + lowest_bit(left), 1); left &= left - 1)
 
 /* sum += x_j matrix[j] over row r's inputs */
