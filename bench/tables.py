@@ -1,10 +1,12 @@
-"""Real tables: likelihood, synthetic rows, imputation and scoring speed, beside scikit-learn.
+"""Real tables: synthetic rows, likelihood and imputation, beside scikit-learn.
 
-    python bench/tables.py --data DIR [--parts wine adult mushroom speed]
+    python bench/tables.py --data DIR [--parts taxis diamonds ... wine imputation] [--ensemble]
 
-DIR holds three tables from the UCI repository: adult-train.csv, mushroom.csv and red_wine.csv. The
-last has the 11 measurements, and a column "fold" that gives each row's test fold. Only the RNADE
-authors' own ten folds compare with their figures.
+DIR holds, from the UCI repository, adult-train.csv, mushroom.csv and red_wine.csv. The last has the
+11 measurements, and a column "fold" that gives each row's test fold. Only the RNADE authors' own
+ten folds compare with their figures. It also holds taxis.csv.gz (New York's Taxi and Limousine
+Commission) and diamonds.csv.gz (ggplot2), both from seaborn-data; and shoppers- (Sakar et al. 2019)
+and california- (Pace and Barry 1997) train.csv.gz and test.csv.gz, as in fangliancheng/TabGEN-ICL.
 
 NADE runs with its defaults. Peers are tuned on validation rows.
 """
@@ -12,7 +14,6 @@ NADE runs with its defaults. Peers are tuned on validation rows.
 import argparse
 import time
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,6 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 from sklearn.neighbors import KernelDensity, NearestNeighbors
-from threadpoolctl import threadpool_limits
-from timing import best_times
 
 import nade
 
@@ -35,6 +34,36 @@ MIXTURES = [
     for floor in (0.003, 0.02, 0.06)
 ]
 KERNELS = [KernelDensity(bandwidth=width) for width in np.geomspace(0.15, 1, 12)]
+READING: dict[str, dict[str, Any]] = {
+    "taxis.csv.gz": {"parse_dates": ["pickup", "dropoff"]},
+    "diamonds.csv.gz": {},
+    "adult-train.csv": {"header": None, "skipinitialspace": True, "na_values": "?"},
+    "mushroom.csv": {"na_values": "?"},
+}
+TABLES = ("taxis", "diamonds", "california", "shoppers", "adult", "mushroom")
+
+
+def load(directory: Path, name: str) -> list[pd.DataFrame]:
+    """The training rows and the test rows: a random fifth, unless the table comes split"""
+    for file, reading in READING.items():
+        if file.startswith(name):
+            table = pd.read_csv(directory / file, **reading)
+            return train_test_split(table, test_size=0.2, random_state=0)
+    return [pd.read_csv(directory / f"{name}-{part}.csv.gz") for part in ("train", "test")]
+
+
+def plain(*frames: pd.DataFrame) -> list[pd.DataFrame]:
+    """Numbers, and categories that all the frames share. A time becomes its seconds, its hour and
+    its distance from the first column of times."""
+    whole = pd.concat(frames, keys=range(len(frames))).rename(columns=str)
+    times = whole.select_dtypes("datetime")
+    for k, name in enumerate(times):
+        whole[name] = (times[name] - pd.Timestamp(0)).dt.total_seconds()
+        whole[f"{name} hour"] = times[name].dt.hour
+        if k:
+            whole[f"{name} lag"] = whole[name] - whole[times.columns[0]]
+    whole = whole.astype(dict.fromkeys(whole.select_dtypes(exclude="number"), "category"))
+    return [whole.loc[k] for k in range(len(frames))]
 
 
 def tuned(candidates: list[Any], rows: np.ndarray) -> Any:
@@ -42,7 +71,7 @@ def tuned(candidates: list[Any], rows: np.ndarray) -> Any:
     return max(candidates, key=lambda model: model.fit(train).score(valid))
 
 
-def wine(directory: Path, n_jobs: int) -> None:
+def wine(directory: Path, ensemble: bool) -> None:
     table = pd.read_csv(directory / "red_wine.csv")
     folds, rows = table.pop("fold").to_numpy(), table.to_numpy()
     losses: dict[str, np.ndarray] = {}
@@ -56,13 +85,14 @@ def wine(directory: Path, n_jobs: int) -> None:
             "GaussianMixture": tuned(MIXTURES, train),
             "KernelDensity": tuned(KERNELS, train),
             "NADE": nade.NADE(random_state=0),
-            "NADEEnsemble": nade.NADEEnsemble(n_jobs=n_jobs, random_state=0),
         }
+        if ensemble:
+            models["NADEEnsemble"] = nade.NADEEnsemble(n_jobs=-1, random_state=0)
         for name, model in models.items():
             scores = model.fit(train).score_samples(test)
             losses.setdefault(name, np.empty(len(rows)))[held] = -scores
         for column in models["NADE"].columns_:
-            assert column.kind == "real" and not column.scale.atoms, "not a pure density"
+            assert column.kind == "real" and (column.step or not column.scale.atoms), "no density"
     print(
         f"\n| red wine | all {len(rows)} rows | the {sum(~twinned)} with no twin |\n|---|---|---|"
     )
@@ -85,28 +115,36 @@ def embed(frame: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts)
 
 
-def synthesis(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> None:
-    samples = model.sample(len(test), random_state=0)
-    auc = cross_val_score(
+def synthesis(directory: Path, name: str) -> None:
+    train, test = load(directory, name)
+    start = time.process_time()
+    model = nade.NADE(random_state=0).fit(train)
+    seconds = time.process_time() - start
+    aucs = []
+    for seed in range(3):
+        known, held, samples = plain(train, test, model.sample(len(test), random_state=seed))
+        aucs.append(detection(held, samples))
+    cells = [f"{len(train):,} x {train.shape[1]}", f"{seconds:.0f}", f"{np.mean(aucs):.3f}"]
+    search = NearestNeighbors(n_neighbors=1).fit(embed(known, known).fillna(0).to_numpy())
+    distances = [
+        search.kneighbors(embed(x, known).fillna(0).to_numpy())[0] for x in (samples, held)
+    ]
+    cells.append("; ".join(f"{np.median(d):.3f}" for d in distances))
+    cells.append("; ".join(f"{np.mean(d):.3f}" for d in distances))
+    cells.append("; ".join(f"{np.mean(d < 1e-4):.1%}" for d in distances))
+    print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+def detection(real: pd.DataFrame, samples: pd.DataFrame) -> float:
+    """The AUC with which gradient boosting tells them apart"""
+    aucs = cross_val_score(
         HistGradientBoostingClassifier(random_state=0),
-        pd.concat([test, samples]).rename(columns=str),
-        np.repeat([0, 1], len(test)),
-        cv=StratifiedKFold(3, shuffle=True, random_state=0),
+        pd.concat([real, samples]),
+        np.repeat([0, 1], len(real)),
+        cv=StratifiedKFold(5, shuffle=True, random_state=0),
         scoring="roc_auc",
     )
-    print(f"AUC, samples against held-out rows: {auc.mean():.3f}")
-    # The last two compare like with like where a table lists nearly every row that can occur, so
-    # that any realistic row is a copy of a training row or of a held-out one.
-    pairs = {
-        "samples to training rows": (samples, train),
-        "held-out rows to training rows": (test, train),
-        "samples to as many training rows as are held out": (samples, train[: len(test)]),
-        "samples to held-out rows": (samples, test),
-    }
-    for name, pair in pairs.items():
-        queries, targets = (embed(frame, train).fillna(0).to_numpy() for frame in pair)
-        distance = NearestNeighbors(n_neighbors=1).fit(targets).kneighbors(queries)[0]
-        print(f"Nearest, {name}: mean {distance.mean():.3f}, copies {np.mean(distance < 1e-4):.1%}")
+    return float(aucs.mean())
 
 
 def through_forests(train: pd.DataFrame) -> Any:
@@ -130,9 +168,9 @@ def through_forests(train: pd.DataFrame) -> Any:
     return fill
 
 
-def imputation(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> None:
+def imputation(train: pd.DataFrame, test: pd.DataFrame) -> None:
     """A tenth of the cells of 1,000 rows are hidden. KNNImputer is tuned on training rows."""
-    rng = np.random.default_rng(0)
+    model, rng = nade.NADE(random_state=0).fit(train), np.random.default_rng(0)
 
     def errors(fill: Any, rows: pd.DataFrame, hidden: np.ndarray) -> tuple[float, float]:
         """The share of wrong labels, and the root mean square error of standardised numbers"""
@@ -169,51 +207,25 @@ def imputation(model: nade.NADE, train: pd.DataFrame, test: pd.DataFrame) -> Non
         print(f"Imputation by {name}: {wrong:.1%} wrong labels, numeric error {error:.3f}")
 
 
-def mixed(path: Path, **reading: Any) -> None:
-    table = pd.read_csv(path, na_values="?", **reading)
-    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    train, test = train_test_split(table, test_size=0.2, random_state=0)
-    start = time.process_time()
-    model = nade.NADE(random_state=0).fit(train)
-    print(f"\n{path.name}: fitted in {time.process_time() - start:.0f} s")
-    synthesis(model, train, test)
-    imputation(model, train, test)
-
-
-def speed() -> None:
-    rng = np.random.default_rng(0)
-    rows = np.tanh(rng.normal(size=(40_000, 10)) @ rng.normal(size=(10, 10)) / 3)
-    train, test = np.split(rows / rows.std(axis=0), [30_000])
-    models = {
-        "NADE": nade.NADE(random_state=0).fit(train),
-        "KernelDensity": tuned(KERNELS[::3], train[:5000]).fit(train),
-        "GaussianMixture": tuned(MIXTURES[::3], train[:5000]).fit(train),
-    }
-    print("\nScoring, after fitting 30,000 rows of 10 real columns:")
-    some = {name: test[: 500 if name == "KernelDensity" else None] for name in models}
-    with threadpool_limits(1):
-        times = best_times({k: partial(m.score_samples, some[k]) for k, m in models.items()}, 5)
-    for name, seconds in times.items():
-        print(f"{name}: {len(some[name]) / seconds:,.0f} rows/s")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", default=["wine", "adult", "mushroom", "speed"])
-    parser.add_argument("--n-jobs", type=int, default=2, help="for the ensemble")
+    every = [*TABLES, "wine", "imputation"]
+    parser.add_argument("--parts", nargs="+", default=every, choices=every)
+    parser.add_argument("--ensemble", action="store_true", help="on red wine too: 80 more fits")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "(?s).*(Early stopping|effective sample size)")
-    parts = {
-        "wine": lambda: wine(arguments.data, arguments.n_jobs),
-        "adult": lambda: mixed(
-            arguments.data / "adult-train.csv", header=None, skipinitialspace=True
-        ),
-        "mushroom": lambda: mixed(arguments.data / "mushroom.csv"),
-        "speed": speed,
-    }
-    for part in arguments.parts:
-        parts[part]()
+    if tables := [name for name in TABLES if name in arguments.parts]:
+        print("Distances to the nearest training row are from samples; and from held-out rows.\n")
+        print("| | training rows | CPU seconds | AUC | median distance | mean | copies |")
+        print("|---" * 7 + "|")
+    for name in tables:
+        synthesis(arguments.data, name)
+    if "wine" in arguments.parts:
+        wine(arguments.data, arguments.ensemble)
+    if "imputation" in arguments.parts:
+        print("\nadult")
+        imputation(*plain(*load(arguments.data, "adult")))
 
 
 if __name__ == "__main__":

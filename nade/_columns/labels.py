@@ -78,7 +78,9 @@ class Categorical(Column):
             labels = self._outcomes[: len(self.labels)].astype(np.float64)
             found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)
             cells = np.where(labels[found] == values, found, -1.0)
-        cells[gaps_in(values)] = len(self.labels) if self.missing else -1
+        if self.missing:
+            others = np.flatnonzero(cells < 0)
+            cells[others[gaps_in(values[others])]] = len(self.labels)
         unseen = cells < 0
         cells[unseen] = self.typical
         return cells[:, None], unseen

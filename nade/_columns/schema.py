@@ -233,7 +233,9 @@ class Columns:
                 continue
             values = threshold(column.name, column.read(table, j), self.binarize)
             cells, odd = column.encode(values)
-            rows[:, place], unseen[:, place] = cells, odd[:, None]
+            rows[:, place] = cells
+            if odd.any():
+                unseen[:, place] = odd[:, None]
             if refusal is not None:
                 odd = odd | column.forbids(cells, adapting)
             if odd.any() and not (allow_gaps and gaps_in(values[odd]).all()):

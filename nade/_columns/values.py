@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,11 +41,12 @@ def tidy(values: Array, name: Any) -> Array:
         return _in_microseconds(values, name)
     values = values.astype(object)
     kinds = set(map(type, values))
-    if kinds == {str}:
-        return values
     gaps = _gap_types()
-    values[[type(v) in gaps or (np.isscalar(v) and v != v) for v in values]] = None
-    kinds = set(map(type, values)) - gaps
+    # A pass in Python is spared where gaps are None already, or are to stay NaN.
+    if not (kinds <= {str, int, bool, NoneType} or kinds <= {float, NoneType}):
+        values[[type(v) in gaps or _is_nan(v) for v in values]] = None
+        kinds = set(map(type, values))
+    kinds -= gaps
     if any(_family_of(kind) for kind in kinds):
         return _times(values, name)
     for kind in kinds:
@@ -140,7 +142,7 @@ def _is_nan(value: Any) -> bool:
 
 def _gap_types() -> set[type]:
     pandas = sys.modules.get("pandas")
-    return {type(getattr(pandas, name, None)) for name in ("NA", "NaT")} | {type(None)}
+    return {type(getattr(pandas, name, None)) for name in ("NA", "NaT")} | {NoneType}
 
 
 def _family_of(kind: type) -> str | None:

@@ -72,7 +72,8 @@ def _values(array: Any, name: Any) -> Array:
     if isinstance(dtype, pd.CategoricalDtype):
         labels = [*map(as_label, dtype.categories.tolist())]
         gaps = array.codes < 0
-        return np.take(from_list(labels + [None] * bool(gaps.any()), name), array.codes)
+        cells: Array = from_list(labels + [None] * bool(gaps.any()), name)[array.codes]
+        return cells
     if isinstance(dtype, pd.ArrowDtype):
         return _arrow().column_values(array.__arrow_array__(), name)  # type: ignore[no-any-return]
     if isinstance(dtype, pd.DatetimeTZDtype):
