@@ -7,9 +7,11 @@ with None, for text, for booleans with gaps, and for integers with gaps that a f
 import datetime
 import re
 import sys
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
+from types import NoneType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,9 +19,12 @@ from nade._columns.dtypes import Dtype, core, family
 from nade._utils.arrays import Array, Mask
 from nade._utils.values import zone, zone_name
 
+Listed: TypeAlias = dict[int, Sequence[Any]]  # by column
+
 LARGEST_INTEGER = 2.0**53
 TRUTHS = {bool, np.bool_}
 PLAIN = (str, Real, np.bool_)
+PLAIN_NUMBERS = {float, int, np.float64, np.int64}
 FAMILIES: dict[str, tuple[type, ...]] = {
     "datetime": (datetime.datetime, np.datetime64),
     "date": (datetime.date,),
@@ -36,11 +41,12 @@ def tidy(values: Array, name: Any) -> Array:
         return _in_microseconds(values, name)
     values = values.astype(object)
     kinds = set(map(type, values))
-    if kinds == {str}:
-        return values
     gaps = _gap_types()
-    values[[type(v) in gaps or (np.isscalar(v) and v != v) for v in values]] = None
-    kinds = set(map(type, values)) - gaps
+    # A pass in Python is spared where gaps are None already, or are to stay NaN.
+    if not (kinds <= {str, int, bool, NoneType} or kinds <= {float, NoneType}):
+        values[[type(v) in gaps or _is_nan(v) for v in values]] = None
+        kinds = set(map(type, values))
+    kinds -= gaps
     if any(_family_of(kind) for kind in kinds):
         return _times(values, name)
     for kind in kinds:
@@ -61,6 +67,15 @@ def tidy(values: Array, name: Any) -> Array:
 
 def from_list(cells: list[Any], name: Any) -> Array:
     return tidy(np.fromiter(cells, object, len(cells)), name)
+
+
+def is_gap(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def is_plain_number(value: Any) -> bool:
+    """Whether it is neither a truth nor a gap, and every reader gives the same float for it"""
+    return type(value) in PLAIN_NUMBERS and -LARGEST_INTEGER < value < LARGEST_INTEGER
 
 
 def gaps_in(values: Array) -> Mask:
@@ -127,7 +142,7 @@ def _is_nan(value: Any) -> bool:
 
 def _gap_types() -> set[type]:
     pandas = sys.modules.get("pandas")
-    return {type(getattr(pandas, name, None)) for name in ("NA", "NaT")} | {type(None)}
+    return {type(getattr(pandas, name, None)) for name in ("NA", "NaT")} | {NoneType}
 
 
 def _family_of(kind: type) -> str | None:
