@@ -21,7 +21,8 @@ from nade.physics._wavefunction import Phase, Wavefunction
 
 MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, momentum=0.85, damping=3e-3)
 MODULUS_SHRINKAGE, MODULUS_L1 = Shrinkage(0.1, 0.1, 0.1, direct_damping=1, standardised=False), 1.5
-PHASE_SOLVER = NaturalGradient(radius=0.1, learning_rate=0.3, momentum=0.85, damping=3e-4)
+# A step at this radius turns the phases by about PHASE_SCALE sqrt(radius), or half a radian.
+PHASE_SOLVER = NaturalGradient(radius=0.02, learning_rate=0.1, momentum=0.85, damping=3e-4)
 PHASE_SHRINKAGE, PHASE_L1 = Shrinkage(0.01, 0.01, 0.01, direct_damping=1, standardised=False), 0.15
 ADAM = Adam(0.02)
 # No basis gives the phases more Fisher information than 4 var(d phi): this times their network's.

@@ -140,9 +140,10 @@ def test_positive_reconstruction_from_bits_and_from_spins():
     assert dense.chi_square_p(states[0].sample(20_000, 0), states[0].amplitudes() ** 2) > 1e-4
 
 
-def test_reconstruction_from_batches_of_shots():
+@pytest.mark.parametrize("seed", range(3))
+def test_reconstruction_from_batches_of_shots(seed):
     state = reconstruct(
-        *dense.measure(PSI, BASES, 300, 0), n_steps=300, batch_size=100, random_state=0
+        *dense.measure(PSI, BASES, 300, 0), n_steps=300, batch_size=100, random_state=seed
     )
     assert state.fidelity(PSI) > 0.99
 
