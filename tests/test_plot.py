@@ -40,7 +40,7 @@ def test_compare_shows_the_hours_and_weekdays_of_times_and_the_lag_between_two(t
     np.testing.assert_allclose(shares, np.histogram(trips.start.dt.hour, edges)[0] / len(trips))
     heights = [bar.get_height() for bar in weekdays.containers[0]]
     np.testing.assert_allclose(
-        heights, np.bincount(trips.start.dt.weekday, minlength=7) / len(trips)
+        heights, np.bincount(trips.start.dt.day_of_week, minlength=7) / len(trips)
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nade._columns.forms import Form
 from nade._columns.tables import Table, Which
+from nade._columns.values import Listed
 from nade._utils.arrays import Array
 
 
@@ -38,3 +39,6 @@ class Joined(Table):
 
     def column(self, j: int) -> Array:
         return self.features.column(j) if j < self.features.n_columns else self.target
+
+    def listed(self) -> Listed:
+        return self.features.listed()

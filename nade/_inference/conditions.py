@@ -69,8 +69,9 @@ def _cells(column: Column, condition: Any) -> Doubles:
             x for x in column.labels if (low is None or x >= low) and (high is None or x <= high)
         ]
     else:
-        several = isinstance(condition, Set | list | range | np.ndarray)
-        options = list(condition) if several and getattr(condition, "ndim", 1) else [condition]
+        is_array = isinstance(condition, np.ndarray) and condition.ndim > 0
+        several = is_array or isinstance(condition, Set | list | range)
+        options = list(condition) if several else [condition]
     if not options:
         raise ValueError(f"Cannot condition column {column.name!r} on {condition}: no value fits.")
     found = []

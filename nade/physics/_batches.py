@@ -34,7 +34,7 @@ class ImageBatch(Batch):
 
     def combine_gradients(self, network: Trainable, coefficients: Doubles) -> Reals:
         if self.known:
-            return product(coefficients[None].astype(self.known[0].dtype), self.known[0])[0]
+            return product(coefficients[None].astype(self.known[0].dtype), self.known[0]).ravel()
         whole: Any = network
         if not isinstance(whole, Pair):
             weights = coefficients[:, None] * self.shares

@@ -76,7 +76,8 @@ class Distribution:
         return self._mixture.sample(n_rows, draw_seed(rng), workers)
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
-        return 2 * self.log_amplitudes(bits, workers).real
+        scores: Doubles = 2 * self.log_amplitudes(bits, workers).real
+        return scores
 
     def log_amplitudes(self, bits: Bits, workers: Workers) -> Array:
         """Up to a constant"""
@@ -140,7 +141,7 @@ class Distribution:
         orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
         rows = bits if orbits is None else bits[orbits.first]
         chunks = spans(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
-        logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [[]])
+        logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [np.empty(0)])
         if orbits is None:
             return logs
         common: Array = logs - self._turns(orbits.image[orbits.first])

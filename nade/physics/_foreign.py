@@ -55,7 +55,8 @@ class ForeignOperator:
         total = getattr(getattr(space, "constraint", None), "sum_value", None)
         if total is None:
             raise ValueError("H's Hilbert space has a constraint other than its magnetisation.")
-        return round(total) if self.labels[1] < 0 else self.n_sites - 2 * round(total)
+        count = round(float(total))
+        return count if self.labels[1] < 0 else self.n_sites - 2 * count
 
     def _connections(self, bits: Bits) -> Connections:
         if self.operator is None:

@@ -43,7 +43,7 @@ def subgroup(pool: Indices, most: int, abelian: bool = False) -> Indices:
         return whole
 
     def merit(group: Indices) -> tuple[int, int]:
-        return len(group), -np.count_nonzero(group == group[0])
+        return len(group), -int(np.count_nonzero(group == group[0]))
 
     for _ in range(N_ABELIAN_TRIES if abelian else N_TRIES):
         offers, group, generators = rng.permutation(pool), best[:1], best[:0]

@@ -26,7 +26,8 @@ class Lattice(NamedTuple):
 
     def displacements(self, first: Indices, second: Indices) -> Indices:
         """(axes, pairs), the short way round each periodic axis"""
-        steps = np.subtract(*(np.unravel_index(sites, self.shape) for sites in (second, first)))
+        start, end = (np.array(np.unravel_index(sites, self.shape)) for sites in (first, second))
+        steps = end - start
         lengths = np.array(self.shape)[:, None]
         wrapped = (steps + lengths // 2) % lengths - lengths // 2
         return np.where(np.array(self.periodic)[:, None], wrapped, steps)

@@ -79,6 +79,6 @@ def starting_angles(
         slope = moves.T @ (elements * np.exp(1j * (moves @ angles))).imag
         velocity = MOMENTUM * velocity + 0.3 * slope / stiffness
         angles += velocity
-    own, best = np.pi * rule.negated, angles[:, energies(angles).argmin()]
+    own, best = np.where(rule.negated, np.pi, 0.0), angles[:, energies(angles).argmin()]
     gain = -np.diff(energies(np.stack([own, best], axis=1)))[0] / np.abs(elements).sum()
     return [own, np.angle(np.exp(1j * best))] if gain > WORTHWHILE else [own]

@@ -120,7 +120,7 @@ def invariances(signature: Signature, n_sites: int, terms: Terms | None, given: 
             np.abs(signature(np.ascontiguousarray(rows), moved_angles) - own).max() <= slack
         )
 
-    flip = keeps(bits ^ 1, -angles)
+    flip = keeps(bits ^ np.uint8(1), -angles)
     if is_auto(given):
         found = np.zeros((0, n_sites), np.intp) if terms is None else automorphisms(terms)
         found = found[[keeps(bits[:, order], angles[order]) for order in found]]

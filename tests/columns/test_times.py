@@ -61,7 +61,7 @@ def test_hours_and_weekdays_follow_the_local_clocks(trips_model, trips):
     rows = trips_model.sample(3000, 0)
     assert rows.dtypes.equals(trips.dtypes)
     assert rows.start.dt.hour.between(8, 17).mean() > 0.98
-    assert (rows.start.dt.weekday < 5).mean() > 0.99
+    assert (rows.start.dt.day_of_week < 5).mean() > 0.99
     assert (rows.end > rows.start).all()
     assert (rows.end - rows.start < pd.Timedelta("31min")).mean() > 0.98
 
@@ -125,5 +125,5 @@ def test_what_is_ambiguous_names_the_column_and_the_remedy(trips_model, trips):
         with pytest.raises(ValueError, match=message):
             trips_model.score(trips.assign(start=change))
     for options in ({"binarize": 0.5}, {"columns": "real"}, {"columns": "categorical"}):
-        with pytest.raises(ValueError, match="'start' .*dates or times"):
+        with pytest.raises(ValueError, match=r"'start' .*dates or times"):
             NADE(**options).fit(trips)

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import nade
 from nade._core.heads import Role
+from nade._networks.protocol import Evidence
 
 D = 4
 
@@ -18,7 +19,7 @@ class Chain:
     """Bit i depends on bit i - 1 alone: its logit is theta[2 i + that bit]."""
 
     theta: np.ndarray
-    heads, order, chunk_rows, penalty_groups = {}, np.arange(D), 1000, ()  # noqa: RUF012
+    heads, order, chunk_rows, penalty_groups = {}, np.arange(D), 1000, ()
 
     def _places(self, rows):
         return 2 * np.arange(D) + np.pad(rows[:, :-1], ((0, 0), (1, 0)))
@@ -35,11 +36,11 @@ class Chain:
 
     def sample(self, n_rows, seed, workers=None):
         rows = np.zeros((n_rows, D), np.uint8)
-        self.complete((rows, np.full(rows.shape, Role.FREE), None), seed, workers)
+        self.complete(Evidence(rows, np.full(rows.shape, Role.FREE)), seed, workers)
         return rows
 
     def complete(self, evidence, seed, workers):
-        (rows, roles, _), rng = evidence, np.random.default_rng(seed)
+        rows, roles, rng = evidence.rows, evidence.roles, np.random.default_rng(seed)
         for i in range(D):
             drawn = rng.logistic(size=len(rows)) < self.theta[self._places(rows)[:, i]]
             rows[:, i] = np.where(roles[:, i] == Role.KNOWN, rows[:, i], drawn)

@@ -174,7 +174,7 @@ def test_what_could_not_be_loaded_is_not_saved(saved, teacher):
     before, model = saved.read_bytes(), teacher.with_parameters(teacher.parameters_)
     model.solver = nade.Adam()
     object.__setattr__(model.solver, "learning_rate", -1)
-    with pytest.raises(ValueError, match="could not be loaded.*learning_rate"):
+    with pytest.raises(ValueError, match=r"could not be loaded.*learning_rate"):
         model.save(saved)
     assert saved.read_bytes() == before
 
