@@ -45,3 +45,8 @@ def load(directory: Path | str, name: str) -> tuple[np.ndarray, ...]:
         np.loadtxt(Path(directory, name, f"{name}.{part}.data"), np.uint8, delimiter=",")
         for part in ("train", "valid", "test")
     )
+
+
+def summary(losses: np.ndarray) -> str:
+    """The mean, and its standard error over the rows"""
+    return f"{losses.mean():.2f} ± {losses.std() / np.sqrt(len(losses)):.2f}"

@@ -16,19 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from datasets import PAPER_SETS, PUBLISHED, load
+from datasets import PAPER_SETS, PUBLISHED, load, summary
+from frames import wine_folds
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
-from timing import best_times, rng
+from timing import best_times
 
 import nade
 from nade._networks.deep.masks import MASKS
 from nade._solvers.batch import Batch
 
-
-def summary(losses: np.ndarray) -> str:
-    return f"{losses.mean():.2f} ± {losses.std() / np.sqrt(len(losses)):.2f}"
+rng = np.random.default_rng(0)
 
 
 def of_set(directory: Path, name: str, most_rows: int | None, **options: Any) -> None:
@@ -45,15 +43,9 @@ def of_set(directory: Path, name: str, most_rows: int | None, **options: Any) ->
 
 
 def wine(directory: Path, **options: Any) -> None:
-    """On the RNADE authors' ten folds, each standardised on its training part"""
-    table = pd.read_csv(directory / "tables/red_wine.csv")
-    folds, rows = table.pop("fold").to_numpy(), table.to_numpy()
-    losses = np.empty(len(rows))
-    for fold in np.unique(folds):
-        held = folds == fold
-        standard = (rows - rows[~held].mean(axis=0)) / rows[~held].std(axis=0)
-        model = nade.DeepNADE(random_state=0, **options).fit(standard[~held])
-        losses[held] = -model.score_samples(standard[held])
+    model = nade.DeepNADE(random_state=0, **options)
+    folds = wine_folds(directory / "tables")
+    losses = np.concatenate([-model.fit(train).score_samples(test) for train, test in folds])
     print(f"red wine: {summary(losses)}; the paper's deep ensemble 8.76", flush=True)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from frames import as_categories, load_frames
+from frames import load, plain
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -78,7 +78,7 @@ def swapped(train: pd.DataFrame, rows: pd.DataFrame, seed: int) -> tuple[pd.Data
 
 def explain(directory: Path, seed: int) -> None:
     for name in ("california", "diamonds", "taxis"):
-        train, test = load_frames(directory / "tables", name)
+        train, test = load(directory / "tables", name)
         model = nade.NADE(random_state=seed).fit(train)
         rows, where = swapped(train, test[:500], seed)
         blamed = np.mean(model.explain(rows).argmax(axis=1) == where)
@@ -86,7 +86,7 @@ def explain(directory: Path, seed: int) -> None:
 
 
 def split(directory: Path, name: str, target: str) -> tuple[Any, ...]:
-    train, test = as_categories(*load_frames(directory / "tables", name))
+    train, test = plain(*load(directory / "tables", name))
     y, truth = np.asarray(train.pop(target)), np.asarray(test.pop(target))
     return train, y, test, truth
 
@@ -122,16 +122,16 @@ def impute(directory: Path, seed: int) -> None:
     """Both learn from the whole rows of a table's numeric columns, and fill a fifth of the test
     cells. The error is the root mean square, in standard deviations of each column."""
     for name in ("california", "diamonds"):
-        train, test = (f.select_dtypes("number") for f in load_frames(directory / "tables", name))
+        train, test = (f.select_dtypes("number") for f in load(directory / "tables", name))
         train, test = train.astype(float), test.astype(float)
         hidden = np.random.default_rng(seed).random(test.shape) < 0.2
-        chained = IterativeImputer(HistGradientBoostingRegressor(random_state=seed))
+        chained = partial(IterativeImputer, HistGradientBoostingRegressor(random_state=seed))
         # Chained models must meet gaps in training, or they take their own guesses for facts.
         gappy = train.mask(np.random.default_rng(seed + 1).random(train.shape) < 0.2)
         fits = {
             "NADEImputer": (nade.NADEImputer(random_state=seed), train),
-            "chained boosting": (chained, train),
-            "chained boosting, trained with gaps": (chained.set_params(max_iter=5), gappy),
+            "chained boosting": (chained(), train),
+            "chained boosting, trained with gaps": (chained(max_iter=5), gappy),
         }
         for peer, (imputer, rows) in fits.items():
             filled, seconds = timed(imputer.fit(rows).transform, test.mask(hidden))

@@ -8,8 +8,7 @@ Prints negative log-likelihoods in nats per row, with standard errors over the t
 import argparse
 import time
 
-import numpy as np
-from datasets import PUBLISHED, load
+from datasets import PUBLISHED, load, summary
 
 import nade
 
@@ -37,10 +36,7 @@ def main() -> None:
             estimator = getattr(nade, model)(n_jobs=arguments.n_jobs, random_state=0)
             estimator.fit(train, X_val=valid)
             seconds, loss = time.perf_counter() - start, -estimator.score_samples(test)
-            cells += [
-                f"{loss.mean():.2f} ± {loss.std() / np.sqrt(len(loss)):.2f}",
-                f"{seconds:.0f}",
-            ]
+            cells += [summary(loss), f"{seconds:.0f}"]
         cells += [f"{PUBLISHED[name][r]:.2f}" if r in PUBLISHED[name] else "" for r in RIVALS]
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from frames import load, plain
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.mixture import GaussianMixture
-from tables import load, plain
 from timing import Calls, problem, race
 
 import nade

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from frames import load
 from joblib import cpu_count
-from tables import load
 from threadpoolctl import threadpool_limits
 from timing import best_times, problem
 

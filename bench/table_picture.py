@@ -8,7 +8,7 @@ DIR holds taxis.csv.gz, as for tables.py. The trips that are shown were held out
 import argparse
 from pathlib import Path
 
-from tables import load
+from frames import load
 
 import nade
 
