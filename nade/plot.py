@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from nade._columns.base import Column
 from nade._columns.numbers import Number
 from nade._columns.schema import Columns
 from nade._columns.tables import as_table
-from nade._columns.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Time
+from nade._columns.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Duration, Time
 from nade._estimators.autoregressive import Autoregressive
 from nade._inference.conditional import sample_for_rows
 from nade._utils.arrays import Array, Doubles
@@ -211,7 +212,7 @@ def _chosen(schema: Columns, keys: Sequence[Any] | None) -> tuple[list[int], lis
     if keys is None:
         return list(schema.modelled[:MOST_COLUMNS]), []
     singles, pairs = [], []
-    for key in keys:
+    for key in [keys] if isinstance(keys, str) else keys:
         if isinstance(key, tuple | list) and len(key) == 2 and key not in list(schema.names):
             pairs.append((schema.position(key[0]), schema.position(key[1])))
         else:
@@ -243,11 +244,12 @@ def _closest_pairs(schema: Columns, shown: list[int], data: Doubles) -> list[tup
 def _column_panels(column: Column, sides: Sides) -> Iterator[Panel]:
     name = str(column.name)
     if not isinstance(column, Number):
-        yield name, partial(_bars, (*column.labels, "missing")[: column.n_outcomes], sides)
+        yield name, partial(_bars, _outcomes(column), sides)
         return
-    yield name, partial(_histograms, sides, column.step, column)
+    title = f"{name}, hours" if isinstance(column, Duration) else name
+    yield title, partial(_histograms, sides, column.step, column)
     if isinstance(column, Datetime) and column.months is None:
-        local = {label: column.wall_clock(numbers) for label, numbers in sides.items()}
+        local = {label: _ticks(column.local_times(numbers)) for label, numbers in sides.items()}
         if column.step < DAY:
             hours = {label: numbers % DAY // HOUR for label, numbers in local.items()}
             yield f"{name}: hour", partial(_histograms, hours, 1, None)
@@ -255,9 +257,20 @@ def _column_panels(column: Column, sides: Sides) -> Iterator[Panel]:
         yield f"{name}: weekday", partial(_bars, WEEKDAYS, days)
 
 
+def _outcomes(column: Column) -> tuple[Any, ...]:
+    return (*column.labels, "missing")[: column.n_outcomes]
+
+
+def _ticks(times: Array) -> Doubles:
+    return np.where(np.isnat(times), np.nan, times.view(np.int64))
+
+
 def _pair_panel(one: Column, other: Column, sides: Sides, rng: np.random.Generator) -> Panel:
     if isinstance(one, Datetime) and isinstance(other, Datetime):
-        lags = {label: pair[:, 1] - pair[:, 0] for label, pair in sides.items()}
+        lags = {
+            label: _ticks(other.decode(pair[:, 1:]) - one.decode(pair[:, :1]))
+            for label, pair in sides.items()
+        }
         unit, word = (MINUTE, "minutes") if np.nanmedian(abs(lags["data"])) < DAY else (DAY, "days")
         scaled = {label: lag / unit for label, lag in lags.items()}
         return f"{other.name} - {one.name}, {word}", partial(_histograms, scaled, 0, None)
@@ -270,6 +283,8 @@ def _pair_panel(one: Column, other: Column, sides: Sides, rng: np.random.Generat
                 for c, v in zip((one, other), few.T, strict=True)
             )
             ax.scatter(x, y, s=3, alpha=0.4, linewidths=0, label=label)
+        _mark(ax.xaxis, one)
+        _mark(ax.yaxis, other)
 
     return f"{other.name} against {one.name}", scatter
 
@@ -277,23 +292,38 @@ def _pair_panel(one: Column, other: Column, sides: Sides, rng: np.random.Generat
 def _on_axis(column: Column | None, numbers: Doubles) -> Array:
     """Dates as such, and durations in hours"""
     if isinstance(column, Datetime):
-        return column.decode(numbers[:, None])
+        return column.local_times(numbers)
     return numbers / HOUR if isinstance(column, Time) else numbers
+
+
+def _mark(axis: Any, column: Column | None) -> None:
+    """Ticks for an axis of dates or of labels"""
+    if isinstance(column, Datetime):
+        dates = import_module("matplotlib.dates")
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif column is not None and not column.is_numeric and column.n_outcomes <= MOST_LABELS:
+        names = [str(label)[:14] for label in _outcomes(column)]
+        turn = 90 * (axis.axis_name == "x")
+        axis.set_ticks(range(len(names)), names, rotation=turn, fontsize=7, parse_math=False)
 
 
 def _histograms(sides: Sides, step: float, column: Column | None, ax: Any) -> None:
     low, high = np.nanquantile(
         np.concatenate(list(sides.values())), [0.002, 0.998], method="nearest"
     )
-    edges = np.histogram_bin_edges([], N_BINS, (low, high))
-    if step:  # as many of the grid's values in every bin
-        width = step * math.ceil(((high - low) / step + 1) / N_BINS)
+    if step:  # as many of the grid's values in every bin, and of a daily cycle
+        is_long = isinstance(column, Datetime) and high - low > N_BINS * DAY / 4
+        unit = max(step, DAY * is_long)
+        width = unit * math.ceil((high - low + step) / unit / N_BINS)
         edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
+    else:
+        room = max(0.5, 1e-6 * abs(low)) * (high - low <= 1e-12 * abs(low))
+        edges = np.linspace(low - room, high + room, N_BINS + 1)
     for label, values in sides.items():
         shares = np.histogram(values[~np.isnan(values)], edges)[0] / max(len(values), 1)
         ax.stairs(shares, _on_axis(column, edges), label=label)
-    if isinstance(column, Datetime):
-        ax.tick_params("x", labelrotation=30, labelsize=7)
+    _mark(ax.xaxis, column)
 
 
 def _bars(labels: tuple[Any, ...], sides: Sides, ax: Any) -> None:

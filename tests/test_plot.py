@@ -81,3 +81,14 @@ def test_what_is_no_image_is_refused(teacher, people_model):
             nade.plot.samples(teacher, image_shape=shape)
     with pytest.raises(ValueError, match="'job' is no pixel"):
         nade.plot.samples(people_model, image_shape=(2, 4))
+
+
+def test_compare_shows_constant_times_local_hours_and_the_labels_of_a_pair():
+    noon = pd.Timestamp("2024-03-31 12:30", tz="Europe/Paris")
+    X = pd.DataFrame({"at": noon, "wait": pd.Timedelta("1h"), "shop": ["north", "south"] * 10})
+    model = nade.NADE(4, max_iter=1, early_stopping=False, random_state=0).fit(X)
+    figure = nade.plot.compare(model, X, columns=["at", "wait", ("shop", "at")], random_state=0)
+    panels = {ax.get_title(): ax for ax in figure.axes}
+    assert list(panels["at: hour"].patches[0].get_data().edges) == [11.5, 12.5]
+    assert [t.get_text() for t in panels["at against shop"].get_xticklabels()] == ["north", "south"]
+    assert "wait, hours" in panels

@@ -36,18 +36,20 @@ def precision_of(values: Doubles) -> Doubles:
     return noise
 
 
+def grid_test(counts: Doubles) -> Callable[[Mask], bool]:
+    """Whether enough of the values that have these counts are on a grid"""
+    # A column that is mostly one value would fit any grid through that value.
+    weights = np.minimum(counts, np.sort(counts)[-3:][0])
+    popular = counts >= max(POPULAR * counts.sum(), 5)
+    return lambda on: bool(weights[on].sum() >= ON_GRID * weights.sum() and on[popular].all())
+
+
 def find_grid(
     values: Doubles, counts: Doubles, unit: float = 0, multiples: Sequence[int] = ROUND_NUMBERS
 ) -> Grid:
     """From a column's different values, ascending, and how often each occurs. ``unit`` is a step
     that they are known to keep, if there is one."""
-    # A column that is mostly one value would fit any grid through that value.
-    weights = np.minimum(counts, np.sort(counts)[-3:][0])
-    popular = counts >= max(POPULAR * counts.sum(), 5)
-
-    def fits(on: Mask) -> bool:
-        return bool(weights[on].sum() >= ON_GRID * weights.sum() and on[popular].all())
-
+    fits = grid_test(counts)
     found = (Grid(unit), np.ones(len(values), bool)) if unit else _finest(values, counts, fits)
     if found is None:
         return Grid()
@@ -100,8 +102,11 @@ def _finest(
         near = np.abs((values - anchor) / step - ticks) < 0.05
         if np.count_nonzero(ticks[near]) >= 4:
             step = float(np.sum((ticks * (values - anchor))[near]) / np.sum(ticks[near] ** 2))
-            if (on := tried(step, anchor, np.maximum(2 * noise, 1e-6 * step))) is not None:
-                return Grid(step, float(anchor)), on
+            slack = np.maximum(2 * noise, 1e-6 * step)
+            # Sixtieths and the like are exact, and 0 on a grid must not be a rounding below 0.
+            for grid in (Grid(1 / max(round(1 / step), 1)), Grid(step), Grid(step, float(anchor))):
+                if abs(grid.step / step - 1) < 1e-4 and (on := tried(*grid, slack)) is not None:
+                    return grid, on
     return None
 
 
@@ -110,11 +115,14 @@ def _tidied(number: float) -> float:
     return number if number % 1 == 0 else float(f"{number:.15g}")
 
 
-def decimal_places(grid: Grid) -> int | None:
-    """Of every value on the grid, unless they go on"""
-    numbers = (grid.step, grid.phase)
-    places = max(len(np.format_float_positional(x).partition(".")[2]) for x in numbers)
-    return places if 10.0**-places * 1e12 > grid.step else None
+def as_written(values: Doubles, grid: Grid) -> Doubles:
+    """Values of the grid as decimals or fractions, without the rounding of phase + step * k"""
+    places = max(len(np.format_float_positional(x).partition(".")[2]) for x in grid)
+    if 10.0**-places * 1e12 > grid.step:
+        return np.round(values, places) + 0.0
+    if not grid.phase and (parts := round(1 / grid.step)) and grid.step == 1 / parts:
+        return np.round(values * parts) / float(parts) + 0.0
+    return values
 
 
 def lattice_of(residuals: Array, step: float) -> float:

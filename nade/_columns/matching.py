@@ -29,8 +29,14 @@ def match(
         return table
     position = {name: j for j, name in enumerate(names)}
     due = [name for j, name in enumerate(fitted) if j not in optional or name in position]
-    if isinstance(table, Records) and (by_name or position.keys() <= set(fitted)):
-        return Records(table.data, fitted)
+    if isinstance(table, Records):
+        extra, absent = position.keys() - set(fitted), set(due) - position.keys()
+        # A key that is left unread must not be a column that then passes for a gap.
+        strange = len(extra) == len(names) or set(map(_plain, extra)) & set(map(_plain, absent))
+        if not extra or (by_name and not (absent and strange)):
+            return Records(table.data, fitted)
+        if by_name:
+            raise ValueError(_mismatch(due, names))
     lone = table.form.container.endswith(("series", "chunks", "array")) and len(fitted) == 1
     if lone and (names[0] in (None, "") or fitted[0] in (None, "")):
         return table
@@ -40,13 +46,21 @@ def match(
 
 
 def _one_row_or_table(X: Any, fitted: tuple[Any, ...]) -> Table:
-    """A pandas Series is a row, such as ``frame.iloc[3]``, if its index has the columns' names."""
+    """A pandas Series is a row, such as ``frame.iloc[3]``, if its index has the columns' names.
+    Named tuples are records if position would put their fields under other names."""
+    fields = getattr(X[0], "_fields", ()) if isinstance(X, list | tuple) and X else ()
+    if fields != fitted and set(fields) == set(fitted):
+        return as_table([row._asdict() for row in X])
     table = as_table(X)
     if isinstance(table, FrameTable) and table.container == "pandas series":
         is_row = len(fitted) > 1 or (len(X) == 1 and X.index[0] == fitted[0] != X.name)
         if is_row and not set(fitted).isdisjoint(X.index):
             return as_table([X.to_dict()])
     return table
+
+
+def _plain(name: Any) -> str:
+    return "".join(filter(str.isalnum, str(name))).casefold()
 
 
 def position_of(key: Any, positions: dict[Any, int]) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
 from nade._columns.bounds import inferred_bounds
 from nade._columns.dtypes import core, family, numpy_dtype
-from nade._columns.grids import ROUND_NUMBERS, Grid, decimal_places, find_grid
+from nade._columns.grids import ROUND_NUMBERS, Grid, as_written, find_grid
 from nade._columns.labels import are_whole
 from nade._columns.parts import count, fit_part, resolution_of
 from nade._columns.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
@@ -19,9 +19,12 @@ from nade._networks.gaussians import Gaussians
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.storage import stored
+from nade._utils.warnings import warn_user
 
 LARGEST_REAL = 1e150
 MOST_LANDMARKS = 4
+# In a range of fewer steps, a bin's mass is taken from its edges and not from its density.
+NARROW = 1e7
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ class Number(Column):
         return text
 
     def _shown(self, number: float) -> str:
-        return f"{number:g}"
+        return f"{number:.0f}" if self.is_whole else f"{number:g}"
 
     def _shown_step(self) -> str:
         return f"{self.scale.resolution:.3g}"
@@ -266,7 +269,13 @@ class Number(Column):
                 raise ValueError(f"A range for column {self.name!r} ends in a missing value.")
             return found
 
-        return number(low, -math.inf), number(high, math.inf)
+        low, high = number(low, -math.inf), number(high, math.inf)
+        if (dtype := numpy_dtype(self.dtype)).kind != "f":
+            return low, high
+        # The float32 of 0.3 is a little more, and must still lie within an end of 0.3.
+        with np.errstate(over="ignore"):
+            held = np.nan_to_num(np.array([low, high]).astype(dtype)).tolist()
+        return min(low, held[0]), max(high, held[1])
 
     def keeps_bounds(self, low: Any, high: Any) -> bool:
         low, high = self.range_of(low, high)
@@ -311,7 +320,17 @@ class Integer(Number):
                 f"in size. If it is an identifier, pass columns={{{self.name!r}: 'ignore'}}, and "
                 "otherwise 'real'."
             )
-        return find_grid(values, counts, 1.0)
+        grid = find_grid(values, counts, 1.0)
+        # From 2^52 on a float has no halves to round by, so steps are counted from the middle.
+        if grid.step == 1 and np.abs(values).max() >= LARGEST_INTEGER / 2:
+            if values[-1] - values[0] < NARROW:
+                warn_user(
+                    f"Column {self.name!r} holds close integers beyond 2**52, whose probabilities "
+                    "can be up to twice too high. Subtract a constant from it.",
+                    UserWarning,
+                )
+            return Grid(1.0, float((values[0] + values[-1]) // 2))
+        return grid
 
     def _capacity(self) -> tuple[float, float]:
         low, high = super()._capacity()
@@ -340,9 +359,8 @@ class Real(Number):
 
     def decode(self, cells: Array) -> Array:
         numbers: Doubles = cells[:, -1]
-        places = decimal_places(Grid(self.step, self.window.phase)) if self.step else None
-        if places is None:
+        if not self.step:
             return numbers
         # A value that was given, and not drawn, may be off the grid.
-        rounded = np.round(numbers, places) + 0.0
+        rounded = as_written(numbers, Grid(self.step, self.window.phase))
         return np.where(np.abs(rounded - numbers) < 1e-3 * self.step, rounded, numbers)

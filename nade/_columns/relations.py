@@ -2,7 +2,7 @@
 follow others. Such a column's head gets a second part, for its residual."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeGuard
@@ -14,7 +14,7 @@ from nade._columns.grids import precision_of
 from nade._columns.numbers import Number
 from nade._columns.parts import fit_residual
 from nade._columns.schema import Columns
-from nade._columns.times import DAY, Datetime
+from nade._columns.times import DAY, Datetime, Time
 from nade._networks.heads import Cells, Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 
@@ -26,7 +26,11 @@ GAIN = 1.5
 PROMISING = 0.4
 # A robust fit keeps the rows within this many median residuals.
 TRIM, TRIM_ROUNDS = 3, 6
+# A resistant fit rests on this share of the rows, and replaces a robust one if it saves these nats.
+CORE, CORE_ROUNDS, CLEARLY = 0.6, 8, 0.5
 NEIGHBOURS = 16
+# A time that precedes another in no more than this share of the rows follows it but for mistakes.
+MISTAKES = 0.02
 # A time that stays this close to its place after another needs no calendar of its own.
 CLOSE = DAY / 4
 
@@ -44,6 +48,9 @@ def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
         return replace(columns, items=tuple(items))
     numeric = {j: column for j in usable if _has_parts(column := items[j])}
     found = _relations(numbers, usable, numeric)
+    for j in numeric.keys() - found.keys():
+        if lag := _usual_lag(numbers, j, usable[: usable.index(j)], items):
+            found[j] = lag
     for j, relation in found.items():
         if isinstance(column := numeric[j], Datetime):
             lags = _residuals(numbers, j, relation.parents)
@@ -207,22 +214,47 @@ def _search(numbers: Doubles, j: int, earlier: list[int], column: Number) -> Rel
     if not scales[-1]:
         return None
     z /= np.where(scales, scales, 1)
-    chosen = _select(z[(np.abs(z) < 20).all(axis=1) | (len(z) < 200)], PROMISING)
-    if not chosen:
-        return None
 
+    def fitted(rows: Mask, chosen: list[int]) -> Relation | None:
+        rows = rows & known[:, chosen].all(axis=1)
+        if not chosen or rows.sum() < max(FEWEST_ROWS, 4 * len(chosen)):
+            return None
+        slopes = _robust_fit(z[rows][:, [*chosen, -1]])[0] * scales[-1] / scales[chosen]
+        parents = dict(zip([earlier[k] for k in chosen], slopes.tolist(), strict=True))
+        return _worthwhile(numbers, j, column, parents)
+
+    best = fitted(np.ones(len(z), bool), _terms(z, known))
+    if len(earlier) < min(MOST_COLUMNS_BOTH_WAYS, CORE * len(z) / 8):
+        core = _core(z)
+        own = fitted(core, _select(z[core], PROMISING))
+        if own and own.gain > (best.gain if best else GAIN) + CLEARLY:
+            return own
+    return best
+
+
+def _terms(z: Doubles, known: Mask) -> list[int]:
+    chosen = _select(z[(np.abs(z) < 20).all(axis=1) | (len(z) < 200)], PROMISING)
+    rows = known[:, chosen].all(axis=1)
+    if not chosen or rows.sum() < FEWEST_ROWS:
+        return []
     # Rows that break the relation hid some of its terms, and lent weight to others.
-    rows = known[:, chosen].all(axis=1)
-    if rows.sum() < FEWEST_ROWS:
-        return None
     inliers = z[rows][_robust_fit(z[rows][:, [*chosen, -1]])[1]]
-    chosen = _select(inliers, 1.0) or chosen
-    rows = known[:, chosen].all(axis=1)
-    if rows.sum() < max(FEWEST_ROWS, 4 * len(chosen)):
-        return None
-    slopes = _robust_fit(z[rows][:, [*chosen, -1]])[0] * scales[-1] / scales[chosen]
-    parents = dict(zip([earlier[k] for k in chosen], slopes.tolist(), strict=True))
-    return _worthwhile(numbers, j, column, parents)
+    return _select(inliers, 1.0) or chosen
+
+
+def _core(z: Doubles) -> Mask:
+    """The rows that keep a relation, by least trimmed squares from those nearest the medians. A
+    few wild cells, such as a lost decimal point, draw plain least squares to themselves."""
+    sizes = np.abs(z)
+    usual = np.array([np.median(size[size > 0]) if size.any() else 1 for size in sizes.T])
+    design, errors = np.column_stack([z[:, :-1], np.ones(len(z))]), (sizes / usual).max(axis=1)
+    for _ in range(CORE_ROUNDS):
+        kept = errors <= np.quantile(errors, CORE)
+        gram = np.einsum("ni,nj->ij", design[kept], design[kept])
+        solution = np.linalg.lstsq(gram, np.einsum("ni,n->i", design[kept], z[kept, -1]))[0]
+        errors = np.abs(z[:, -1] - np.einsum("ni,i->n", design, solution))
+    core: Mask = errors <= TRIM * np.quantile(errors, CORE) + 1e-9
+    return core
 
 
 def _worthwhile(
@@ -303,18 +335,38 @@ def _orders(
     numbers: Doubles, j: int, earlier: list[int], items: list[Column]
 ) -> tuple[tuple[int, int, float], ...]:
     """(column, side, margin), as a Window has them by cell"""
+    return tuple(
+        (other, side, float(least > 0))
+        for other, lags in _lags(numbers, j, earlier, items)
+        for side in (1, -1)
+        if (least := (side * lags).min()) >= 0
+    )
 
-    def is_exact_time(column: Column) -> bool:
-        return isinstance(column, Datetime) and column.months is None
 
-    found = []
-    for other in earlier if is_exact_time(items[j]) else ():
-        lags = numbers[:, j] - numbers[:, other]
-        lags = lags[~np.isnan(lags)]
-        for side in (1, -1) if is_exact_time(items[other]) and len(lags) >= FEWEST_ROWS else ():
-            if (least := (side * lags).min()) >= 0:
-                found.append((other, side, float(least > 0)))
-    return tuple(found)
+def _usual_lag(
+    numbers: Doubles, j: int, earlier: list[int], items: list[Column]
+) -> Relation | None:
+    """Where a few mistakes rule out an order, the lag has an edge at 0, which a residual keeps
+    however little it saves."""
+    column, found = items[j], []
+    for other, lags in _lags(numbers, j, earlier, items):
+        assert isinstance(column, Time)
+        if 0 < min(np.mean(lags < 0), np.mean(lags > 0)) <= MISTAKES:
+            gain = _entropy(numbers[:, j], column.step) - _entropy(lags, column.step)
+            found.append(Relation({other: 1.0}, gain))
+    return max((own for own in found if own.gain > 0), key=lambda own: own.gain, default=None)
+
+
+def _lags(
+    numbers: Doubles, j: int, earlier: list[int], items: list[Column]
+) -> Iterator[tuple[int, Doubles]]:
+    """Of a time behind each earlier one whose numbers count the same thing"""
+    column = items[j]
+    for other in earlier:
+        if isinstance(column, Time) and column.counts_as(items[other]):
+            lags = numbers[:, j] - numbers[:, other]
+            if len(lags := lags[~np.isnan(lags)]) >= FEWEST_ROWS:
+                yield other, lags
 
 
 def _with_relation(

@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nade._columns.base import Survey
+from nade._columns.base import Column, Survey
 from nade._columns.dtypes import Dtype, core, family, zone_of
-from nade._columns.grids import Grid, find_grid
+from nade._columns.grids import Grid, find_grid, grid_test
 from nade._columns.numbers import Number
 from nade._columns.parts import count, fit_part, fit_residual
 from nade._columns.tables import Table
@@ -40,6 +40,8 @@ EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 # Python's years 1 to 9999
 EARLIEST, LATEST = -719_162 * DAY, 2_932_897 * DAY - SECOND
+# The whole seconds that 64 bits of nanoseconds hold
+MOST_NANOSECONDS = 2**63 // 10**9 * SECOND
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,14 @@ class Time(Number):
                 f"Column {self.name!r} is a {self.kind}, but holds {values[~gaps].tolist()[0]!r}. "
                 f"Convert it, for example with {self.example}."
             )
-        return np.where(gaps, np.nan, values.view(np.int64))
+        # A dtype's very last instant often stands for "never", and a float would round past it.
+        ticks, (low, high) = values.view(np.int64), self._capacity()
+        within = ticks.clip(int(low), int(high))
+        return np.where(gaps, np.nan, np.where(np.abs(ticks - within) < SECOND, within, ticks))
+
+    def counts_as(self, other: Column) -> bool:
+        """Whether the greater of the two columns' numbers is the later time"""
+        return other.kind == self.kind
 
     def decode(self, cells: Array) -> Array:
         gaps = np.isnan(cells[:, -1])
@@ -78,7 +87,7 @@ class Time(Number):
         if family(self.dtype) == "time":
             return 0.0, DAY - 1.0
         fine = family(self.dtype) and core(self.dtype).arguments[0] == "ns"
-        return (-9.2e15, 9.2e15) if fine else (-9.2e18, 9.2e18)
+        return (-MOST_NANOSECONDS, MOST_NANOSECONDS) if fine else (-9.2e18, 9.2e18)
 
     def _shown(self, number: float) -> str:
         return str(self.decode(np.array([[number]])).tolist()[0])
@@ -106,19 +115,50 @@ class Datetime(Time):
     # For the first or the last days of months: the days to add for the first. A number is then
     # the month's index times MONTH.
     months: int | None = None
+    month_zone: str | None = None  # whose midnights those days begin at
 
     kind = "datetime"
     code, example = "M", "pandas.to_datetime"
     has_natural_limits = False
 
     def _shaped(self, survey: Survey) -> Self:
-        values = survey.distinct
-        if values.dtype.kind == "M" and len(values) >= FEWEST_MONTHS and not zone_of(self.dtype):
-            for days in (0, 1):
-                moved = values + np.timedelta64(days, "D")
-                if np.array_equal(moved.astype("M8[M]"), moved):
-                    return replace(self, months=days)
+        values, name = survey.distinct, zone_of(self.dtype)
+        if values.dtype.kind != "M" or not len(values):
+            return self
+        if not EARLIEST <= values.view(np.int64)[0] <= values.view(np.int64)[-1] < LATEST + SECOND:
+            raise ValueError(
+                f"Column {self.name!r} runs from {values[0]} to {values[-1]}, beyond the years 1 "
+                "to 9999. Check the unit that it was read in, or blank those cells."
+            )
+        fits = grid_test(survey.counts)
+        for days in (0, 1):
+            moved = values + np.timedelta64(days, "D")
+            # No zone is a day from UTC, which spares most columns a look at the clocks.
+            early = moved - np.timedelta64(1, "D")
+            if fits(early.astype("M8[M]") < (early + np.timedelta64(2, "D")).astype("M8[M]")):
+                moved = moved + _offsets(values, name, local=False)
+                on = moved.astype("M8[M]") == moved
+                if on.sum() >= FEWEST_MONTHS and fits(on):
+                    return replace(self, months=days, month_zone=name)
         return self
+
+    def counts_as(self, other: Column) -> bool:
+        own = self.months, self.month_zone
+        return isinstance(other, Datetime) and (other.months, other.month_zone) == own
+
+    def local_times(self, numbers: Doubles) -> Array:
+        """As the clocks of its zone show them"""
+        times = self.decode(numbers[:, None])
+        local: Array = times + _offsets(times, zone_of(self.dtype), local=False)
+        return local
+
+    def _shown(self, number: float) -> str:
+        return str(self.local_times(np.array([number])).tolist()[0])
+
+    def _shown_step(self) -> str:
+        if self.months is None:
+            return super()._shown_step()
+        return "1 month" if self.step == MONTH else f"{self.step / MONTH:g} months"
 
     @property
     def _unit(self) -> int:
@@ -135,7 +175,8 @@ class Datetime(Time):
             values, counts, n_gaps, declared, roomy
         )
         head, window = flat.scale, flat.window
-        offset, clock = _clock(zone_of(self.dtype), window.low, window.high)
+        name = zone_of(self.dtype) if self.months is None else None
+        offset, clock = _clock(name, window.low, window.high)
         cycles = [Grid(DAY, -offset), Grid(WEEK, FIRST_MONDAY - offset), Grid(YEAR, 0)]
         span = flat.bounds[1] - flat.bounds[0]
         grids = [g for g in cycles if 2 * window.step <= g.step <= span / FEWEST_PERIODS]
@@ -226,14 +267,11 @@ class Datetime(Time):
         middles = order[np.searchsorted(np.cumsum(weights[order]), np.arange(len(present)) + 0.5)]
         return super().tally(cells[middles], present, np.ones(len(present)), n_owners)
 
-    def wall_clock(self, numbers: Doubles) -> Doubles:
-        offset, clock = _clock(zone_of(self.dtype), self.window.low, self.window.high)
-        return numbers + offset - _shifts(clock, numbers)
-
     def numbers(self, values: Array) -> Doubles:
         if self.months is None or values.dtype.kind != "M":
             return super().numbers(values)
-        moved = values + np.timedelta64(self.months, "D")
+        moved = values + _offsets(values, self.month_zone, local=False)
+        moved += np.timedelta64(self.months, "D")
         months = moved.astype("M8[M]")
         # Any other day stays within its month, and off the grid.
         numbers = months.view(np.int64) * float(MONTH)
@@ -264,7 +302,20 @@ class Datetime(Time):
         index, rest = np.divmod(np.nan_to_num(cells[:, -1]), MONTH)
         times = index.astype(np.int64).view("M8[M]") + np.round(rest / 0.9).astype("m8[us]")
         times -= np.timedelta64(self.months, "D")
+        times -= _offsets(times, self.month_zone, local=True)
         return np.where(np.isnan(cells[:, -1]), np.datetime64("NaT", "us"), times)
+
+
+def _offsets(times: Array, name: str | None, local: bool) -> Array:
+    """How far the zone is ahead of UTC at these times, which are ``local`` or else in UTC"""
+    if name is None:
+        return np.zeros(len(times), "m8[us]")
+    ticks = times.view(np.int64).clip(EARLIEST + 2 * DAY, LATEST - 2 * DAY)
+    distinct, codes = np.unique(ticks, return_inverse=True)
+    own, moments = zone(name), (EPOCH + tick * MICROSECOND for tick in distinct.tolist())
+    found = [(t.replace(tzinfo=own) if local else t.astimezone(own)).utcoffset() for t in moments]
+    offsets: Array = np.array(found, "m8[us]")[codes]
+    return offsets
 
 
 def _clock(

@@ -18,10 +18,12 @@ import numpy as np
 from nade._columns.dtypes import Dtype, core, family
 from nade._utils.arrays import Array, Mask
 from nade._utils.values import zone, zone_name
+from nade._utils.warnings import warn_user
 
 Listed: TypeAlias = dict[int, Sequence[Any]]  # by column
 
 LARGEST_INTEGER = 2.0**53
+FEWEST_TO_JUDGE = 20  # cells, to tell short durations from the short ones among long
 TRUTHS = {bool, np.bool_}
 PLAIN = (str, Real, np.bool_)
 PLAIN_NUMBERS = {float, int, np.float64, np.int64}
@@ -152,7 +154,16 @@ def _family_of(kind: type) -> str | None:
 def _in_microseconds(values: Array, name: Any) -> Array:
     if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in ("Y", "M"):
         raise ValueError(f"Column {name!r} counts months or years. Convert it to integers.")
-    return values.astype(f"{values.dtype.kind}8[us]", copy=False)
+    times = values.astype(f"{values.dtype.kind}8[us]", copy=False)
+    if values.dtype == "m8[ns]" and len(values) >= FEWEST_TO_JUDGE:
+        lost = np.abs(values - times) * 100 > np.abs(values)
+        if lost.mean() > 0.25:
+            warn_user(
+                f"Column {name!r} holds durations so short that their nanoseconds matter, but "
+                "times are read to the microsecond. Convert it to integers.",
+                UserWarning,
+            )
+    return times
 
 
 def _times(values: Array, name: Any) -> Array:

@@ -113,3 +113,13 @@ def test_clean_labels_get_no_warning(people):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         NADE(**QUICK).fit(people.assign(size=np.resize(["1", "2", "3+", "a", "b"], len(people))))
+
+
+def test_names_are_not_lost_on_the_way_in():
+    X = pd.DataFrame(np.random.default_rng(0).normal([0, 9], 1, (50, 2)), columns=["low", "high"])
+    model = NADE(4, match_columns="name", max_iter=1, early_stopping=False, random_state=0).fit(X)
+    assert model.score(list(X[["high", "low"]].itertuples(index=False))) == model.score(X)
+    assert model.score([{"low": 0.0, "note": 1}]) == model.score([{"low": 0.0}])
+    for record in ({"low": 0.0, "High": 9.0}, {"other": 1.0}):
+        with pytest.raises(ValueError, match="now missing:\n- high"):
+            model.score([record])

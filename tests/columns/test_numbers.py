@@ -202,3 +202,37 @@ def test_a_sum_that_is_constant_but_for_rounding():
     model = NADE(**QUICK).fit(X[:500])
     assert model.score_samples(X[500:]).min() > -15
     assert np.abs(model.sample(99, 0, given={0: Between(0.1, 0.2)})[:, 1] - 1).max() < 1e-12
+
+
+@pytest.mark.parametrize("column", [0, 3])
+@pytest.mark.parametrize("wrong", [lambda x: 100 * x, np.negative, lambda x: 0 * x + 9999])
+def test_a_few_wild_cells_do_not_hide_a_sum(column, wrong):
+    terms = np.random.default_rng(0).lognormal(2, 0.7, (600, 3)).round(2)
+    X = np.c_[terms, terms.sum(axis=1)].round(2)
+    X[::20, column] = wrong(X[::20, column])
+    model = NADE(4, max_iter=1, early_stopping=False, random_state=0).fit(X)
+    assert model.columns_[3].relation[0] == ((0, 1), (1, 1), (2, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("parts", [7, 60, 255])
+@pytest.mark.parametrize("seed", range(3))
+def test_fractions_come_back_to_the_last_bit(parts, dtype, seed):
+    fractions = (np.arange(parts + 1) / parts).astype(dtype)
+    X = np.random.default_rng(seed).choice(fractions, (600, 1))
+    model = NADE(4, max_iter=1, early_stopping=False, random_state=0).fit(X)
+    assert np.isin(model.sample(2000, 0), fractions).all()
+
+
+def test_a_float32_at_its_bound_is_within_it():
+    X = np.minimum(np.random.default_rng(0).random((200, 1)), 0.3).astype(np.float32)
+    model = NADE(4, bounds={0: (0, 0.3)}, max_iter=1, early_stopping=False, random_state=0).fit(X)
+    assert model.sample(500, 0).max() == np.float32(0.3)
+
+
+def test_integers_too_large_for_halves_are_on_their_grid():
+    X = 2**52 + np.random.default_rng(0).integers(10**12, size=(400, 1))
+    model = NADE(4, max_iter=2, early_stopping=False, random_state=0)
+    assert model.fit(X).score(X) == pytest.approx(-np.log(1e12), abs=0.3)
+    with pytest.warns(UserWarning, match="Subtract a constant"):
+        model.fit(2**52 + X % 1000)

@@ -127,3 +127,57 @@ def test_what_is_ambiguous_names_the_column_and_the_remedy(trips_model, trips):
     for options in ({"binarize": 0.5}, {"columns": "real"}, {"columns": "categorical"}):
         with pytest.raises(ValueError, match=r"'start' .*dates or times"):
             NADE(**options).fit(trips)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "America/Los_Angeles"])
+@pytest.mark.parametrize("freq", ["MS", "ME"])
+def test_months_keep_their_local_days_even_if_a_cell_strays(zone, freq):
+    months = pd.date_range("2005-01-01", periods=300, freq=freq, tz=zone)
+    X = pd.DataFrame({"month": months[rng().integers(100, 190, 400)]})
+    X.loc[0, "month"] += pd.Timedelta(days=9)
+    model = NADE(**QUICK).fit(X)
+    assert model.sample(500, 0).month.isin(months).all()
+    scores = model.score_samples(pd.DataFrame({"month": months.tz_convert("Asia/Tokyo")}))
+    assert np.exp(scores).sum() == pytest.approx(1, abs=1e-3)
+    assert "1 month" in repr(model.columns_)
+
+
+@pytest.mark.parametrize("kind", ["times of day", "months"])
+def test_an_order_holds_between_any_two_times_of_a_kind(kind):
+    first, lag = rng().integers(100, size=400), rng().geometric(0.03, 400)
+    pair = np.c_[first, first + lag]
+    X = pd.DataFrame(pair.astype("M8[M]" if kind == "months" else "m8[m]").astype(object))
+    drawn = NADE(**QUICK).fit(X).sample(2000, 0)
+    assert (drawn[1] > drawn[0]).all()
+
+
+def test_one_mistake_does_not_undo_an_order():
+    random = rng()
+    start = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(8e6, size=800), "s")
+    lag = np.append(random.exponential(3e6, 799).astype(int), -5000)
+    X = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(lag, "s")})
+    drawn = NADE(**QUICK).fit(X).sample(4000, 0)
+    assert (drawn.end >= drawn.start).mean() > 0.96
+
+
+@pytest.mark.parametrize(
+    "never", [np.datetime64("9999-12-31T23:59:59.999999"), pd.Timestamp.max.to_numpy()]
+)
+def test_the_last_instant_may_stand_for_never(never):
+    times = (np.datetime64("2020-01-01", "s") + rng().integers(9e7, size=400)).astype(never.dtype)
+    times[::4] = never
+    drawn = NADE(**QUICK).fit(times[:, None]).sample(1000, 0)
+    assert drawn.dtype == never.dtype
+    assert np.mean(drawn >= never - np.timedelta64(1, "s")) == pytest.approx(0.25, abs=0.07)
+
+
+def test_times_in_the_wrong_unit_are_pointed_out():
+    with pytest.raises(ValueError, match=r"'at'.*years 1 to 9999"):
+        NADE(**QUICK).fit(pd.DataFrame({"at": (17 * 10**11 + np.arange(50)).astype("M8[s]")}))
+    with pytest.warns(UserWarning, match="'wait'.*nanoseconds"):
+        NADE(**QUICK).fit(pd.DataFrame({"wait": rng().integers(50, 900, 50).astype("m8[ns]")}))
+
+
+def test_the_summary_shows_local_times():
+    times = pd.date_range("2024-07-01 09:00", periods=50, freq="min", tz="Europe/Paris")
+    assert "2024-07-01 09:00:00 to" in repr(NADE(**QUICK).fit(times.to_frame()).columns_)
