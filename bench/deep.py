@@ -128,7 +128,7 @@ def main() -> None:
     parts = {
         "binary": lambda: [fit(name) for name in given.sets],
         "wine": partial(wine, given.data, **options),
-        "mnist": partial(fit, "binarized_mnist", image_shape=(28, 28)),
+        "mnist": partial(fit, "binarized_mnist", image_shape=(28, 28), verbose=1),
         "step": step,
         "memory": memory,
     }

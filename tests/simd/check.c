@@ -180,7 +180,7 @@ static void log_mass(double a, double b, double *out)
 static void check_logistic(int point, int training)
 {
     const nade_component c = {0.5, 2, -2, 3, -0.25, -1, 0.5};
-    nade_bins bins = {point};
+    nade_bins bins = {.point = point, .n_rows = NADE_BLOCK};
     Array mean = {0}, log_scale = {0}, exponent = {0}, factor = {0}, by_mean = {0}, by_log = {0};
     Array plain_exponent = {0}, plain_factor = {0};
     for (int r = 0; r < NADE_BLOCK; r++) {
@@ -193,9 +193,9 @@ static void check_logistic(int point, int training)
         set(&mean, r, 2 * noise()), set(&log_scale, r, r ? 1.2 * noise() : 0);
         set(&exponent, r, 1), set(&plain_exponent, r, 1);
     }
-    tiles->logistic(&c, &bins, mean.memory, log_scale.memory, training, exponent.memory,
+    tiles->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, exponent.memory,
                     factor.memory, by_mean.memory, by_log.memory);
-    tiles->logistic(&c, &bins, mean.memory, log_scale.memory, training, plain_exponent.memory,
+    tiles->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, plain_exponent.memory,
                     plain_factor.memory, NULL, NULL);
     for (int r = 0; r < NADE_BLOCK; r++) {
         double raw_mean = c.centre + c.unit * get(&mean, r);
