@@ -13,7 +13,7 @@ from nade._columns.bounds import inferred_bounds
 from nade._columns.dtypes import core, family, numpy_dtype
 from nade._columns.grids import ROUND_NUMBERS, Grid, as_written, find_grid
 from nade._columns.labels import are_whole
-from nade._columns.parts import count, fit_part, resolution_of
+from nade._columns.parts import N_QUANTILES, count, fit_part, resolution_in, resolution_of
 from nade._columns.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
 from nade._networks.gaussians import Gaussians
 from nade._networks.heads import Head, Logistics, Window
@@ -175,9 +175,23 @@ class Number(Column):
     def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
         if isinstance(self.scale, Gaussians) or len(self.scale.parts) == 1:
             return None
-        part, half = self.scale.parts[1], self.scale.resolution / 2
-        marks = np.array([*part.quantiles[::2], *part.quantiles[-1:], *part.atoms[:8]])
-        return part.parents, np.unique([marks - half, marks + half])
+        part = self.scale.parts[1]
+        quantiles = part.quantiles[:: 1 + (len(part.quantiles) == N_QUANTILES)]
+        marks = np.array([*quantiles, *part.atoms[:8]])
+        return part.parents, np.unique([marks - self._slack, marks + self._slack])
+
+    def is_usual(self, residuals: Doubles) -> Mask:
+        """Whether each lies among the bulk of its relation's or, where those tie, at one of them"""
+        part = self.scale.parts[1]
+        if len(part.quantiles) == N_QUANTILES:
+            return np.asarray((part.quantiles[1] <= residuals) & (residuals <= part.quantiles[-2]))
+        return np.asarray((np.abs(residuals[:, None] - part.quantiles) < self._slack).any(axis=1))
+
+    @cached_property
+    def _slack(self) -> float:
+        """How near to a residual counts as at it. Off a grid, a sum may be finer than its terms."""
+        half = float(self.scale.resolution) / 2
+        return half if self.step else min(half, 3 * resolution_in(self.scale.parts[1]))
 
     @property
     def reach(self) -> tuple[float, float]:

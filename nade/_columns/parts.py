@@ -20,6 +20,9 @@ WIDE_SHARE = 0.01
 # The components at an island's ends cover this much less of it, which lets an edge be sharp.
 EDGE = 0.7
 LOGISTIC_SCALE = 0.55  # of a logistic of variance 1
+# Off a grid, no component's scale is less than this share of the resolution.
+FINEST = 0.3
+N_QUANTILES = 17
 
 
 def n_components(n_rows: float) -> int:
@@ -82,7 +85,7 @@ def fit_part(
     widths = resolution * warp.slope(warp.inverse(centres))
     # On a grid one bin may take all the mass. Elsewhere that would win likelihood from ties.
     flattest = float(resolution * warp.slope(values[[0, -1]]).min())
-    finest = np.full(len(centres), 0.02 * flattest) if step else 0.3 * widths
+    finest = np.full(len(centres), 0.02 * flattest) if step else FINEST * widths
     first, last = warp(values[[0, -1]]).tolist()
     total, whole = float(counts.sum()) + 0.5, _sample(values, counts, 0)
     levels = np.linspace(0.005, 0.995, n_knots(n_smooth))
@@ -99,8 +102,14 @@ def fit_part(
         _floats(values[is_atom]),
         _floats(np.append(shares * (n_smooth + 0.5), excess[is_atom]) / total),
         _floats(np.unique(np.quantile(t, levels))) if len(levels) > 2 else (),
-        _floats(np.unique(np.quantile(whole, np.linspace(0, 1, 17), method="nearest"))),
+        _floats(np.unique(np.quantile(whole, np.linspace(0, 1, N_QUANTILES), method="nearest"))),
     )
+
+
+def resolution_in(part: Part) -> float:
+    """What a part with no grid was fitted with"""
+    slope = part.warp.slope(part.warp.inverse(np.array(part.centres[:1])))
+    return float(part.finest[0] / FINEST / slope[0])
 
 
 def _floats(array: Array) -> tuple[float, ...]:

@@ -29,6 +29,8 @@ TRIM, TRIM_ROUNDS = 3, 6
 # A resistant fit rests on this share of the rows, and replaces a robust one if it saves these nats.
 CORE, CORE_ROUNDS, CLEARLY = 0.6, 8, 0.5
 NEIGHBOURS = 16
+# An exact sum's residual is as wide as so many of a term's floats, so that it can be integrated.
+FEWEST_FLOATS = 32
 # A time that precedes another in no more than this share of the rows follows it but for mistakes.
 MISTAKES = 0.02
 # A time that stays this close to its place after another needs no calendar of its own.
@@ -383,7 +385,10 @@ def _with_relation(
     kept = ~np.isnan(residuals)
     values, weights = numbers[kept, j], np.ones(np.count_nonzero(kept))
     cells, shifts = column.cells_of(values), values - residuals[kept]
-    noise = float(np.median(precision_of(values)))
+    largest = max(
+        np.quantile(np.abs(c * numbers[kept, k]), 0.99) for k, c in relation.parents.items()
+    )
+    noise = max(float(np.median(precision_of(values))), FEWEST_FLOATS * float(np.spacing(largest)))
     odds = 1 / np.clip(math.exp(-relation.gain), 1e-3, 0.2)
     related = []
     for k, head in enumerate(heads):

@@ -70,6 +70,33 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
                 yield Branch(np.where(applies, len(residuals) + 1 + gap, 1), applies, settle)
 
 
+def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) -> Mask:
+    """(rows, sums): those with a condition on the total, and a term that is drawn before it.
+    A row has none if ``relation_branches`` has solved them all."""
+    rows, roles, limits = evidence[:3]
+    known = roles == Role.KNOWN
+    gaps = known & np.isnan(rows)
+    held = known if limits is None else known | np.isfinite(limits).any(axis=2)
+    at_stake, aimed = np.zeros((2, len(rows), len(columns.sums)), bool)
+    for k, (total, parents, _) in enumerate(columns.sums):
+        cells = [cell for cell, _ in parents]
+        applies = held[:, total] & ~gaps[:, [total, *cells]].any(axis=1)
+        at_stake[:, k] = applies & confounders[:, cells].any(axis=1)
+        aimed[:, k] = known[:, total] & ((~known[:, cells]).sum(axis=1) == 1)
+    return at_stake & (at_stake & ~aimed).any(axis=1, keepdims=True)
+
+
+def keep_relations(columns: Columns, rows: Array, at_stake: Mask) -> Mask:
+    kept = np.ones(len(rows), bool)
+    for k in np.flatnonzero(at_stake.any(axis=0)).tolist():
+        total, parents, _ = columns.sums[k]
+        column = columns.items[columns.owners[total]]
+        assert isinstance(column, Number)
+        residuals = rows[:, total] - sum(c * rows[:, cell] for cell, c in parents)
+        kept &= column.is_usual(residuals) | ~at_stake[:, k]
+    return kept
+
+
 def implied_values(
     rows: Array, terms: tuple[tuple[int, float], ...], cell: int, residuals: Doubles
 ) -> Doubles:

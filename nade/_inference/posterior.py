@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._core.heads import Role
-from nade._inference.branches import Branch, label_branches, relation_branches
+from nade._inference.branches import (
+    Branch,
+    keep_relations,
+    label_branches,
+    relation_branches,
+    relations_at_stake,
+)
 from nade._inference.model import Model
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Indices, Mask
@@ -59,6 +65,7 @@ class Posterior:
             if evidence.limits is None:
                 limits = np.tile([-np.inf, np.inf], (*evidence.rows.shape, 1))
                 self.evidence = evidence._replace(limits=limits)
+        self.at_stake = relations_at_stake(columns, self._first_cases(), loose)
         useful = loose if wanted is None else loose | wanted
         self.branches += label_branches(columns, network.order, settled.roles, useful, self.sizes)
 
@@ -137,12 +144,16 @@ class Posterior:
             yield Candidates(rows, owners, weights, done.astype(np.float64))
 
         active, log_squares = ~self.is_exact, np.full(len(sizes), -np.inf)
+        # Candidates that all miss a narrow relation weigh alike, and would pass for a good sample.
+        have_hit = ~self.at_stake.any(axis=1)
         while active.any():
             most = max(SLAB_CELLS // self.evidence.rows.shape[1], 16)
             counts = np.clip(np.maximum(goals, self.n_drawn), FIRST_ROUND, most) * active
             for owners in self._slabs(counts):
                 cases = self._cases(owners)
                 rows, log_weights = self._complete(owners, cases)
+                hits = keep_relations(self.model.columns, rows, self.at_stake[owners])
+                have_hit[owners[hits & (log_weights > IMPOSSIBLE)]] = True
                 log_weights -= np.log(self.odds[self.ends[owners] - sizes[owners] + cases])
                 weights, log_sums = _normalised(log_weights, owners, len(sizes))
                 self.log_totals = np.logaddexp(self.log_totals, log_sums)
@@ -153,7 +164,7 @@ class Posterior:
                 yield Candidates(rows, owners, weights, shares)
             self.n_drawn += counts
             found = 2 * self.log_totals[active] - log_squares[active]
-            self.effective_sizes[active] = np.exp(found) * ~self.is_impossible[active]
+            self.effective_sizes[active] = np.exp(found) * (have_hit & ~self.is_impossible)[active]
             active &= (self.effective_sizes < goals) & (self.n_drawn < EFFORT * goals)
 
     def _slabs(self, counts: Indices) -> Iterator[Indices]:

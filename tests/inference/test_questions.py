@@ -151,3 +151,28 @@ def test_an_order_agnostic_model_answers_nearly_as_its_joint_does(table):
 def test_a_condition_that_cannot_be_met_is_named(fitted, given, message):
     with pytest.raises(ValueError, match=message):
         fitted[0].sample(given=given)
+
+
+def summed(error, decimals=None):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 600))
+    X = np.column_stack([a, b, error * noise])
+    X = X if decimals is None else X.round(decimals)
+    X[:, 2] += X[:, 0] + X[:, 1]
+    return NADE(0, **SHORT).fit(X), X[:12]
+
+
+@pytest.mark.parametrize("error", [0, 1e-6])
+def test_a_sum_that_is_finer_than_its_terms_gives_the_one_that_is_unknown(error):
+    model, X = summed(error)
+    np.testing.assert_allclose(model.impute(X * [np.nan, 1, 1], 0), X, atol=0.02)
+    np.testing.assert_allclose(model.score_marginal(X, 2, 1), model.score_marginal(X, 0), atol=0.5)
+
+
+def test_candidates_that_all_miss_a_sum_do_not_pass_for_a_good_sample():
+    model, X = summed(0)
+    with pytest.warns(UserWarning, match="poor for 2 of 2 rows"):
+        model.score_marginal(X[:2], 2)
+    model, X = summed(0, decimals=2)
+    with pytest.warns(UserWarning, match="poor"):
+        filled = model.impute(X * [np.nan, np.nan, 1], 0)
+    assert np.median(np.abs(filled[:, :2].sum(axis=1) - X[:, 2])) < 0.1
