@@ -1,6 +1,7 @@
 """Decides each column's kind from its training values, by the rule in docs/tables.md."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nade._columns.hygiene import complaint
 from nade._columns.ignored import Ignored
 from nade._columns.labels import Binary, Categorical, are_whole
 from nade._columns.matching import position_of
-from nade._columns.numbers import Integer, Real
+from nade._columns.numbers import Integer, Number, Real
 from nade._columns.parts import count
 from nade._columns.relations import MOST_ROWS, relate, unrelated
 from nade._columns.schema import Columns
@@ -187,6 +188,8 @@ def _pooled(
         else (None, None)
     )
     column = KINDS[kind].infer(survey._replace(bounds=limits.get(0, ends)))
+    if isinstance(column, Number) and not limits:  # a brighter image is no error
+        column = replace(column, declared=Number.declared)
     return tuple(column.stored_as(table.name(j), table.dtype(j)) for j in range(table.n_columns))
 
 

@@ -25,7 +25,8 @@ class Joined(Table):
 
     @property
     def form(self) -> Form:
-        return self.features.form
+        form = self.features.form
+        return Form(form.container.partition(" ")[0]) if form.is_frame else form  # not a series
 
     def dtype(self, j: int) -> Any:
         return self.features.dtype(j) if j < self.features.n_columns else self.target.dtype.name

@@ -8,19 +8,25 @@ from nade._columns.tables import FrameTable, Projection, Records, Table, as_tabl
 
 
 def match(
-    X: Any, fitted: tuple[Any, ...], named: bool, by_name: bool, optional: Collection[int]
+    X: Any,
+    fitted: tuple[Any, ...],
+    named: bool,
+    by_name: bool,
+    may_lack: Sequence[Collection[int]],
 ) -> Table:
     """X with the fitted columns in their places. ``named`` is whether those came with names, and
-    the ``optional`` ones may be absent. Records have no order, so they always go by name."""
+    any one group in ``may_lack`` may be absent, or by name any of their members. Records have no
+    order, so they always go by name."""
     table = _one_row_or_table(X, fitted) if named else as_table(X)
     names = table.names
     if names is None or not named:
         if table.n_columns == len(fitted):
             return table
-        if optional and table.n_columns == len(fitted) - len(optional):
-            places = iter(range(table.n_columns))
-            sources = [None if j in optional else next(places) for j in range(len(fitted))]
-            return Projection(table, fitted, sources)
+        for lacked in may_lack:
+            if table.n_columns == len(fitted) - len(lacked):
+                places = iter(range(table.n_columns))
+                sources = [None if j in lacked else next(places) for j in range(len(fitted))]
+                return Projection(table, fitted, sources)
         raise ValueError(
             f"X has {table.n_columns} features, but estimator is expecting {len(fitted)} "
             "features as input: one for each column that it was fitted on."
@@ -28,6 +34,7 @@ def match(
     if names == fitted or repr(names) == repr(fitted):  # a name can be NaN
         return table
     position = {name: j for j, name in enumerate(names)}
+    optional = {j for lacked in may_lack for j in lacked}
     due = [name for j, name in enumerate(fitted) if j not in optional or name in position]
     if isinstance(table, Records):
         extra, absent = position.keys() - set(fitted), set(due) - position.keys()

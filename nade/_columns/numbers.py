@@ -277,8 +277,8 @@ class Number(Column):
         """Ends that the user wrote out, as numbers. None is an open end."""
 
         def number(end: Any, open_end: float) -> float:
-            if end is None or (isinstance(end, float) and math.isinf(end)):
-                return open_end if end is None else end
+            if end is None or (isinstance(end, float | np.floating) and math.isinf(end)):
+                return open_end if end is None else float(end)
             if math.isnan(found := float(self.numbers(self.one_value(end))[0])):
                 raise ValueError(f"A range for column {self.name!r} ends in a missing value.")
             return found

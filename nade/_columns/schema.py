@@ -89,6 +89,10 @@ class Columns:
         return tuple(j for j, column in enumerate(self) if column.n_cells)
 
     @cached_property
+    def _ignored(self) -> frozenset[int]:
+        return frozenset(range(len(self))) - set(self.modelled)
+
+    @cached_property
     def heads(self) -> dict[int, Head]:
         each = (h for c, at in zip(self, self.places, strict=True) for h in c.heads(at.start))
         return {cell: head for cell, head in enumerate(each) if head is not None}
@@ -191,9 +195,8 @@ class Columns:
 
     def check(self, X: Any, by_name: bool = False, optional: Collection[int] = ()) -> Table:
         """X as a table of these columns. An array is matched by position."""
-        if len(self.modelled) < len(self):
-            optional = {*optional, *(j for j, column in enumerate(self) if not column.n_cells)}
-        return match(X, self.names, self.form.is_frame, by_name, optional)
+        may_lack = self._ignored, {*optional, *self._ignored}
+        return match(X, self.names, self.form.is_frame, by_name, may_lack)
 
     def check_options(self, binarize: float | None, bounds: Any, source: str) -> None:
         """Options that these columns were not inferred with must not be ignored in silence."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import DensityMixin
 
 from nade._columns.schema import Columns
@@ -97,7 +98,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         asked, known = (_positions(model.columns, keys) for keys in (columns, given))
         if not asked or set(asked) & set(known):
             raise ValueError("columns must name a column, and none that given names too.")
-        table = self._read(model.columns, X, set(model.columns.modelled) - {*asked, *known}, True)
+        table = _named_columns(model.columns, X, [*asked, *known])
         with Workers(self.n_jobs) as workers:
             refusal = self._refusal()
             return conditional.score_marginal(model, table, asked, known, refusal, rng, workers)
@@ -135,7 +136,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
                 return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
             if isinstance(given, Mapping):
                 return conditional.sample_given(model, n_samples, given, rng, workers)
-            table, held = _given_rows(columns, given, n_samples)
+            table, held = _given_rows(columns, given, n_samples, self._by_name())
             return conditional.sample_for_rows(model, table, held, rng, workers)
 
     def impute(self, X: Any, random_state: Any = None, *, draw: bool = False) -> Any:
@@ -205,24 +206,47 @@ class Autoregressive(Density, DensityMixin, Estimator):
             check_choice("match_columns", choice, ("order", "name"))
         return bool(choice == "name")
 
-    def _read(
-        self, columns: Columns, X: Any, optional: Collection[int] = (), by_name: bool = False
-    ) -> Table:
-        return columns.check(X, by_name or self._by_name(), optional)
+    def _read(self, columns: Columns, X: Any, optional: Collection[int] = ()) -> Table:
+        return columns.check(X, self._by_name(), optional)
 
 
 def _positions(columns: Columns, keys: Any) -> list[int]:
+    if isinstance(keys, Mapping | slice) or getattr(keys, "ndim", 1) > 1:
+        raise ValueError(
+            f"columns and given list columns, whose values are read from X; got a "
+            f"{type(keys).__name__}."
+        )
+    if keys is None and None not in columns.names:
+        return []
     single = isinstance(keys, str) or not isinstance(keys, Collection)
     if isinstance(keys, tuple) and keys in columns.names:
         single = True
-    positions = list(dict.fromkeys(map(columns.position, [keys] if single else keys)))
-    for j in positions:
+    keys = [keys] if single else list(keys)
+    positions = [columns.position(key) for key in keys]
+    for key, j in zip(keys, positions, strict=True):
+        if isinstance(key, bool | np.bool_) and not isinstance(columns.names[j], bool):
+            raise ValueError("columns and given take names or positions, and not a mask.")
         if j not in columns.modelled:
             raise ValueError(f"Column {columns.names[j]!r} is ignored, so it has no probability.")
-    return positions
+    return list(dict.fromkeys(positions))
 
 
-def _given_rows(columns: Columns, given: Any, n_samples: int) -> tuple[Table, list[int]]:
+def _named_columns(columns: Columns, X: Any, named: list[int]) -> Table:
+    """X need hold no others. If it has no names either, their order must not be in doubt."""
+    table = columns.check(X, True, set(columns.modelled) - set(named))
+    if isinstance(table, Projection) and table.whole.n_columns < len(columns.modelled):
+        by_position = table.whole.names is None or not columns.form.is_frame
+        if by_position and named != sorted(named):
+            raise ValueError(
+                f"X has only {len(named)} of the columns, and cannot be matched by name. Pass them "
+                "all, or keep them in the model's order in X and in columns and given."
+            )
+    return table
+
+
+def _given_rows(
+    columns: Columns, given: Any, n_samples: int, by_name: bool
+) -> tuple[Table, list[int]]:
     """The table, and the columns that it holds"""
     try:
         table = as_table(given)
@@ -236,6 +260,9 @@ def _given_rows(columns: Columns, given: Any, n_samples: int) -> tuple[Table, li
         )
     if table.names is None:
         return columns.check(table), list(columns.modelled)
-    sources = {columns.position(name): k for k, name in enumerate(table.names)}
+    places = [(k, name) for k, name in enumerate(table.names) if name in columns.names]
+    if not (by_name and places):
+        places = list(enumerate(table.names))
+    sources = {columns.position(name): k for k, name in places}
     held = [j for j in columns.modelled if j in sources]
     return Projection(table, columns.names, [sources.get(j) for j in range(len(columns))]), held

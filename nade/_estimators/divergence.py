@@ -22,7 +22,7 @@ def symmetric_kl(
 
     Parameters
     ----------
-    p, q : NADE or NADEEnsemble
+    p, q : NADE, NADEEnsemble or DeepNADE
         Fitted to the same columns.
     n_samples : int, default=10000
         Rows to draw from each. Unused if there are at most 2**20 possible rows: then the sum
@@ -34,6 +34,8 @@ def symmetric_kl(
     Estimate
     """
     check_count("n_samples", n_samples, least=2)
+    if not (isinstance(p, Autoregressive) and isinstance(q, Autoregressive)):
+        raise ValueError("p and q must each be a NADE, a NADEEnsemble or a DeepNADE.")
     models, rng = (p._model(), q._model()), generator(random_state)
     columns, others = (model.columns for model in models)
     # Frames with the same names go by those, and anything else by position.

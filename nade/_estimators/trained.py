@@ -97,8 +97,7 @@ class Trained(Autoregressive):
                 )
                 rng = generator(self.random_state)
                 stream = Stream.begin(trainer, columns, network, history, data, rng)
-            fixed = isinstance(self.columns, Columns) or self._pools_columns()
-            stream = stream.after(trainer, data, fixed, workers)
+            stream = stream.after(trainer, data, self._fixed_scales(), workers)
             self._publish(stream.columns, stream.run.average(), stream.history, stream)
         return self
 
@@ -213,6 +212,14 @@ class Trained(Autoregressive):
 
     def _pools_columns(self) -> bool:
         return False
+
+    def _fixed_scales(self) -> str | None:
+        """The remedy, if a stream may not change the columns' scales"""
+        if self._pools_columns():
+            return "Give every pixel its whole range in bounds=, or begin with more images."
+        if isinstance(self.columns, Columns):
+            return "Pass kinds in columns=, and not a fitted columns_, for scales that adapt."
+        return None
 
     def _model(self) -> Model:
         model: Model = self._state().model

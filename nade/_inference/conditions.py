@@ -1,8 +1,8 @@
 """What ``given`` may say of a column: a value, a set of values, or a range."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -34,24 +34,46 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
     """Of one row. Thresholded columns are given as they are sampled: as 0 or 1."""
     rows = np.zeros((1, len(columns.owners)), cell_dtype(columns.heads))
     roles, limits, branches = np.full(rows.shape, Role.FREE, np.uint8), None, []
+    ranges: dict[int, Doubles] = {}  # the least and the greatest of each given column's last cell
     for key, condition in given.items():
         j = columns.position(key)
         column, place = columns.items[j], columns.places[j]
         if not column.n_cells:
             raise ValueError(f"Cannot condition on column {column.name!r}, which is ignored.")
+        if j in ranges:
+            raise ValueError(f"given has two conditions for column {column.name!r}.")
         if isinstance(condition, Between) and isinstance(column, Number):
             limits = np.tile([-np.inf, np.inf], (*rows.shape, 1)) if limits is None else limits
             roles[0, place], limits[0, place] = Role.PRESENT, _limits(column, condition)
-        elif len(cells := _cells(column, condition)) == 1:
+            ranges[j] = limits[0, place.stop - 1]
+            continue
+        cells = _cells(column, condition)
+        ranges[j] = np.array([cells[:, -1].min(), cells[:, -1].max()])
+        if len(cells) == 1:
             roles[0, place], rows[0, place] = Role.KNOWN, cells[0]
         else:
             branches.append(alternatives(1, place, cells))
+    _check_orders(columns, ranges)
     return Evidence(rows, roles, limits), branches
+
+
+def _check_orders(columns: Columns, ranges: dict[int, Doubles]) -> None:
+    """A time that is out of order still has a score, so the weights would not show this."""
+    for j, own in ranges.items():
+        column = columns.items[j]
+        for cell, side, margin in column.window.orders if isinstance(column, Number) else ():
+            k = int(columns.owners[cell])
+            if k in ranges and (side * own).max() - (side * ranges[k]).min() < margin:
+                first, last = (columns.names[each] for each in (k, j)[::side])
+                raise ValueError(
+                    f"The conditions on columns {first!r} and {last!r} cannot both be met, as "
+                    f"{last!r} always followed {first!r} in training."
+                )
 
 
 def _limits(column: Number, condition: Between) -> Doubles:
     limits = column.limits(*column.range_of(condition.low, condition.high))
-    if limits is None or (not column.step and limits[-1, 0] == limits[-1, 1]):
+    if limits is None or not (column.step or np.ptp(limits) or limits[0, 0] in column.scale.atoms):
         raise ValueError(
             f"Cannot condition column {column.name!r} on {condition}, in which it has no "
             f"probability. In training it was {column.summary}."
@@ -65,18 +87,26 @@ def _cells(column: Column, condition: Any) -> Doubles:
         if any(isinstance(label, str) for label in column.labels):
             raise ValueError(f"Column {column.name!r} holds text, so give it a set, not a range.")
         low, high = condition.low, condition.high
+        if not all(isinstance(end, SupportsFloat | None) for end in (low, high)):
+            raise ValueError(f"Column {column.name!r} holds numbers, but {condition} does not.")
         options = [
             x for x in column.labels if (low is None or x >= low) and (high is None or x <= high)
         ]
     else:
-        is_array = isinstance(condition, np.ndarray) and condition.ndim > 0
-        several = is_array or isinstance(condition, Set | list | range)
-        options = list(condition) if several else [condition]
+        # A tuple might be meant as a range, and can be a label.
+        several = isinstance(condition, Collection) and not isinstance(condition, str | tuple)
+        options = list(condition) if several and getattr(condition, "ndim", 1) else [condition]
     if not options:
         raise ValueError(f"Cannot condition column {column.name!r} on {condition}: no value fits.")
     found = []
     for value in options:
-        cells, unseen = column.encode(column.one_value(value))
+        try:
+            cells, unseen = column.encode(column.one_value(value))
+        except TypeError:
+            raise ValueError(
+                f"Cannot condition column {column.name!r} on {condition!r}. Give it a value, a set "
+                "of values, or one nade.Between(low, high)."
+            ) from None
         if unseen[0] or column.forbids(cells)[0]:
             raise ValueError(
                 f"Cannot condition column {column.name!r} on {value!r}, which it never held in "

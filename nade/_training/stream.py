@@ -57,8 +57,8 @@ class Stream:
             memory = memory.marked(columns) if n_rows else memory
         return cls(columns, Run(start, trainer.settings, rng, history.n_steps), history, memory)
 
-    def after(self, trainer: Trainer, data: Data, fixed: bool, workers: Workers) -> "Stream":
-        """``fixed`` is whether the user gave the columns, so that their scales must stay."""
+    def after(self, trainer: Trainer, data: Data, fixed: str | None, workers: Workers) -> "Stream":
+        """If the columns' scales must stay, ``fixed`` is the advice for a stream that moves."""
         run, memory = self.run.fork(), self.memory
         l1 = self.history.l1 if is_auto(trainer.l1) else float(trainer.l1)
         n_rows = self.history.n_rows + data.size
@@ -70,12 +70,11 @@ class Stream:
         if memory:
             memory = memory.after(rows, data.epoch_length, run.rng)
             memory = memory.marked(self.columns) if memory.marks is None else memory
-        unsuited = memory.unsuited(self.columns, strays_only=fixed) if memory else []
+        unsuited = memory.unsuited(self.columns, strays_only=bool(fixed)) if memory else []
         if memory and unsuited and fixed:
             warn_user(
-                f"The stream has left the range or the grid that columns= gives column "
-                f"{self.columns.names[unsuited[0]]!r}, so the model cannot follow it there. Pass "
-                "kinds in columns=, and not a fitted columns_, for scales that adapt."
+                "The stream has left the range or the grid of column "
+                f"{self.columns.names[unsuited[0]]!r}, and the model cannot follow it. {fixed}"
             )
             memory = memory.unmarked(unsuited)
         stream = Stream(self.columns, run, history, memory)

@@ -231,3 +231,10 @@ def test_the_columns_of_a_table_are_refused_as_pixels(ignored):
     columns = deep(columns={1: "ignore"} if ignored else "auto").fit(X).columns_
     with pytest.raises(ValueError, match="all pixels must be alike"):
         deep(image_shape=(2, 2), columns=columns).fit(X)
+
+
+def test_a_stream_of_images_may_grow_brighter_and_says_what_it_loses():
+    images = np.random.default_rng(0).integers(256, size=(100, 16), dtype=np.uint8)
+    model = deep(image_shape=SHAPE).partial_fit(images // 2)
+    with pytest.warns(UserWarning, match="whole range in bounds="):
+        assert model.partial_fit(images).sample(20, 0).max() < 128

@@ -139,6 +139,23 @@ def test_imputer_in_a_column_transformer_and_a_search():
     assert list(search.best_estimator_[0].transform(X)) == ["fill__weight", "fill__net"]
 
 
+def test_imputer_output_has_each_column_under_its_own_name(tmp_path):
+    polars = pytest.importorskip("polars")
+    X = shop(60, 0)
+    X["at"] = X["at"].dt.tz_localize("Europe/Paris")
+    imputer = NADEImputer(NADE(0, max_iter=1, match_columns="name")).set_output(transform="pandas")
+    imputer.fit(X[["at", "net", "tax"]]).save(tmp_path / "imputer")
+    imputer, mixed = nade.load(tmp_path / "imputer"), X[["tax", "total", "net", "at"]]
+    for given in (mixed, mixed.to_dict("records"), polars.from_pandas(mixed)):
+        pd.testing.assert_frame_equal(imputer.transform(given), X[["at", "net", "tax"]])
+
+
+def test_the_density_of_one_feature_draws_its_target_too():
+    X = shop(60, 0)
+    model = NADERegressor(NADE(0, max_iter=1)).fit(X["net"], X["tax"])
+    assert list(model.estimator_.sample()) == ["net", "target"]
+
+
 @pytest.fixture(scope="module")
 def detector():
     return NADEOutlierDetector(QUICK, contamination=0.05, random_state=0).fit(shop(1500, 0))

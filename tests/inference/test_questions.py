@@ -85,7 +85,7 @@ def test_a_marginal_that_is_too_big_to_enumerate_is_estimated(fitted, monkeypatc
     [
         ({"n": Between(3, 6)}, "3 <= n <= 6"),
         ({"n": Between(7.5, None), "colour": {"blue", "red"}}, "n > 7 and colour != 'green'"),
-        ({"size": Between(2, 9), "n": {1, 10}}, "size > 1 and n in (1, 10)"),
+        ({"size": Between(2, 9), "n": pd.Series([1, 10])}, "size > 1 and n in (1, 10)"),
     ],
 )
 def test_draws_within_ranges_and_sets(fitted, given, query):
@@ -146,11 +146,44 @@ def test_an_order_agnostic_model_answers_nearly_as_its_joint_does(table):
         ({"colour": set()}, "'colour'"),
         ({"colour": {"red", "mauve"}}, "'mauve'"),
         ({"colour": Between("a", "z")}, "'colour'"),
+        ({"size": Between("1", "2")}, "'size'"),
+        ({"n": (3, 6)}, "'n'.*Between"),
+        ({"n": 3, 1: 4}, "two conditions for column 'n'"),
     ],
 )
 def test_a_condition_that_cannot_be_met_is_named(fitted, given, message):
     with pytest.raises(ValueError, match=message):
         fitted[0].sample(given=given)
+
+
+def test_times_that_are_given_out_of_order_are_named(trips, trips_model):
+    early, late = trips["start"].quantile([0.2, 0.8])
+    for start, end in [(late, early), (Between(late), early), ({late}, Between(None, early))]:
+        with pytest.raises(ValueError, match="'end' always followed 'start'"):
+            trips_model.sample(given={"start": start, "end": end})
+
+
+def test_a_range_may_hold_a_point_mass_alone(people_model):
+    assert not people_model.sample(5, 0, {"gain": Between(None, 0)})["gain"].any()
+
+
+def test_a_marginal_is_never_read_from_the_wrong_columns(table):
+    X = table.to_numpy()[:200]
+    model = NADE(0, columns={0: "ignore"}, **SHORT).fit(X)
+    expected = model.score_marginal(X[:3], [2, 1])
+    for held in ([1, 2], [1, 2, 3]):
+        np.testing.assert_array_equal(model.score_marginal(X[:3, held], [1, 2]), expected)
+    with pytest.raises(ValueError, match="model's order"):
+        model.score_marginal(X[:3, [2, 1]], [2, 1])
+    with pytest.raises(ValueError, match="values are read from X"):
+        model.score_marginal(X[:3], 1, given={2: 3})
+    with pytest.raises(ValueError, match="mask"):
+        model.score_marginal(X[:3], [False, True, True, False])
+
+
+def test_a_given_frame_may_have_other_columns_if_they_are_matched_by_name(table):
+    model = NADE(0, match_columns="name", **SHORT).fit(table[["colour", "n"]])
+    assert model.sample(given=table[["sold", "n"]][:5])["n"].equals(table["n"][:5])
 
 
 def summed(error, decimals=None):

@@ -3,9 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
+from nade._columns import frames
 from nade._columns.schema import Columns
+from nade._columns.tables import as_table
 from nade._estimators.deep import DeepNADE
 from nade._estimators.jobs.base import Job
 from nade._utils.options import check_choice
@@ -63,10 +66,16 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
 
         Returns
         -------
-        A copy of X, of its type and dtypes, in which no cell that was present has changed
+        A copy of X, of its type and dtypes, in which no cell that was present has changed. With
+        ``match_columns="name"`` it has the fitted columns alone, in their order.
         """
         density, draw = self._state(), bool(self.sample_posterior)
-        return density.impute(X, self._seed() if draw else 0, draw=draw)
+        filled = density.impute(X, self._seed() if draw else 0, draw=draw)
+        if self.columns_.form.is_frame:
+            filled = _in_order(filled, self.columns_.names)
+        # scikit-learn would convert another library's frame by way of objects, and drop its zones.
+        wants_pandas = (self._output() or get_config()["transform_output"]) == "pandas"
+        return filled.to_pandas() if wants_pandas and hasattr(filled, "to_pandas") else filled
 
     @property
     def estimator_(self) -> Any:
@@ -86,3 +95,27 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
 
     def _default(self) -> DeepNADE:
         return DeepNADE()
+
+    def _output(self) -> str | None:
+        """What ``set_output`` chose"""
+        return getattr(self, "_sklearn_output_config", {}).get("transform")
+
+    def _stored_fields(self, cls: Any) -> dict[str, Any]:
+        return {**super()._stored_fields(cls), "output": self._output()}
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], fitted: Any, output: str | None = None) -> Self:
+        imputer = super()._from_stored(options, fitted)
+        imputer.set_output(transform=output)
+        return imputer
+
+
+def _in_order(X: Any, names: tuple[Any, ...]) -> Any:
+    """Later steps go by position, and ``set_output`` renames by it."""
+    if isinstance(X, list):
+        return [{name: record[name] for name in names if name in record} for record in X]
+    own = as_table(X).names
+    if own is None or len(own) == 1 or own == names:
+        return X
+    kept = [name for name in names if name in own]
+    return X.select(kept) if frames.container_of(X) in ("pyarrow", "pyarrow batch") else X[kept]

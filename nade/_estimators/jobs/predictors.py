@@ -49,7 +49,11 @@ class Predictor(Job):
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         target: Array = column_or_1d(y, warn=True)
-        if gaps_in(tidy(target, "y")).any():
+        try:
+            gaps = gaps_in(tidy(target, "y"))
+        except TypeError as error:
+            raise TypeError("y must hold numbers or text. Try astype(str).") from error
+        if gaps.any():
             raise ValueError("Input y contains NaN or another missing value. Drop those rows.")
         assert_all_finite(target, input_name="y")
         return target
