@@ -120,17 +120,13 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         array, sparse matrix or data frame of shape (n_samples, n_columns)
-            In the form that ``fit`` was given, less the ignored columns.
+            In the form that ``fit`` was given, less the ignored columns, and with a fresh index.
         """
         model, rng = self._model(), generator(random_state)
         columns = model.columns
         check_count("n_samples", n_samples)
-        if (
-            hasattr(given, "to_dict")
-            and getattr(given, "ndim", 2) == 1
-            and given.name not in columns.names
-        ):
-            given = given.to_dict()  # a pandas row
+        if _is_pandas_row(columns, given):
+            given = given.to_dict()
         with Workers(self.n_jobs) as workers:
             if given is None or (isinstance(given, Mapping | list | tuple) and len(given) == 0):
                 return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
@@ -242,6 +238,13 @@ def _named_columns(columns: Columns, X: Any, named: list[int]) -> Table:
                 "all, or keep them in the model's order in X and in columns and given."
             )
     return table
+
+
+def _is_pandas_row(columns: Columns, given: Any) -> bool:
+    """Where columns are numbered, a row's label is often that of a column too."""
+    if not hasattr(given, "to_dict") or getattr(given, "ndim", 2) != 1:
+        return False
+    return given.name not in columns.names or set(given.index) <= set(columns.names)
 
 
 def _given_rows(

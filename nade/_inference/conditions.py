@@ -95,7 +95,7 @@ def _cells(column: Column, condition: Any) -> Doubles:
     else:
         # A tuple might be meant as a range, and can be a label.
         several = isinstance(condition, Collection) and not isinstance(condition, str | tuple)
-        options = list(condition) if several and getattr(condition, "ndim", 1) else [condition]
+        options = list(condition) if several and getattr(condition, "ndim", 1) != 0 else [condition]
     if not options:
         raise ValueError(f"Cannot condition column {column.name!r} on {condition}: no value fits.")
     found = []

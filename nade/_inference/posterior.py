@@ -145,7 +145,7 @@ class Posterior:
 
         active, log_squares = ~self.is_exact, np.full(len(sizes), -np.inf)
         # Candidates that all miss a narrow relation weigh alike, and would pass for a good sample.
-        have_hit = ~self.at_stake.any(axis=1)
+        have_hit: Mask = np.asarray(~self.at_stake.any(axis=1))
         while active.any():
             most = max(SLAB_CELLS // self.evidence.rows.shape[1], 16)
             counts = np.clip(np.maximum(goals, self.n_drawn), FIRST_ROUND, most) * active

@@ -186,6 +186,12 @@ def test_a_given_frame_may_have_other_columns_if_they_are_matched_by_name(table)
     assert model.sample(given=table[["sold", "n"]][:5])["n"].equals(table["n"][:5])
 
 
+def test_a_pandas_row_is_not_taken_for_the_column_of_the_same_number(table):
+    X = table.set_axis(range(4), axis=1)
+    row = X.iloc[1][[0, 1]]
+    assert (NADE(0, **SHORT).fit(X).sample(5, 0, row)[[0, 1]] == row).all(axis=None)
+
+
 def summed(error, decimals=None):
     a, b, noise = np.random.default_rng(0).normal(size=(3, 600))
     X = np.column_stack([a, b, error * noise])
