@@ -62,7 +62,12 @@ class QuantumState(State):
         -------
         Estimate
         """
-        return self._estimate(self._local_energy(H), n_samples, random_state)
+        model = self._operator(H)
+        return self._estimate(
+            lambda psi, bits, workers: psi.local_energies(model, bits, workers),
+            n_samples,
+            random_state,
+        )
 
     def energy_variance(
         self,
@@ -82,12 +87,20 @@ class QuantumState(State):
         -------
         Estimate
         """
+        model = self._operator(H)
 
-        def squares(energies: Array, weights: Doubles) -> Doubles:
-            deviations: Doubles = np.abs(energies - np.mean(weights * energies.real)) ** 2
-            return deviations * (len(energies) / (len(energies) - 1))
+        def squares(pairs: Array, weights: Doubles) -> Doubles:
+            psi, image = pairs.T
+            energy = np.sum(weights * psi.conj() * image).real / np.sum(weights * np.abs(psi) ** 2)
+            deviations: Doubles = np.sum(np.abs(image - energy * psi) ** 2, axis=0)
+            return deviations * (len(pairs) / (len(pairs) - 1))
 
-        return self._estimate(self._local_energy(H), n_samples, random_state, summands=squares)
+        return self._estimate(
+            lambda psi, bits, workers: psi.with_image(model, bits, workers),
+            n_samples,
+            random_state,
+            summands=squares,
+        )
 
     def expect(
         self, f: SpinFunction, n_samples: int = N_SAMPLES, random_state: Any = None
@@ -245,13 +258,13 @@ class QuantumState(State):
         variance = np.mean(np.square(np.subtract(figures[1:], figures[0])), axis=0)
         return estimate(found.value, np.sqrt(found.error**2 + variance))
 
-    def _local_energy(self, H: Any) -> Callable[[Wavefunction, Bits, Workers], Array]:
+    def _operator(self, H: Any) -> Operator:
         model = self._model if H is None else as_operator(H)
         if model is None:
             raise ValueError("A reconstructed state has no Hamiltonian. Pass one as H=.")
         if model.n_sites != self.n_sites:
             raise ValueError(f"H must have {self.n_sites} sites; got {model!r}.")
-        return lambda psi, bits, workers: psi.local_energies(model, bits, workers)
+        return model
 
     def _sites(self, sites: Any) -> Indices:
         array = np.array(list(sites) if np.iterable(sites) else sites)

@@ -92,6 +92,23 @@ def test_estimates_of_a_complex_state_in_a_sector(twisted):
         assert abs(estimate.value - exact) < 4 * estimate.error < 0.2
 
 
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        (Heisenberg.lattice(4), PauliSum(ring_terms(4, XX=1, YY=1, ZZ=1, X=0.5, YZ=0.3))),
+        (Heisenberg(dense.j1_j2_ring(4, 0.8)), Heisenberg(dense.random_couplings(4, 0))),
+        (TransverseIsing(Ising.lattice(4), 0.002), TransverseIsing(Ising.lattice(4), 1)),
+    ],
+    ids=["a sector", "nodes", "a quench"],
+)
+def test_variance_counts_the_rows_that_the_state_never_draws(own, other):
+    state, matrix = ground_state(own, **{**QUICK, "n_steps": 40}), dense.hamiltonian(other)
+    exact = energy_of(state, matrix @ matrix) - energy_of(state, matrix) ** 2
+    found = state.energy_variance(4000, 0, H=other)
+    assert found.value == pytest.approx(exact, rel=2e-3, abs=4 * found.error)
+    assert found.error < 0.05 * exact
+
+
 def test_a_complex_state_saves_and_goes_on(twisted, tmp_path):
     twisted.save(tmp_path / "state")
     for copy in (nade.load(tmp_path / "state"), pickle.loads(pickle.dumps(twisted))):
