@@ -1,6 +1,7 @@
 """A learnt Boltzmann distribution, and what can be estimated from it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,13 +16,14 @@ from nade._utils.warnings import warn_user
 from nade.physics._hamiltonians import Energy
 from nade.physics._spins import Bits, SpinFunction, observe
 from nade.physics._state import N_SAMPLES, State
-from nade.physics._statistics import Importance, jackknife, mean, with_influence
+from nade.physics._statistics import Importance, estimate, jackknife, mean, with_influence
 
 # Importance weights are too uneven for their error bars if they leave under this share of the
 # draws, or under this many of them and under half.
 LEAST_EFFECTIVE_SHARE, FEWEST_EFFECTIVE_DRAWS = 0.01, 50
 # The check of a reweighting to another temperature
 N_CHAINS, N_SWEEPS, MOST_UNSEEN = 256, 8, 0.02
+N_FLIPS = 256  # that look for excitations which no draw shows
 
 
 class Draws(NamedTuple):
@@ -86,7 +88,7 @@ class ThermalState(State):
         -------
         Estimate
         """
-        return _importance(self._draw(n_samples, random_state, beta)).log_normaliser()
+        return self._weighted(lambda _, w: w.log_normaliser(), n_samples, random_state, beta)
 
     def effective_sample_size(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -130,8 +132,9 @@ class ThermalState(State):
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state, beta, reweight, f)
-        return _importance(draws).mean(draws.values) if reweight else mean(draws.values)
+        if not reweight:
+            return mean(self._draw(n_samples, random_state, beta, reweight, f).values)
+        return self._weighted(lambda d, w: w.mean(d.values), n_samples, random_state, beta, f)
 
     def energy(
         self,
@@ -152,8 +155,9 @@ class ThermalState(State):
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state, beta, reweight)
-        return _importance(draws).mean(draws.energies) if reweight else mean(draws.energies)
+        if not reweight:
+            return mean(self._draw(n_samples, random_state, beta, reweight).energies)
+        return self._weighted(lambda d, w: w.mean(d.energies), n_samples, random_state, beta)
 
     def entropy(
         self,
@@ -174,15 +178,9 @@ class ThermalState(State):
         -------
         Estimate
         """
-        draws = self._draw(n_samples, random_state, beta, reweight)
         if not reweight:
-            return mean(-draws.log_q)
-        importance = _importance(draws)
-        energy = importance.mean(draws.energies).value
-        return with_influence(
-            importance.log_normaliser().value + draws.beta * energy,
-            importance.weights * (1 + draws.beta * (draws.energies - energy)),
-        )
+            return mean(-self._draw(n_samples, random_state, beta, reweight).log_q)
+        return self._weighted(_entropy, n_samples, random_state, beta)
 
     def specific_heat(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -199,8 +197,9 @@ class ThermalState(State):
         Estimate
             With a jackknife error.
         """
-        draws = self._draw(n_samples, random_state, beta)
-        return _variance(draws, draws.energies, draws.beta**2)
+        return self._weighted(
+            lambda d, w: _variance(w, d.energies, d.beta**2), n_samples, random_state, beta
+        )
 
     def susceptibility(
         self,
@@ -228,9 +227,12 @@ class ThermalState(State):
         Estimate
             With a jackknife error.
         """
-        draws = self._draw(n_samples, random_state, beta)
-        spins = np.abs(draws.values) if absolute else draws.values
-        return _variance(draws, spins, draws.beta)
+
+        def figure(draws: Draws, importance: Importance) -> Estimate:
+            spins = np.abs(draws.values) if absolute else draws.values
+            return _variance(importance, spins, draws.beta)
+
+        return self._weighted(figure, n_samples, random_state, beta)
 
     def binder(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -247,9 +249,50 @@ class ThermalState(State):
         Estimate
             With a jackknife error.
         """
-        draws = self._draw(n_samples, random_state, beta)
-        weights, squares = _importance(draws).weights, draws.values**2
-        return jackknife(lambda m2, m4: 1 - m4 / (3 * m2**2), weights, squares, squares**2)
+        return self._weighted(_binder, n_samples, random_state, beta)
+
+    def _weighted(
+        self,
+        figure: Callable[[Draws, Importance], Estimate],
+        n_samples: int,
+        random_state: Any,
+        beta: float | None,
+        f: SpinFunction | None = None,
+    ) -> Estimate:
+        """Frozen draws have no spread, so the error gains what unseen excitations could change."""
+        rng = generator(random_state)
+        draws = self._draw(n_samples, rng, beta, f=f)
+        found = figure(draws, _importance(draws))
+        if (more := self._with_unseen(draws, rng, f)) is None or np.isnan(found.value).any():
+            return found
+        change = figure(more, Importance(more.log_weights)).value - found.value
+        return estimate(found.value, np.hypot(found.error, change))
+
+    def _with_unseen(
+        self, draws: Draws, rng: np.random.Generator, f: SpinFunction | None
+    ) -> Draws | None:
+        """Adds rows that are one flip from q's and higher in energy than every draw. Together they
+        count as one draw, or as less if their Boltzmann weight is less."""
+        q, n_draws = self._distribution, len(draws.log_q)
+        with Workers(self._n_jobs) as workers:
+            origins = q.sample(N_FLIPS, rng, workers)
+            bits = origins.copy()
+            bits[np.arange(N_FLIPS), rng.integers(self.n_sites, size=N_FLIPS)] ^= 1
+            energies = self._energy._energies(bits)
+            if not (higher := energies > draws.energies.max()).any():
+                return None
+            own, before = (q.score(rows[higher], workers) for rows in (bits, origins))
+        log_q = np.maximum(
+            own + math.log(higher.sum()), before + math.log(N_FLIPS / (self.n_sites * n_draws))
+        )
+        # The mean weight is to divide by what the rows count for, not by their number.
+        shift = math.log((n_draws + np.exp(own - log_q).sum()) / (n_draws + len(log_q)))
+        return Draws(
+            np.append(draws.log_q, log_q) + shift,
+            np.append(draws.energies, energies[higher]),
+            np.concatenate([draws.values, _values(f, bits[higher])]),
+            draws.beta,
+        )
 
     def _draw(
         self,
@@ -265,7 +308,7 @@ class ThermalState(State):
             raise ValueError("Another beta is reached by reweighting, so it needs reweight=True.")
 
         def measure(bits: Bits, workers: Workers) -> tuple[Doubles, Doubles, Doubles]:
-            values = self.n_sites - 2.0 * bits.sum(axis=1) if f is None else observe(f, bits)
+            values = _values(f, bits)
             return self._distribution.score(bits, workers), self._energy._energies(bits), values
 
         rng = generator(random_state)
@@ -292,8 +335,30 @@ class ThermalState(State):
             )
 
 
-def _variance(draws: Draws, values: Doubles, factor: float) -> Estimate:
-    centred, weights = values - values.mean(), _importance(draws).weights
+def _values(f: SpinFunction | None, bits: Bits) -> Doubles:
+    return bits.shape[1] - 2.0 * bits.sum(axis=1) if f is None else observe(f, bits)
+
+
+def _entropy(draws: Draws, importance: Importance) -> Estimate:
+    energy = importance.mean(draws.energies).value
+    return with_influence(
+        importance.log_normaliser().value + draws.beta * energy,
+        importance.weights * (1 + draws.beta * (draws.energies - energy)),
+    )
+
+
+def _binder(draws: Draws, importance: Importance) -> Estimate:
+    if np.count_nonzero(squares := draws.values**2) < 2:
+        warn_user(
+            "Binder's cumulant divides by <M^2>, but M is 0 in every draw, or all but one. For an "
+            "antiferromagnet, take the moments of the staggered magnetisation with expect."
+        )
+        return Estimate(math.nan, math.nan)
+    return jackknife(lambda m2, m4: 1 - m4 / (3 * m2**2), importance.weights, squares, squares**2)
+
+
+def _variance(importance: Importance, values: Doubles, factor: float) -> Estimate:
+    centred, weights = values - values.mean(), importance.weights
     return jackknife(lambda x, squares: factor * (squares - x**2), weights, centred, centred**2)
 
 

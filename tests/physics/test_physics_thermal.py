@@ -128,6 +128,21 @@ def test_errors_cover_the_responses_here_and_at_a_nearby_temperature(rough, beta
         assert_covers(partial(method, 1500, beta=beta), value, n_repeats=100)
 
 
+def test_errors_cover_excitations_that_are_too_rare_to_be_drawn():
+    H = Ising.lattice(8, J=-1)
+    state, E, M = thermal_state(H, 3, **QUICK), H.energy(SPINS), SPINS.sum(axis=1)
+    p = boltzmann(H, 3)[0]
+    for found, exact in [
+        (state.specific_heat(1000, 0), 9 * p @ (E - p @ E) ** 2),
+        (state.susceptibility(1000, 0), 3 * p @ M**2),
+        (state.energy(1000, 0), p @ E),
+        (state.expect(lambda spins: spins.sum(axis=1) ** 2, 1000, 0), p @ M**2),
+    ]:
+        assert found.error / 4 < abs(found.value - exact) < 4 * found.error
+    with pytest.warns(ConvergenceWarning, match="staggered"):
+        assert np.isnan(state.binder(1000, 0).value)
+
+
 def test_jackknife_leaves_out_each_draw():
     weights, x = np.random.default_rng(0).random((2, 9))
     others = [np.average(np.delete(x, k), weights=np.delete(weights, k)) ** 3 for k in range(9)]
