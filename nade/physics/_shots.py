@@ -47,6 +47,11 @@ def _listed(shots: Any, bases: Any) -> tuple[Bits, Array, Any]:
     else:
         bits = _shot_bits(shots)
         return bits, np.ones(len(bits)), bases
+    if odd := [key for key, _ in pairs if not (isinstance(key, str | bytes) or np.ndim(key))]:
+        raise ValueError(
+            f"The keys of counts must be bit strings such as '010'; got {odd[0]!r}. For an integer "
+            "whose highest bit is site 0, use format(key, f'0{n_sites}b')."
+        )
     counts = finite_reals("The counts", [count for _, count in pairs])
     if counts.ndim != 1 or (counts < 0).any() or (counts % 1).any() or not counts.any():
         raise ValueError(

@@ -223,6 +223,7 @@ def test_reconstruction_that_explains_nothing_warns(complex_state):
         ({"01": 0.4, "10": 0.6}, None, "whole numbers"),
         ({"01": -1, "10": 6}, None, "whole numbers"),
         ({}, None, "whole numbers"),
+        ({0: 5, 3: 5}, None, "must be bit strings"),
         ({"01": 1, "100": 6}, None, "one length; got '100'"),
         (["0x3"], None, "of 0 and 1"),
         ([{"01": 1}], ["XX", "ZZ"], "each of 1 dicts"),
