@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg import eigh_tridiagonal
 
-from nade._utils.arrays import Array
+from nade._utils.arrays import Array, Doubles
 from nade.physics._annealing import anneal, energy_scale
 from nade.physics._hamiltonians import Ising
 from nade.physics._operators import Operator
@@ -26,9 +26,9 @@ def matrix_on(H: Operator, rows: Bits) -> sparse.csr_array:
     return sparse.csr_array(moves + sparse.diags_array(found.diagonal))
 
 
-def lanczos_energy(matrix: sparse.csr_array, rng: np.random.Generator) -> float:
-    """The least Ritz value, from a random start. Lost orthogonality only repeats such values."""
-    vector: Array = rng.normal(size=matrix.shape[0])
+def lanczos(matrix: sparse.csr_array, vector: Array) -> tuple[Doubles, Doubles]:
+    """Ritz values in ascending order, and the start's weight on each. Lost orthogonality only
+    repeats a value, and splits its weight."""
     vector, last = vector / _norm(vector), np.zeros_like(vector)
     diagonal, off_diagonal = [], [0.0]
     for _ in range(LANCZOS_STEPS):
@@ -39,7 +39,8 @@ def lanczos_energy(matrix: sparse.csr_array, rng: np.random.Generator) -> float:
         if off_diagonal[-1] <= 1e-8 * _norm(image):
             break
         vector, last = rest / off_diagonal[-1], vector
-    return float(eigvalsh_tridiagonal(diagonal, off_diagonal[1:-1])[0])
+    levels, vectors = eigh_tridiagonal(diagonal, off_diagonal[1:-1], lapack_driver="stev")
+    return levels.astype(np.float64), vectors[0] ** 2
 
 
 def _norm(vector: Array) -> float:

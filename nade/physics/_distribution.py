@@ -72,6 +72,11 @@ class Distribution:
         network = self.network
         return network.stencil.sector if isinstance(network, Local) else Sector(self.n_sites)
 
+    @property
+    def confined(self) -> bool:
+        """Whether some rows may have no weight at all"""
+        return self.sector != Sector(self.n_sites)
+
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
         return self._mixture.sample(n_rows, draw_seed(rng), workers)
 

@@ -71,8 +71,8 @@ def ground_state(
     Warns
     -----
     ConvergenceWarning
-        If the energy's variance is large, the state has collapsed onto classical ones, or a lower
-        energy is found in another valley or sector.
+        If the energy's variance is large, the state has collapsed onto classical ones, a lower
+        energy is found in another valley or sector, or a small system is partly excited.
     """
     model = as_operator(H)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)

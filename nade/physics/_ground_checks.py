@@ -6,7 +6,7 @@ import numpy as np
 
 from nade._utils.arrays import Array
 from nade._utils.threads import Workers
-from nade.physics._bounds import lanczos_energy, matrix_on, product_energy
+from nade.physics._bounds import lanczos, matrix_on, product_energy
 from nade.physics._descent import Reading, Scales
 from nade.physics._operators import PauliOperator
 from nade.physics._problem import Problem
@@ -22,6 +22,8 @@ N_DRAWS, N_MOVES = 1024, 2048
 LARGEST_VARIANCE = 0.01
 # The shares of the energy that are worth a warning: if a collapse costs them, and in any case
 NEGLIGIBLE_ENERGY, LARGEST_ERROR = 1e-4, 1e-3
+# The weight that a state may have on levels which are not negligibly higher
+MOST_EXCITED = 0.05
 # A matrix that is this small is diagonalised in a second or two.
 MOST_SITES, MOST_ELEMENTS = 20, 2**22
 
@@ -106,11 +108,20 @@ def _against_lanczos(
     matrix, (logs, turns) = matrix_on(problem.H, rows), psi.polar(rows, workers)
     vector = np.exp(logs - logs.max()) * turns
     energy = float(np.sum(vector.conj() * (matrix @ vector)).real / np.sum(np.abs(vector) ** 2))
-    bound = lanczos_energy(matrix, rng)
-    if math.isfinite(energy) and energy - bound <= LARGEST_ERROR * size:
+    bound = lanczos(matrix, rng.normal(size=len(rows)))[0][0]
+    if not math.isfinite(energy) or energy - bound > LARGEST_ERROR * size:
+        return (
+            f"The state is in the wrong valley or sector, or has not converged: its energy is "
+            f"{energy:.6g}, but Lanczos iteration reaches {bound:.6g}. Raise n_steps, or try "
+            "another random_state or magnetization."
+        )
+    if energy - bound <= MOST_EXCITED * NEGLIGIBLE_ENERGY * size:
         return None
-    return (
-        f"The state is in the wrong valley or sector, or has not converged: its energy is "
-        f"{energy:.6g}, but Lanczos iteration reaches {bound:.6g}. Raise n_steps, or try another "
-        "random_state or magnetization."
-    )
+    levels, weights = lanczos(matrix, vector)
+    if (excited := weights[levels - bound > NEGLIGIBLE_ENERGY * size].sum()) > MOST_EXCITED:
+        return (
+            f"The state has not converged: its energy is only {energy - bound:.2g} too high, but "
+            f"{excited:.0%} of its weight is on low excited states, so other observables may be "
+            "far off. Raise n_steps, or try another random_state or magnetization."
+        )
+    return None

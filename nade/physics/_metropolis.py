@@ -153,6 +153,11 @@ def metropolis(
     check_count("n_steps", n_steps)
     check_count("n_chains", n_chains, least=1 if n_steps > 1 else 2)
     check_count("n_sweeps", n_sweeps, least=0 if proposal else 1)
+    if not n_sweeps and isinstance(proposal, Distribution) and proposal.confined:
+        raise ValueError(
+            "The state is confined to a sector or a symmetry's character, so its proposals alone "
+            "cannot reach every configuration. n_sweeps must be at least 1."
+        )
     warmup: Any = max(FEWEST_WARMUP_STEPS, n_steps // 10) if is_auto(n_warmup) else n_warmup
     check_count("n_warmup", warmup, least=0)
     check_jobs(n_jobs)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -146,8 +146,8 @@ class Problem:
         own = self.H.magnetization() if isinstance(self.H, ForeignOperator) else None
         if magnetization is None and (magnetization := own) is None:
             return Sector(n_sites)
-        whole = isinstance(magnetization, Integral | float) and not isinstance(magnetization, bool)
-        if not whole or magnetization not in range(-n_sites, n_sites + 1, 2):
+        number = isinstance(magnetization, Real) and not isinstance(magnetization, bool)
+        if not number or magnetization not in range(-n_sites, n_sites + 1, 2):
             raise ValueError(
                 f"magnetization is the sum of {n_sites} spins of -1 or +1, so it must be an "
                 f"{('even', 'odd')[n_sites % 2]} integer from {-n_sites} to {n_sites}; "

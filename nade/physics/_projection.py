@@ -43,6 +43,10 @@ class Projection(Distribution):
     def envelope(self) -> Distribution:
         return Distribution(self.network, self.symmetries)
 
+    @property
+    def confined(self) -> bool:
+        return True
+
     def acceptances(self, bits: Bits, workers: Workers) -> Doubles:
         logs = self.log_amplitudes(bits, workers).real - self.envelope.log_amplitudes(bits, workers)
         chances: Doubles = np.exp(2 * logs)

@@ -16,9 +16,7 @@ from nade.physics import _defaults
 from nade.physics._bootstrap import Bootstrap
 from nade.physics._distribution import SpinNetwork
 from nade.physics._measurements import Measurements, Outcomes
-from nade.physics._projection import Projection
 from nade.physics._quantum import QuantumState
-from nade.physics._sectors import Sector
 from nade.physics._shot_fit import LEAST_DEPHASING, ShotFit
 from nade.physics._shots import Shots
 from nade.physics._state import Schedule
@@ -127,7 +125,7 @@ def _starts(
         phase = Phase(np.zeros(data.n_sites, bool))
     else:
         q, phase = init._psi
-        if isinstance(q, Projection) or q.sector != Sector(data.n_sites):
+        if q.confined:
             raise ValueError(
                 "init is a ground state that is confined to a sector or a symmetry's character, "
                 "which shots need not respect. Leave init=None."

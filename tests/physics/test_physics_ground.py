@@ -6,9 +6,10 @@ import dense
 import numpy as np
 import pytest
 from dense import ring_terms
+from sklearn.exceptions import ConvergenceWarning
 
 import nade
-from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state
+from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, metropolis
 from nade.physics._bounds import matrix_on
 from nade.physics._operators import as_operator
 from nade.physics._sectors import Sector
@@ -115,6 +116,23 @@ def test_a_complex_state_saves_and_goes_on(twisted, tmp_path):
         assert copy.energy(100, 0) == twisted.energy(100, 0)
     matrix, state = dense.hamiltonian(TWISTED), ground_state(TWISTED, 0, init=copy, **QUICK)
     assert energy_of(state, matrix) < energy_of(twisted, matrix) - 0.01
+
+
+def test_chains_need_sweeps_to_leave_the_sector_of_their_proposals():
+    state, H = ground_state(Heisenberg.lattice(4), n_steps=0, random_state=0), Ising.lattice(4)
+    with pytest.raises(ValueError, match="confined"):
+        metropolis(state, H, 0.3, n_sweeps=0)
+    found = metropolis(state, H, 0.3, n_steps=100, n_warmup=20, random_state=0).energy()
+    exact = dense.boltzmann(H, 0.3)[0] @ H.energy(dense.all_spins(4))
+    assert abs(found.value - exact) < 4 * found.error
+
+
+def test_an_excited_share_warns_even_if_it_costs_little_energy():
+    H = TransverseIsing(Ising.lattice(6, h=4e-4), 0.2)
+    with pytest.warns(ConvergenceWarning, match="low excited states") as caught:
+        state = ground_state(H, **QUICK)
+    excited = 1 - state.fidelity(np.linalg.eigh(dense.hamiltonian(H))[1][:, 0])
+    assert f"{excited:.0%} of its weight" in str(caught[0].message)
 
 
 def test_a_foreign_operator_is_solved_and_must_be_given_back(tmp_path):
