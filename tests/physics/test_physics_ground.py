@@ -6,9 +6,10 @@ import dense
 import numpy as np
 import pytest
 from dense import ring_terms
+from sklearn.exceptions import ConvergenceWarning
 
 import nade
-from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state
+from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, metropolis
 from nade.physics._bounds import matrix_on
 from nade.physics._operators import as_operator
 from nade.physics._sectors import Sector
@@ -92,12 +93,46 @@ def test_estimates_of_a_complex_state_in_a_sector(twisted):
         assert abs(estimate.value - exact) < 4 * estimate.error < 0.2
 
 
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        (Heisenberg.lattice(4), PauliSum(ring_terms(4, XX=1, YY=1, ZZ=1, X=0.5, YZ=0.3))),
+        (Heisenberg(dense.j1_j2_ring(4, 0.8)), Heisenberg(dense.random_couplings(4, 0))),
+        (TransverseIsing(Ising.lattice(4), 0.002), TransverseIsing(Ising.lattice(4), 1)),
+    ],
+    ids=["a sector", "nodes", "a quench"],
+)
+def test_variance_counts_the_rows_that_the_state_never_draws(own, other):
+    state, matrix = ground_state(own, **{**QUICK, "n_steps": 40}), dense.hamiltonian(other)
+    exact = energy_of(state, matrix @ matrix) - energy_of(state, matrix) ** 2
+    found = state.energy_variance(4000, 0, H=other)
+    assert found.value == pytest.approx(exact, rel=2e-3, abs=4 * found.error)
+    assert found.error < 0.05 * exact
+
+
 def test_a_complex_state_saves_and_goes_on(twisted, tmp_path):
     twisted.save(tmp_path / "state")
     for copy in (nade.load(tmp_path / "state"), pickle.loads(pickle.dumps(twisted))):
         assert copy.energy(100, 0) == twisted.energy(100, 0)
     matrix, state = dense.hamiltonian(TWISTED), ground_state(TWISTED, 0, init=copy, **QUICK)
     assert energy_of(state, matrix) < energy_of(twisted, matrix) - 0.01
+
+
+def test_chains_need_sweeps_to_leave_the_sector_of_their_proposals():
+    state, H = ground_state(Heisenberg.lattice(4), n_steps=0, random_state=0), Ising.lattice(4)
+    with pytest.raises(ValueError, match="confined"):
+        metropolis(state, H, 0.3, n_sweeps=0)
+    found = metropolis(state, H, 0.3, n_steps=100, n_warmup=20, random_state=0).energy()
+    exact = dense.boltzmann(H, 0.3)[0] @ H.energy(dense.all_spins(4))
+    assert abs(found.value - exact) < 4 * found.error
+
+
+def test_an_excited_share_warns_even_if_it_costs_little_energy():
+    H = TransverseIsing(Ising.lattice(6, h=4e-4), 0.2)
+    with pytest.warns(ConvergenceWarning, match="low excited states") as caught:
+        state = ground_state(H, **QUICK)
+    excited = 1 - state.fidelity(np.linalg.eigh(dense.hamiltonian(H))[1][:, 0])
+    assert f"{excited:.0%} of its weight" in str(caught[0].message)
 
 
 def test_a_foreign_operator_is_solved_and_must_be_given_back(tmp_path):
