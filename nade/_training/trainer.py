@@ -37,7 +37,8 @@ PREVIEW_CELLS = 2**23
 # many deviations of a row's score. It is judged on so many rows, or not at all.
 SHORTFALL, SHORTFALL_DEVIATIONS, FEWEST_JUDGED, MOST_JUDGED = 0.05, 0.5, 50, 2048
 UNSEEN_IN_TRAINING = (
-    "A model cannot learn a new value: fit afresh, or pass columns= a columns_ that knows it."
+    "A model cannot learn a new value: fit afresh, or pass columns= a columns_ that knows it. "
+    "If its column holds measurements that were taken for labels, declare it 'real' in columns=."
 )
 
 
