@@ -82,7 +82,7 @@ def describe(frame: Any, j: int) -> Any:
         return Dtype("duration", (dtype.time_unit,))
     if isinstance(dtype, pl.Decimal):
         return Dtype("decimal", (dtype.precision or 38, dtype.scale, 128))
-    name = type(dtype).__name__
+    name = dtype.base_type().__name__
     return {"Date": Dtype("date", ("D",)), "Time": Dtype("time", ("ns",))}.get(name, name)
 
 
