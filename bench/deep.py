@@ -29,12 +29,16 @@ from nade._solvers.batch import Batch
 rng = np.random.default_rng(0)
 
 
-def of_set(directory: Path, name: str, most_rows: int | None, **options: Any) -> None:
+def of_set(directory: Path, name: str, most_rows: tuple[int, int], **options: Any) -> None:
     train, valid, test = load(directory / "binary", name)
+    valid, test = (
+        np.random.default_rng(0).permutation(rows)[:most]
+        for rows, most in zip((valid, test), most_rows, strict=True)
+    )
     start = time.process_time()
-    model = nade.DeepNADE(random_state=0, **options).fit(train, X_val=valid[:most_rows])
+    model = nade.DeepNADE(random_state=0, **options).fit(train, X_val=valid)
     seconds = time.process_time() - start
-    losses = -model.score_samples(test[rng.permutation(len(test))[:most_rows]])
+    losses = -model.score_samples(test)
     print(
         f"{name}: {summary(losses)} after {model.n_iter_} epochs and {seconds:.0f} s; "
         f"the paper's ensemble {PUBLISHED[name]['ensemble']}",
@@ -118,7 +122,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--sets", nargs="+", default=PAPER_SETS)
-    parser.add_argument("--most-rows", type=int, help="of a set's validation and test rows")
+    parser.add_argument(
+        "--most-rows", type=int, nargs=2, default=(1000, 10_000), metavar=("VALID", "TEST")
+    )
     parser.add_argument("--max-iter", type=int, default=1000)
     parser.add_argument("--n-jobs", type=int, default=2)
     given = parser.parse_args()

@@ -20,8 +20,6 @@ FOR_TABLES = Habits(
     ),
     curvatures=("kronecker",),
     largest_batch=256,
-    l1_factor=1.0,
-    searches_l1=False,
     idle_steps=300,
     idle_epochs=(2, 60),
 )

@@ -21,7 +21,6 @@ class Habits:
     curvatures: tuple[str, ...] = ("kronecker", "cg")
     batch_factor: float = 2.5  # of the root of the number of rows
     largest_batch: int = 1024
-    l1_factor: float = 1.0
     searches_l1: bool = True
     idle_steps: int = 100  # without a gain, before training counts as stalled
     idle_epochs: tuple[int, int] = (2, 15)  # the least and the most of that
@@ -33,7 +32,7 @@ class Habits:
     def l1(self, n_rows: float) -> float:
         """Where the search starts. On few rows a weak penalty is cheap to leave, as it overfits
         within a few epochs where a strong one crawls."""
-        return self.l1_factor * min(max(math.sqrt(n_rows) / 140, 0.4), 1.5)
+        return min(max(math.sqrt(n_rows) / 140, 0.4), 1.5)
 
     def batch_size(self, n_rows: float) -> int:
         size = 2 ** round(math.log2(self.batch_factor * math.sqrt(n_rows)))

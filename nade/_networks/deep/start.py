@@ -177,4 +177,4 @@ def _widths(n_rows: float, n_cells: int, is_image: bool) -> tuple[int, ...]:
     if is_image:
         return (32,) * 7
     width = int(np.clip(2 ** round(math.log2(2.5 * n_cells)), 128, 512))
-    return (width,) * (1 + (n_rows >= 20 * n_cells) + (n_rows >= 200 * n_cells))
+    return (width,) * (1 + (n_rows >= 10 * n_cells) + (n_rows >= 200 * n_cells))
