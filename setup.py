@@ -33,10 +33,10 @@ for pxd in SOURCE.rglob("*.pxd"):
     shutil.copy2(pxd, declarations / "nade/_core")
 
 
-class BuildWithoutRunpath(build_ext):
-    """Some Pythons link with their own library folder as a RUNPATH. No module here needs one."""
-
+class BuildModules(build_ext):
     def build_extensions(self) -> None:
+        self.parallel = os.cpu_count()  # as an option of setup(), an editable install drops it
+        # Some Pythons link with their own library folder as a RUNPATH. No module here needs one.
         if linker := getattr(self.compiler, "linker_so", None):
             self.compiler.linker_so = [word for word in linker if not word.startswith("-Wl,-rpath")]
         super().build_extensions()
@@ -73,9 +73,6 @@ setup(
             "freethreading_compatible": True,
         },
     ),
-    cmdclass={"build_ext": BuildWithoutRunpath},
-    options={
-        "build_ext": {"parallel": os.cpu_count()},
-        "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},
-    },
+    cmdclass={"build_ext": BuildModules},
+    options={"bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {}},
 )

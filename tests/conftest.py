@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,16 @@ import twin
 
 import nade
 from nade._core import dispatch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode_for_subprocesses(tmp_path_factory):
+    """Where no bytecode is kept, each process that a test starts would compile SciPy again."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.dont_write_bytecode:
+            patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        yield
 
 
 @pytest.fixture(params=dispatch.AVAILABLE)
