@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from timing import best_times
 
 import nade
-from nade._networks.deep.masks import MASKS
+from nade._core.masks import MASKS
 from nade._solvers.batch import Batch
 
 rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from deep_twin import Twin, all_states, counts_of, jittered
 
 from nade._columns.tables import as_table
 from nade._core.masked import Masked
-from nade._networks.deep.masks import KNOWN, MASKS, masked
+from nade._core.masks import KNOWN, MASKS, masked
 from nade._utils.threads import SERIAL
 
 rng_of = np.random.default_rng

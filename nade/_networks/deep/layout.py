@@ -44,6 +44,11 @@ class Layout:
         return len(self.offsets)
 
     @cached_property
+    def column_sizes(self) -> Indices:
+        """The number of cells of each column that has any"""
+        return np.unique(self.owners, return_counts=True)[1]
+
+    @cached_property
     def image(self) -> Image | None:
         return Image(*self.image_shape) if self.image_shape else None
 

@@ -11,12 +11,12 @@ from scipy.special import softmax
 from nade._core.dispatch import BLOCK_ROWS
 from nade._core.heads import Role
 from nade._core.masked import Masked
+from nade._core.masks import KNOWN, MASKS, masked
 from nade._core.walk import Walk
 from nade._networks.chunks import even_spans, rows_per_chunk
 from nade._networks.deep import moments
 from nade._networks.deep.kronecker import KroneckerInverse
 from nade._networks.deep.layout import Layout
-from nade._networks.deep.masks import KNOWN, MASKS, masked
 from nade._networks.gaussians import Gaussians
 from nade._networks.heads import Head, cell_dtype
 from nade._networks.mixture import Mixture
