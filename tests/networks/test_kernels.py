@@ -1,5 +1,6 @@
 """The compiled passes against the NumPy twin, on every instruction set and in both precisions."""
 
+import joblib
 import numpy as np
 import pytest
 import twin
@@ -16,6 +17,15 @@ from nade._utils.threads import SERIAL
 pytestmark = pytest.mark.usefixtures("instruction_set")
 TOLERANCE = {"float32": 1e-5, "float64": 1e-11}
 precisions = pytest.mark.parametrize("dtype", TOLERANCE)
+TWIN_ANSWERS = {}
+
+
+def twin_answers(weights, X, tied, signed, vector):
+    """The Jacobians are slow, and the same for every instruction set and precision."""
+    if (key := joblib.hash((weights, X, tied, signed, vector))) not in TWIN_ANSWERS:
+        root = twin.fisher_root(X, np.abs(signed), tied, **weights)
+        TWIN_ANSWERS[key] = twin.gradient(X, signed, tied, **weights), root.T @ (root @ vector)
+    return TWIN_ANSWERS[key]
 
 
 def check(weights, X, dtype, tied=False):
@@ -24,11 +34,9 @@ def check(weights, X, dtype, tied=False):
     signed, vector = rng.normal(size=len(X)), rng.normal(size=len(model.parameters_))
     np.testing.assert_allclose(model.score_samples(X), twin.score(X, **weights), rtol=tolerance)
     twin.assert_close(model.score_columns(X), twin.score_columns(X, **weights), tolerance)
-    twin.assert_close(
-        model.gradient(X, signed), twin.gradient(X, signed, tied, **weights), tolerance
-    )
-    root = twin.fisher_root(X, np.abs(signed), tied, **weights)
-    twin.assert_close(model.fisher(X, np.abs(signed)) @ vector, root.T @ (root @ vector), tolerance)
+    gradient, product = twin_answers(weights, X, tied, signed, vector)
+    twin.assert_close(model.gradient(X, signed), gradient, tolerance)
+    twin.assert_close(model.fisher(X, np.abs(signed)) @ vector, product, tolerance)
     return model
 
 
