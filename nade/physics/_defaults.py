@@ -62,7 +62,7 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
     if dissected:
         # Its steps are short, and a weight that stands for many sites is no rare mode's alone.
         shrinkage = SHRINKAGE._replace(longest=2.0)
-        base = Budget(LOCAL_HIDDEN, 1200, 256, annealing=0.2, damping=1e-4, least_damping=0.03)
+        base = Budget(LOCAL_HIDDEN, 1800, 256, annealing=0.2, damping=1e-4, least_damping=0.03)
         return base._replace(learning_rate=0.04, radius=0.1, shrinkage=shrinkage)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
@@ -70,6 +70,7 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
 
 
 class GroundBudget(NamedTuple):
+    n_hidden: int
     n_steps: int
     batch_size: int
     solver: NaturalGradient
@@ -79,7 +80,9 @@ class GroundBudget(NamedTuple):
     final_images: int
 
 
-def ground_budget(sector: Sector, n_symmetries: int, signs_known: bool) -> GroundBudget:
+def ground_budget(
+    sector: Sector, n_symmetries: int, signs_known: bool, n_neighbours: int
+) -> GroundBudget:
     """A batch that holds most of the orbits has little noise, so a few long steps will do, and
     every symmetry is worth its cost. A large system needs many short steps instead."""
     n_sites = sector.n_sites
@@ -89,13 +92,20 @@ def ground_budget(sector: Sector, n_symmetries: int, signs_known: bool) -> Groun
     n_steps = round((300 if signs_known else 200) * slowness**1.35)
     rate = max(0.1, (0.4 if signs_known else 0.2) / slowness)
     momentum = 1 - max(0.1, 0.3 / slowness)
-    solver = NaturalGradient(radius=rate / 4, learning_rate=rate, momentum=momentum, damping=1e-4)
+    n_hidden, damping = LOCAL_HIDDEN, 1e-4
+    if signs_known and n_neighbours > 2 and 20 < n_sites <= MOST_SAMPLE_SPACE_SITES:
+        # Width and the steps' noise limit the energy here. A chain gains more from many steps.
+        n_hidden, n_steps, damping = 96, min(n_steps, 1100), 1e-3
+        rate, momentum = 0.6 * rate, 1 - 0.75 * (1 - momentum)
+    solver = NaturalGradient(
+        radius=rate / 4, learning_rate=rate, momentum=momentum, damping=damping
+    )
     if n_sites <= MOST_SAMPLE_SPACE_SITES:
         solver = replace(solver, curvature="sample")
     else:  # a batch spans too few of the directions
         n_steps, solver = min(n_steps, 1500), replace(solver, damping=3e-5 * n_sites)
     final_images = max(images, 64 if n_sites <= 48 else 16)
-    return GroundBudget(n_steps, 256, solver, min(images, 32), images, final_images)
+    return GroundBudget(n_hidden, n_steps, 256, solver, min(images, 32), images, final_images)
 
 
 def reconstruction_budget(n_shots: int, terms_per_shot: float) -> Budget:

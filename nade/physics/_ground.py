@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from nade._solvers.adam import Adam
@@ -77,13 +78,12 @@ def ground_state(
     model = as_operator(H)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history, rng = options.history_from(init, QuantumState, model.n_sites), generator(random_state)
-    width = options.count("n_hidden", _defaults.LOCAL_HIDDEN)
-    problem = Problem(model, magnetization, symmetries, width)
+    problem = Problem(model, magnetization, symmetries, partial(options.count, "n_hidden"))
     adopted = None if init is None else problem.adopted(init._distribution)
     if adopted is None:
         history = Schedule()
     options = options.continuing(history)
-    budget = problem.budget(max(problem.sectors, key=lambda sector: sector.size))
+    budget = problem.budget(problem.largest)
     n_steps = options.count("n_steps", budget.n_steps)
     size = options.count("batch_size", budget.batch_size)
     settings = solver_settings(options.solver, budget.solver, _defaults.GROUND_ADAM)

@@ -1,6 +1,7 @@
 """What a Hamiltonian says of its ground state before any training, and where to start."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -35,9 +36,12 @@ class Problem:
         Those within it that H does not connect, and one of which holds a ground state.
     """
 
-    def __init__(self, H: Operator, magnetization: Any, symmetries: Any, n_hidden: int) -> None:
-        self.H, self.n_sites, self.n_hidden = H, H.n_sites, n_hidden
-        self._probes = probes(H.n_sites)
+    def __init__(
+        self, H: Operator, magnetization: Any, symmetries: Any, width: Callable[[int], int]
+    ) -> None:
+        """``width`` is given the default number of hidden units, and returns the one to use."""
+        self.H, self.n_sites = H, H.n_sites
+        self._graph, self._probes = H._terms.graph(), probes(H.n_sites)
         self._found = H._connections(self._probes)
         self._changes = self._found.steps(self._probes).sum(axis=1)
         self.space = self._asked_for(magnetization)
@@ -51,11 +55,14 @@ class Problem:
             symmetries,
         )
         self.sectors = self._candidates()
+        self.largest = max(self.sectors, key=lambda sector: sector.size)
+        self.n_hidden = width(self.budget(self.largest).n_hidden)
 
     def budget(self, sector: Sector) -> _defaults.GroundBudget:
         known = self.invariances(sector)
         n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
-        return _defaults.ground_budget(sector, n_symmetries, self.rule.exact)
+        n_neighbours = int((self._graph != 0).sum(axis=1).max())
+        return _defaults.ground_budget(sector, n_symmetries, self.rule.exact, n_neighbours)
 
     def invariances(self, sector: Sector) -> Invariances:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
@@ -133,9 +140,8 @@ class Problem:
 
     @cached_property
     def _stencil(self) -> tuple[Stencil, Doubles]:
-        graph = self.H._terms.graph()
-        lattice, reach = lattice_of(graph, self.H.shape), _defaults.GROUND_REACH
-        return lay_out_windows(graph, lattice, self.n_hidden, reach)
+        lattice, reach = lattice_of(self._graph, self.H.shape), _defaults.GROUND_REACH
+        return lay_out_windows(self._graph, lattice, self.n_hidden, reach)
 
     @cached_property
     def _angles(self) -> list[Doubles]:

@@ -188,3 +188,13 @@ def test_every_solver_learns(H, curvature):
 def test_bad_problems_are_refused(ask, message):
     with pytest.raises(ValueError, match=message):
         ask()
+
+
+@pytest.mark.parametrize(
+    ("shape", "given", "expected"),
+    [((4, 6), "auto", 96), ((4, 6), 8, 8), (24, "auto", 32), ((4, 4), "auto", 32)],
+)
+def test_the_width_follows_the_lattice_unless_it_is_given(shape, given, expected):
+    H = Heisenberg.lattice(shape)
+    state = ground_state(H, n_hidden=given, n_steps=0, random_state=0)
+    assert state._distribution.network.n_hidden == expected
