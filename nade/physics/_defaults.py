@@ -93,8 +93,10 @@ def ground_budget(
     rate = max(0.1, (0.4 if signs_known else 0.2) / slowness)
     momentum = 1 - max(0.1, 0.3 / slowness)
     n_hidden, damping = LOCAL_HIDDEN, 1e-4
-    if signs_known and n_neighbours > 2 and 20 < n_sites <= MOST_SAMPLE_SPACE_SITES:
-        # Width and the steps' noise limit the energy here. A chain gains more from many steps.
+    exchanges_widely = sector.n_down is not None and n_neighbours > 2
+    if signs_known and exchanges_widely and 20 < n_sites <= MOST_SAMPLE_SPACE_SITES:
+        # Width and the steps' noise limit the energy here. Chains and transverse-field models
+        # have a far smaller variance, and lose up to ten times in it by such damped steps.
         n_hidden, n_steps, damping = 96, min(n_steps, 1100), 1e-3
         rate, momentum = 0.6 * rate, 1 - 0.75 * (1 - momentum)
     solver = NaturalGradient(

@@ -191,10 +191,15 @@ def test_bad_problems_are_refused(ask, message):
 
 
 @pytest.mark.parametrize(
-    ("shape", "given", "expected"),
-    [((4, 6), "auto", 96), ((4, 6), 8, 8), (24, "auto", 32), ((4, 4), "auto", 32)],
+    ("H", "given", "expected"),
+    [
+        (Heisenberg.lattice((4, 6)), "auto", 96),
+        (Heisenberg.lattice((4, 6)), 8, 8),
+        (Heisenberg.lattice(24), "auto", 32),
+        (Heisenberg.lattice((4, 4)), "auto", 32),
+        (TransverseIsing(Ising.lattice((4, 6)), 3), "auto", 32),
+    ],
 )
-def test_the_width_follows_the_lattice_unless_it_is_given(shape, given, expected):
-    H = Heisenberg.lattice(shape)
+def test_the_width_follows_the_model_unless_it_is_given(H, given, expected):
     state = ground_state(H, n_hidden=given, n_steps=0, random_state=0)
     assert state._distribution.network.n_hidden == expected
