@@ -99,13 +99,13 @@ def ground_budget(
         # have a far smaller variance, and lose up to ten times in it by such damped steps.
         n_hidden, n_steps, damping = 96, min(n_steps, 1100), 1e-3
         rate, momentum = 0.6 * rate, 1 - 0.75 * (1 - momentum)
+    if n_sites > MOST_SAMPLE_SPACE_SITES:  # a batch spans too few of the directions
+        n_steps, damping = min(n_steps, 1500), 3e-5 * n_sites
     solver = NaturalGradient(
         radius=rate / 4, learning_rate=rate, momentum=momentum, damping=damping
     )
     if n_sites <= MOST_SAMPLE_SPACE_SITES:
         solver = replace(solver, curvature="sample")
-    else:  # a batch spans too few of the directions
-        n_steps, solver = min(n_steps, 1500), replace(solver, damping=3e-5 * n_sites)
     final_images = max(images, 64 if n_sites <= 48 else 16)
     return GroundBudget(n_hidden, n_steps, 256, solver, min(images, 32), images, final_images)
 

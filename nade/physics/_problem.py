@@ -42,6 +42,7 @@ class Problem:
         """``width`` is given the default number of hidden units, and returns the one to use."""
         self.H, self.n_sites = H, H.n_sites
         self._graph, self._probes = H._terms.graph(), probes(H.n_sites)
+        self._n_neighbours = int((self._graph != 0).sum(axis=1).max())
         self._found = H._connections(self._probes)
         self._changes = self._found.steps(self._probes).sum(axis=1)
         self.space = self._asked_for(magnetization)
@@ -61,8 +62,7 @@ class Problem:
     def budget(self, sector: Sector) -> _defaults.GroundBudget:
         known = self.invariances(sector)
         n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
-        n_neighbours = int((self._graph != 0).sum(axis=1).max())
-        return _defaults.ground_budget(sector, n_symmetries, self.rule.exact, n_neighbours)
+        return _defaults.ground_budget(sector, n_symmetries, self.rule.exact, self._n_neighbours)
 
     def invariances(self, sector: Sector) -> Invariances:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
