@@ -12,11 +12,11 @@ from nade._estimators.jobs.imputer import NADEImputer
 from nade._estimators.jobs.predictors import NADEClassifier, NADERegressor
 from nade._estimators.nade import NADE
 from nade._inference.conditions import Between
+from nade._io.file import load
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
 from nade._utils.estimate import Estimate
 from nade._utils.info import __version__, show_config
-from nade._utils.storage import load
 
 __all__ = [
     "NADE",

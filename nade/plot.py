@@ -11,10 +11,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from nade._columns.base import Column
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
+from nade._columns.kinds.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Duration, Time
 from nade._columns.schema import Columns
-from nade._columns.tables import as_table
-from nade._columns.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Duration, Time
+from nade._data.tables import as_table
 from nade._estimators.autoregressive import Autoregressive
 from nade._inference.conditional import sample_for_rows
 from nade._utils.arrays import Array, Doubles

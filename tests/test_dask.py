@@ -13,7 +13,7 @@ from scipy import sparse
 
 import nade
 from nade import NADE
-from nade._columns.tables import as_table
+from nade._data.tables import as_table
 from nade._networks.shallow.moments import Factors
 from nade._solvers.batch import Batch
 from nade._training.run import Run

@@ -1,1 +1,1 @@
-"""The user's table to and from the arrays that the core reads."""
+"""A model's columns: how each is encoded for a network, and decoded again."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._networks.heads import Head
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 

@@ -14,7 +14,7 @@ import numpy as np
 from nade._columns.schema import Columns, Encoded
 from nade._networks.heads import Logistics
 from nade._utils.arrays import Array, Doubles, Mask
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 UNSEEN_LABEL, FURTHEST = -2, 1e100
 # Noise would hide a relation that leaves less than this share of a cell's deviation.

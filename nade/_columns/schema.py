@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from nade._columns.base import Column
-from nade._columns.bits import bit_cells, threshold, unthresholded
-from nade._columns.forms import Form
-from nade._columns.matching import match, position_of
-from nade._columns.tables import Filling, Table, Which
-from nade._columns.values import gaps_in
+from nade._columns.kinds.bits import bit_cells, threshold, unthresholded
+from nade._data.forms import Form
+from nade._data.matching import match, position_of
+from nade._data.tables import Filling, Table, Which
+from nade._data.values import gaps_in
 from nade._networks.heads import Cells, Head, cell_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import check_choice
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 # Up to so many rows are quicker to encode a cell at a time.
 FEW_ROWS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from nade._columns.schema import Columns
-from nade._columns.tables import Projection, Table, as_table
+from nade._data.tables import Projection, Table, as_table
 from nade._estimators.base import Density, Estimator
 from nade._inference import conditional, surprise
 from nade._inference.model import Model

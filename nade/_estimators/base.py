@@ -10,14 +10,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
 from nade._columns.schema import Columns
-from nade._columns.tables import Selection, Table
-from nade._utils import storage
+from nade._data.tables import Selection, Table
+from nade._io.file import FilePath, Saveable
 from nade._utils.arrays import Doubles
 
 _locks: "WeakKeyDictionary[object, Lock]" = WeakKeyDictionary()
 
 
-class Density(storage.Saveable):
+class Density(Saveable):
     def score_samples(self, X: Any) -> Doubles:
         raise NotImplementedError
 
@@ -39,12 +39,12 @@ class Density(storage.Saveable):
         return float(np.average(scores, weights=check_weights(sample_weight, len(scores))))
 
 
-class Estimator(storage.Saveable, BaseEstimator):
+class Estimator(Saveable, BaseEstimator):
     """``_fitted`` is replaced whole, and never changed."""
 
     _fitted: Any
 
-    def save(self, path: storage.FilePath) -> None:
+    def save(self, path: FilePath) -> None:
         self._state()
         super().save(path)
 

@@ -11,7 +11,7 @@ from nade._solvers.natural import NaturalGradient
 from nade._training.defaults import Habits
 from nade._utils.arrays import Array
 from nade._utils.options import check_choice
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 FOR_TABLES = Habits(
     solvers=(

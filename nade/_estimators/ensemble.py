@@ -10,7 +10,7 @@ from nade._estimators.nade import NADE
 from nade._inference.model import Model
 from nade._networks.mixture import mixed
 from nade._utils.options import check_count, check_jobs, draw_seed, generator
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("NADEEnsemble")

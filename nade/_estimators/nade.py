@@ -13,7 +13,7 @@ from nade._solvers import metric
 from nade._training.trainer import History
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_number, real_dtype
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("NADE")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nade._columns.forms import Form
-from nade._columns.labels import Binary
+from nade._columns.kinds.labels import Binary
 from nade._columns.schema import Columns
+from nade._data.forms import Form
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
 from nade._utils.arrays import Array

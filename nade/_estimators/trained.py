@@ -6,9 +6,9 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from nade._columns.inference import infer_columns, requested_kinds
+from nade._columns.discovery.inference import infer_columns, requested_kinds
 from nade._columns.schema import Columns, EncodedRows
-from nade._columns.tables import Table, as_table
+from nade._data.tables import Table, as_table
 from nade._estimators.autoregressive import Autoregressive
 from nade._estimators.base import check_weights, without_weightless
 from nade._inference.model import Model
@@ -20,7 +20,7 @@ from nade._training.stream import Stream
 from nade._training.trainer import History, Trainer, Validator, training_data, validator
 from nade._utils.arrays import Array, Doubles, Indices, Reals
 from nade._utils.options import check_choice, check_jobs, check_number, finite_reals, generator
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
 

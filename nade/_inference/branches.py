@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._networks.protocol import Evidence

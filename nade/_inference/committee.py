@@ -9,10 +9,10 @@ import numpy as np
 
 from nade._columns.blur import Blur
 from nade._columns.schema import Columns, Encoded
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._utils.arrays import Array, Doubles, Indices
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
 MEDIAN_ROWS = 4096

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import softmax
 
 from nade._columns.schema import Columns
-from nade._columns.tables import Table
-from nade._columns.values import gaps_in
 from nade._core.heads import Role
+from nade._data.tables import Table
+from nade._data.values import gaps_in
 from nade._inference.conditions import evidence_of
 from nade._inference.model import Model
 from nade._inference.posterior import Posterior

@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from nade._columns.base import Column
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._inference.branches import Branch, alternatives

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nade._columns.schema import Columns, Encoded
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._networks.protocol import Network
 from nade._utils.arrays import Doubles
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 
 # Encoding pays for each column at each call, so it takes up to this many chunks at once.

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Encoded
-from nade._columns.tables import Projection, Table
+from nade._data.tables import Projection, Table
 from nade._inference.model import Model
 from nade._inference.slices import Bins, Slice
 from nade._utils.arrays import Doubles

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._core.heads import Role
 from nade._inference.branches import implied_values
 from nade._inference.model import Model

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Encoded
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._inference.slices import Slice
 from nade._utils.arrays import Doubles

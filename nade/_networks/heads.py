@@ -11,7 +11,7 @@ from scipy.special import logit
 from nade._core import labels, logistics, sites
 from nade._networks.warp import Warp
 from nade._utils.arrays import Array, Doubles, Indices
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 class Head(Protocol):

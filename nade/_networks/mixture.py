@@ -11,7 +11,7 @@ from nade._networks.heads import Head
 from nade._networks.protocol import Evidence, Network
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import draw_seed
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
 
 

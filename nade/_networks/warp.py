@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nade._utils.arrays import Doubles
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("Warp")

@@ -8,7 +8,7 @@ from nade._core import updates
 from nade._networks.protocol import Trainable
 from nade._solvers.batch import Batch, SolverSettings
 from nade._utils.options import check_number
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 

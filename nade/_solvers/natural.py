@@ -10,7 +10,7 @@ from nade._solvers.batch import Batch, SolverSettings
 from nade._solvers.curvatures import Curvature, Kronecker, MatrixFree, SampleSpace
 from nade._solvers.trust import bounded_step
 from nade._utils.options import check_choice, check_number, is_auto
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
     "kronecker": Kronecker,

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from nade._columns.numbers import Number
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._utils.arrays import Array, Doubles
 

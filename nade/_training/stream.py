@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from nade._columns.numbers import Number
-from nade._columns.relations import cells_of, relate
+from nade._columns.discovery.relations import cells_of, relate
+from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._networks.protocol import Trainable
 from nade._training.data import Data

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nade._columns.relations import cells_of
+from nade._columns.discovery.relations import cells_of
 from nade._columns.schema import Columns, EncodedRows
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._networks.heads import Cells
 from nade._networks.independent import independent
@@ -23,7 +23,7 @@ from nade._training.search import Search
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_choice, check_count, check_number, is_auto
 from nade._utils.progress import progress_bar
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
 

@@ -7,7 +7,7 @@ import scipy
 
 from nade._core import dispatch
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 
 def show_config() -> None:

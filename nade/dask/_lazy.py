@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from nade._columns.tables import as_table
+from nade._data.tables import as_table
 from nade._utils.options import check_count, draw_seed, generator
 from nade._utils.threads import spans
 

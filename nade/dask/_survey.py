@@ -6,10 +6,10 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from nade._columns.dtypes import is_labelled
-from nade._columns.inference import MOST_INTEGER_LABELS, requested_kinds
-from nade._columns.tables import Table, as_table
-from nade._columns.values import gaps_in
+from nade._columns.discovery.inference import MOST_INTEGER_LABELS, requested_kinds
+from nade._data.dtypes import is_labelled
+from nade._data.tables import Table, as_table
+from nade._data.values import gaps_in
 from nade._utils.arrays import Array
 
 # About this many cells are gathered at random, from all partitions.

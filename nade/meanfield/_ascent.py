@@ -7,7 +7,7 @@ import numpy as np
 
 from nade._training.data import Data
 from nade._utils.options import check_count, check_number, is_auto
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade.meanfield._posterior import CHUNK_CELLS, Concentrations, Prior
 

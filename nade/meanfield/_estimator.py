@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils import ClassifierTags
 
-from nade._columns.inference import infer_columns
+from nade._columns.discovery.inference import infer_columns
 from nade._columns.schema import Columns, EncodedRows
-from nade._columns.tables import as_table
+from nade._data.tables import as_table
 from nade._estimators.base import Density, Estimator, without_weightless
 from nade._training.data import Data
 from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, check_jobs, check_number, generator
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
 from nade.meanfield._ascent import Ascent, Progress

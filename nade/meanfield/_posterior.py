@@ -15,7 +15,7 @@ from scipy.special import digamma, gammaln
 from nade._core import assignments
 from nade._training.data import Data
 from nade._utils.arrays import Array, Doubles, Rows
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 
 # Multiply-adds, and cells, in the rows that are worked on together

@@ -13,9 +13,9 @@ from nade._columns.schema import Columns, EncodedRows
 from nade._core.meanfield import first_logits
 from nade._estimators.base import Density
 from nade._estimators.nade import NADE
-from nade._utils import storage
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, check_number, generator
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade.meanfield._ascent import check_step_size
 
@@ -28,7 +28,7 @@ MOST_TASK_ROWS = 512
 LARGEST_WEIGHT = 1e150
 
 
-@storage.stored("meanfield.AutoregressiveRBM")
+@stored("meanfield.AutoregressiveRBM")
 @dataclass(frozen=True, eq=False)
 class AutoregressiveRBM(Density):
     """A normalised model with exact scores and direct samples, made from an RBM.

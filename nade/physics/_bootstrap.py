@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade.physics._measurements import Measurements
 from nade.physics._shot_fit import LEAST_DEPHASING, ShotFit

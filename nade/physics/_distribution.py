@@ -11,7 +11,7 @@ from nade._networks.mixture import Mixture
 from nade._networks.protocol import Network
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
 from nade._utils.options import draw_seed
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, spans
 from nade.physics._local.network import Local
 from nade.physics._sectors import Sector

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from nade._utils.arrays import Doubles, Indices
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import spans
 from nade.physics._spins import Bits, distinct, probes
 from nade.physics._terms import Connections, Terms, X, Z, fields, joined, listed

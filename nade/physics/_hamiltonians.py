@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from nade._core import sweeps
+from nade._io.file import Saveable
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, draw_seed
-from nade._utils.storage import Saveable, stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade.physics._lattices import couplings, hypercubic
 from nade.physics._spins import (

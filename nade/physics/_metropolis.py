@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nade._estimators.autoregressive import Autoregressive
+from nade._io.file import Saveable
 from nade._utils.arrays import Array, Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, check_jobs, check_number, draw_seed, generator, is_auto
-from nade._utils.storage import Saveable, stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution

@@ -9,9 +9,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from nade._io.file import Saveable
 from nade._utils.arrays import Array
 from nade._utils.options import check_number, finite_reals
-from nade._utils.storage import Saveable, stored
+from nade._utils.registry import stored
 from nade.physics._foreign import ForeignOperator
 from nade.physics._hamiltonians import Ising
 from nade.physics._lattices import couplings, hypercubic

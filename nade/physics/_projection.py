@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from nade._utils.arrays import Array, Doubles, Indices
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
 from nade.physics._distribution import LARGEST_EXPONENT, Distribution
 from nade.physics._local.network import Local

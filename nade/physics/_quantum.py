@@ -11,7 +11,7 @@ import numpy as np
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, generator
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._bootstrap import Bootstrap

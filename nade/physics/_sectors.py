@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nade._utils.arrays import Indices, Mask
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade.physics._spins import Bits, count_states, enumerated
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nade._utils.arrays import Array, Indices
 from nade._utils.options import finite_reals
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade.physics._spins import Bits, distinct
 
 

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nade._utils import storage
+from nade._io.file import Saveable
 from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, generator
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade._utils.warnings import warn_user
 from nade.physics._distribution import Distribution
@@ -21,7 +22,7 @@ N_SAMPLES = 50_000
 SPINS_AT_ONCE = 2**20
 
 
-@storage.stored("physics.History")
+@stored("physics.History")
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """How a state came to be, as far as users and further training need to know"""
@@ -35,7 +36,7 @@ class Schedule:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class State(storage.Saveable):
+class State(Saveable):
     """Immutable: training returns a new state, and leaves the one that it started from alone."""
 
     _distribution: Distribution

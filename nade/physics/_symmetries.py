@@ -12,7 +12,7 @@ import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.options import is_auto
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import spans
 from nade.physics import _groups
 from nade.physics._automorphisms import automorphisms

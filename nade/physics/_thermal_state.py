@@ -10,7 +10,7 @@ import numpy as np
 from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_number, generator
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
 from nade.physics._hamiltonians import Energy

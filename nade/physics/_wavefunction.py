@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers, spans
 from nade.physics._distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
 from nade.physics._local.network import Local

@@ -1,4 +1,4 @@
-"""The head of a number in files of format 1. nade._networks.gaussians.Gaussians defines it.
+"""The head of a number in files of format 1. nade._io.gaussians.Gaussians defines it.
 
 It works row by row in float64. z is a row's outputs: the logits, then the components' means, then
 their log deviations.

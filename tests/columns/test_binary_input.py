@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nade import NADE
-from nade._columns.tables import as_table
+from nade._data.tables import as_table
 
 QUICK = {"n_hidden": 8, "max_iter": 1, "early_stopping": False, "random_state": 0}
 FORMS = {
@@ -83,7 +83,7 @@ def test_a_memory_mapped_file(bits, clean, tmp_path):
 @pytest.mark.parametrize("view", [lambda X: X, np.asarray, lambda X: np.asarray(X)[1:, ::-1]])
 def test_a_narrow_mapped_file_trains_in_less_memory_than_it_fills(view, tmp_path, monkeypatch):
     monkeypatch.setattr("nade._training.trainer.PREVIEW_CELLS", 2**16)
-    monkeypatch.setattr("nade._columns.tables.SLAB_CELLS", 2**16)
+    monkeypatch.setattr("nade._data.tables.SLAB_CELLS", 2**16)
     X = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(300_000, 40))
     X[::3] = 1
     tracemalloc.start()
@@ -103,7 +103,7 @@ def test_only_the_pages_of_a_batch_are_asked_for(step, starts, monkeypatch):
             asked.append((start, length))
             super().madvise(option, start, length)
 
-    monkeypatch.setattr("nade._columns.tables.LARGE_FILE", 0)
+    monkeypatch.setattr("nade._data.tables.LARGE_FILE", 0)
     asked, page = [], mmap.PAGESIZE
     X = np.ndarray((9, page), np.uint8, Spy(-1, 9 * page))
     as_table(X[::step, 10:30][:, ::step]).take(np.array([0, 5], np.int32))

@@ -13,8 +13,8 @@ import pytest
 
 import nade
 from nade import NADE
-from nade._columns.inference import infer_columns
-from nade._columns.tables import as_table
+from nade._columns.discovery.inference import infer_columns
+from nade._data.tables import as_table
 
 QUICK = {"n_hidden": 2, "max_iter": 1, "early_stopping": False, "random_state": 0}
 pytestmark = pytest.mark.filterwarnings("ignore:The effective sample size")

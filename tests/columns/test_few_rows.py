@@ -11,10 +11,10 @@ import pyarrow as pa
 import pytest
 
 from nade._columns import schema
-from nade._columns.inference import infer_columns
-from nade._columns.labels import Categorical
-from nade._columns.numbers import Number
-from nade._columns.tables import as_table
+from nade._columns.discovery.inference import infer_columns
+from nade._columns.kinds.labels import Categorical
+from nade._columns.kinds.numbers import Number
+from nade._data.tables import as_table
 
 N, ZONE = 200, "Europe/Paris"
 rng = np.random.default_rng(0)

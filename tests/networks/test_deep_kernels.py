@@ -8,9 +8,9 @@ import pytest
 import twin
 from deep_twin import Twin, all_states, counts_of, jittered
 
-from nade._columns.tables import as_table
 from nade._core.masked import Masked
 from nade._core.masks import KNOWN, MASKS, masked
+from nade._data.tables import as_table
 from nade._utils.threads import SERIAL
 
 rng_of = np.random.default_rng

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import logistic
 
 from nade import NADE, symmetric_kl
-from nade._networks.gaussians import Gaussians
+from nade._io.gaussians import Gaussians
 
 rng_of = np.random.default_rng
 rng = rng_of(0)  # only for the constants of this module

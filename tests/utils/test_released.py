@@ -9,7 +9,7 @@ import twin
 
 import nade
 from nade import meanfield, physics
-from nade._utils import storage
+from nade._io import file as storage
 
 FOLDER = Path(__file__).parents[1] / "released"
 BITS = twin.all_rows(4)
@@ -77,6 +77,8 @@ def answers(name, model):
 
 @pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
 def test_released_files_give_the_answers_that_they_gave(version):
+    if version == storage.VERSION and not any(FOLDER.glob(f"{version}-*")):
+        pytest.skip("this format has not been released")
     with np.load(FOLDER / f"{version}-answers.npz") as expected:
         assert len(expected) >= 7
         for name in expected:

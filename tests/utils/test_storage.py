@@ -1,7 +1,6 @@
 import errno
 import hashlib
 import os
-import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -14,7 +13,7 @@ import twin
 
 import nade
 from nade import NADE
-from nade._utils import storage
+from nade._io import file as storage
 
 
 @pytest.fixture
@@ -188,10 +187,3 @@ def test_a_read_only_file_or_a_pipe_is_left_alone(saved, teacher):
         with pytest.raises(OSError, match=message):
             teacher.save(path)
     assert saved.read_bytes() == before and pipe.is_fifo()
-
-
-@pytest.mark.parametrize("module", ["_estimator", "_network", "meanfield._mixture"])
-def test_a_pickle_of_an_earlier_release_says_what_to_do(module):
-    with pytest.raises(ImportError, match=r"model\.save.*nade\.load"):
-        pickle.loads(f"cnade.{module}\nAnything\n.".encode())
-    assert pickle.loads(b"cnade._estimate\nEstimate\n.") is nade.Estimate

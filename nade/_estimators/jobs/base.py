@@ -4,9 +4,9 @@ from typing import Any
 
 from sklearn.base import clone
 
-from nade._columns.inference import requested_kinds
+from nade._columns.discovery.inference import requested_kinds
 from nade._columns.schema import Columns
-from nade._columns.tables import Table
+from nade._data.tables import Table
 from nade._estimators.autoregressive import Autoregressive
 from nade._estimators.base import Estimator
 from nade._estimators.ensemble import NADEEnsemble

@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from nade._columns.blur import Blur
-from nade._columns.dtypes import is_labelled
-from nade._columns.inference import infer_columns
+from nade._columns.discovery.inference import infer_columns
 from nade._columns.schema import Columns
-from nade._columns.tables import Table, as_table
+from nade._data.dtypes import is_labelled
+from nade._data.tables import Table, as_table
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.committee import Committee
 from nade._utils.arrays import Doubles, Indices
 from nade._utils.options import check_number, draw_seed
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
 N_FOLDS = 3

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from nade._columns import frames
 from nade._columns.schema import Columns
-from nade._columns.tables import as_table
+from nade._data import frames
+from nade._data.tables import as_table
 from nade._estimators.deep import DeepNADE
 from nade._estimators.jobs.base import Job
 from nade._utils.options import check_choice
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("NADEImputer")

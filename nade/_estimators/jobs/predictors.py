@@ -10,16 +10,16 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from nade._columns.joined import Joined
 from nade._columns.schema import Columns
-from nade._columns.tables import as_table
-from nade._columns.values import gaps_in, tidy
+from nade._data.joined import Joined
+from nade._data.tables import as_table
+from nade._data.values import gaps_in, tidy
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.prediction import Prediction
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import finite_reals
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
 

@@ -16,7 +16,7 @@ from nade._core.sites import Sites
 from nade._networks.deep.images import Image
 from nade._networks.heads import Head, compile_sites
 from nade._utils.arrays import Array, Doubles, Indices, Reals
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 # Places that share a matrix product, where no image decides it
 RUN = 8

@@ -17,12 +17,11 @@ from nade._networks.chunks import even_spans, rows_per_chunk
 from nade._networks.deep import moments
 from nade._networks.deep.kronecker import KroneckerInverse
 from nade._networks.deep.layout import Layout
-from nade._networks.gaussians import Gaussians
-from nade._networks.heads import Head, cell_dtype
+from nade._networks.heads import Head, Logistics, cell_dtype
 from nade._networks.mixture import Mixture
 from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, spans
 
 # Masked rows in one task: they share each matrix product, and one sum of gradients.
@@ -218,7 +217,8 @@ class Agnostic(Deep):
         """In one step, for the columns of one cell"""
         owners = self.layout.owners
         single = np.bincount(owners)[owners] == 1
-        single[[j for j, head in self.heads.items() if isinstance(head, Gaussians)]] = False
+        for j, head in self.heads.items():  # the heads of format 1 have no point estimate
+            single[j] &= isinstance(head, Logistics) or not head.is_numeric
         done: Mask = wanted & single
 
         def fill(at: slice) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nade._core.sites import Sites
 from nade._networks.heads import Head, compile_sites
 from nade._utils.arrays import Doubles, Indices, Reals
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 class Parts(NamedTuple):

@@ -19,7 +19,7 @@ from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.moments import Factors, measure
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.linalg import row_dots
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, spans
 
 # Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a

@@ -11,7 +11,7 @@ from nade._core import local, moves
 from nade._networks.chunks import even_spans
 from nade._networks.protocol import Moments, Shrinkage
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, spans
 from nade.physics._local.curvature import BlockInverse
 from nade.physics._local.stencil import Stencil

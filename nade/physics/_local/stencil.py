@@ -8,7 +8,7 @@ import numpy as np
 
 from nade._core.local import PANEL_WIDTH, Wiring
 from nade._utils.arrays import Doubles, Indices, Reals
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.threads import spans
 from nade.physics._lattices import Lattice, hops_from, site_order
 from nade.physics._sectors import Sector

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nade._utils.arrays import Array
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 TIMES = ("datetime", "date", "duration", "time")
 # The first argument of each of these is the dtype inside it.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nade._columns.forms import Form
-from nade._columns.tables import Table, Which
-from nade._columns.values import Listed
+from nade._data.forms import Form
+from nade._data.tables import Table, Which
+from nade._data.values import Listed
 from nade._utils.arrays import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from nade._columns.base import Column
 from nade._networks.heads import Head
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("columns.ignore")

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from nade._columns.base import Column, Survey, refuse_infinity
-from nade._columns.bits import bit_cells, threshold
-from nade._columns.dtypes import is_labelled
-from nade._columns.hygiene import complaint
-from nade._columns.ignored import Ignored
-from nade._columns.labels import Binary, Categorical, are_whole
-from nade._columns.matching import position_of
-from nade._columns.numbers import Integer, Number, Real
-from nade._columns.parts import count
-from nade._columns.relations import MOST_ROWS, relate, unrelated
+from nade._columns.discovery.parts import count
+from nade._columns.discovery.relations import MOST_ROWS, relate, unrelated
+from nade._columns.kinds.bits import bit_cells, threshold
+from nade._columns.kinds.ignored import Ignored
+from nade._columns.kinds.labels import Binary, Categorical, are_whole
+from nade._columns.kinds.numbers import Integer, Number, Real
+from nade._columns.kinds.times import Datetime, Duration
 from nade._columns.schema import Columns
-from nade._columns.tables import Table
-from nade._columns.times import Datetime, Duration
-from nade._columns.values import gaps_in
+from nade._data.dtypes import is_labelled
+from nade._data.matching import position_of
+from nade._data.tables import Table
+from nade._data.text_checks import complaint
+from nade._data.values import gaps_in
 from nade._utils.arrays import Array, Doubles
 from nade._utils.memory import check_memory
 from nade._utils.options import check_choice
@@ -232,7 +232,7 @@ def _choose_kind(survey: Survey, values: Array) -> str:
         return "datetime" if distinct.dtype.kind == "M" else "duration"
     labelled = is_labelled(survey.dtype)
     if is_text := distinct.dtype == object and any(isinstance(x, str) for x in distinct):
-        dirt = None if labelled else complaint(survey, values)
+        dirt = None if labelled else complaint(survey.name, survey.distinct, survey.counts, values)
         if len(distinct) > max(20, IDENTIFIER_SHARE * total):
             raise ValueError(
                 f"Column {name!r} has {len(distinct)} different texts in {total:.0f} cells, like "

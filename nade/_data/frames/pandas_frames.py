@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nade._columns import values as canonical
-from nade._columns.dtypes import Dtype, family, keeps
-from nade._columns.frames import library
-from nade._columns.values import (
+from nade._data import values as canonical
+from nade._data.dtypes import Dtype, family, keeps
+from nade._data.frames import library
+from nade._data.values import (
     LARGEST_INTEGER,
     Listed,
     as_label,

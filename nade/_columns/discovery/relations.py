@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from nade._columns.base import Column
-from nade._columns.grids import precision_of
-from nade._columns.numbers import Number
-from nade._columns.parts import fit_residual
+from nade._columns.discovery.grids import precision_of
+from nade._columns.discovery.parts import fit_residual
+from nade._columns.kinds.numbers import Number
+from nade._columns.kinds.times import DAY, Datetime, Time
 from nade._columns.schema import Columns
-from nade._columns.times import DAY, Datetime, Time
 from nade._networks.heads import Cells, Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 

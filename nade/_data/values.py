@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nade._columns.dtypes import Dtype, core, family
+from nade._data.dtypes import Dtype, core, family
 from nade._utils.arrays import Array, Mask
 from nade._utils.values import zone, zone_name
 from nade._utils.warnings import warn_user

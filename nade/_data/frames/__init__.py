@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, cast
 
-from nade._columns.values import Listed
+from nade._data.values import Listed
 from nade._utils.arrays import Array, Indices
 
 MODULES = {"pandas": "pandas_frames", "polars": "polars_frames", "pyarrow": "arrow_frames"}

@@ -14,15 +14,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nade._columns.base import Column, Survey
-from nade._columns.dtypes import Dtype, core, family, zone_of
-from nade._columns.grids import Grid, find_grid, grid_test
-from nade._columns.numbers import Number
-from nade._columns.parts import count, fit_part, fit_residual
-from nade._columns.tables import Table
-from nade._columns.values import MICROSECOND, describe, from_list, gaps_in
+from nade._columns.discovery.grids import Grid, find_grid, grid_test
+from nade._columns.discovery.parts import count, fit_part, fit_residual
+from nade._columns.kinds.numbers import Number
+from nade._data.dtypes import Dtype, core, family, zone_of
+from nade._data.tables import Table
+from nade._data.values import MICROSECOND, describe, from_list, gaps_in
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.values import zone
 
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86_400 * 10**6

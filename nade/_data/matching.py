@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
-from nade._columns.tables import FrameTable, Projection, Records, Table, as_table
+from nade._data.tables import FrameTable, Projection, Records, Table, as_table
 
 
 def match(

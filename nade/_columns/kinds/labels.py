@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
-from nade._columns.dtypes import numpy_dtype
-from nade._columns.values import (
+from nade._data.dtypes import numpy_dtype
+from nade._data.values import (
     LARGEST_INTEGER,
     as_label,
     from_list,
@@ -22,7 +22,7 @@ from nade._columns.values import (
 )
 from nade._networks.heads import Head, Softmax
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("columns.categorical")

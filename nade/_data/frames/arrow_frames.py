@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nade._columns.dtypes import Dtype, core, family, keeps
-from nade._columns.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
+from nade._data.dtypes import Dtype, core, family, keeps
+from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
 from nade._utils.arrays import Array, Indices
 
 CONTAINERS = {

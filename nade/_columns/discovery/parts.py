@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nade._columns.grids import lattice_of, precision_of
+from nade._columns.discovery.grids import lattice_of, precision_of
 from nade._networks.heads import Part
 from nade._networks.warp import Warp
 from nade._utils.arrays import Array, Doubles

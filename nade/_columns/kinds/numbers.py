@@ -9,16 +9,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
-from nade._columns.bounds import inferred_bounds
-from nade._columns.dtypes import core, family, numpy_dtype
-from nade._columns.grids import ROUND_NUMBERS, Grid, as_written, find_grid
-from nade._columns.labels import are_whole
-from nade._columns.parts import N_QUANTILES, count, fit_part, resolution_in, resolution_of
-from nade._columns.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
-from nade._networks.gaussians import Gaussians
+from nade._columns.discovery.bounds import inferred_bounds
+from nade._columns.discovery.grids import ROUND_NUMBERS, Grid, as_written, find_grid
+from nade._columns.discovery.parts import N_QUANTILES, count, fit_part, resolution_in, resolution_of
+from nade._columns.kinds.labels import are_whole
+from nade._data.dtypes import core, family, numpy_dtype
+from nade._data.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 from nade._utils.warnings import warn_user
 
 LARGEST_REAL = 1e150
@@ -122,13 +121,10 @@ class Number(Column):
     @property
     def step(self) -> float:
         """Of its grid, or 0"""
-        old = isinstance(self.scale, Gaussians)
-        return float(self.scale.integer if old else self.scale.window.step)
+        return float(self.window.step)
 
     @property
     def window(self) -> Window:
-        if isinstance(self.scale, Gaussians):
-            return Window(self.scale.low, self.scale.high, self.step)
         window: Window = self.scale.window
         return window
 
@@ -173,7 +169,7 @@ class Number(Column):
 
     @property
     def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
-        if isinstance(self.scale, Gaussians) or len(self.scale.parts) == 1:
+        if not isinstance(self.scale, Logistics) or len(self.scale.parts) == 1:
             return None
         part = self.scale.parts[1]
         quantiles = part.quantiles[:: 1 + (len(part.quantiles) == N_QUANTILES)]
@@ -233,7 +229,7 @@ class Number(Column):
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
         numbers = self.numbers(values)
         unseen = np.isnan(numbers) & (not self.missing)
-        if isinstance(self.scale, Gaussians):
+        if not isinstance(self.scale, Logistics):
             numbers = np.round(numbers) if self.is_whole else numbers
             unseen |= (numbers < self.scale.low) | (numbers > self.scale.high)
         numbers[unseen] = self.typical
@@ -256,7 +252,7 @@ class Number(Column):
 
     @cached_property
     def _plain_range(self) -> tuple[float, float, tuple[float, ...]]:
-        if isinstance(self.scale, Gaussians):
+        if not isinstance(self.scale, Logistics):
             return math.inf, -math.inf, ()
         return *self._allowed(False), () if self.step else self.scale.atoms
 

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from nade._core import gaussians, sites
-from nade._networks.heads import log_shares
+from nade._networks.heads import Window, log_shares
 from nade._networks.warp import Warp
 from nade._utils.arrays import Doubles
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("Mixture")
@@ -44,6 +44,10 @@ class Gaussians:
     @property
     def warp(self) -> Warp:
         return Warp(self.origin, self.spread, -self.knot, self.knot, self.mean, self.deviation)
+
+    @property
+    def window(self) -> Window:
+        return Window(self.low, self.high, float(self.integer))
 
     @property
     def own_inputs(self) -> list[int]:

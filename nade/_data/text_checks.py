@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nade._columns.base import Survey
-from nade._utils.arrays import Array
+from nade._utils.arrays import Array, Doubles
 
 # With any sign, currency, grouping of thousands, decimal mark, exponent or per cent
 NUMBER = re.compile(
@@ -24,9 +23,9 @@ TIME = re.compile(rf"\s*(({_DAY})([t ,]+{_CLOCK})?|(\d+ days? )?{_CLOCK})\s*", r
 MOSTLY = 0.8
 
 
-def complaint(survey: Survey, values: Array) -> str | None:
+def complaint(name: Any, distinct: Array, counts: Doubles, values: Array) -> str | None:
     """About a column of objects that is to be read as labels"""
-    name, labels = survey.name, survey.distinct.tolist()
+    labels = distinct.tolist()
     if len(labels) > 2:
         is_time = [isinstance(x, str) and bool(TIME.fullmatch(x)) for x in labels]
         is_number = [not isinstance(x, str) or bool(NUMBER.fullmatch(x)) for x in labels]
@@ -34,15 +33,15 @@ def complaint(survey: Survey, values: Array) -> str | None:
             ("dates or times", np.array(is_time), "to_datetime"),
             ("numbers", np.array(is_number), "to_numeric"),
         ):
-            share = max(matches.mean(), survey.counts[matches].sum() / survey.counts.sum())
+            share = max(matches.mean(), counts[matches].sum() / counts.sum())
             if share >= MOSTLY and matches.sum() > 2 and any(isinstance(x, str) for x in labels):
-                return _unparsed(name, values, survey.distinct, matches, what, tool)
+                return _unparsed(name, values, distinct, matches, what, tool)
     spellings = defaultdict(list)
     for label in labels:
         if isinstance(label, str):
             spellings[" ".join(label.split()).casefold()].append(label)
     for alike in (group for group in spellings.values() if len(group) > 1):
-        rare, usual = sorted(alike, key=lambda x: survey.counts[labels.index(x)])[:: len(alike) - 1]
+        rare, usual = sorted(alike, key=lambda x: counts[labels.index(x)])[:: len(alike) - 1]
         return (
             f"Column {name!r} holds {_cell(values, rare)} and also {usual!r}, which differ only by "
             "case or spaces, and count as different labels. Clean them, for example with "

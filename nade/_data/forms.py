@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nade._columns import frames
-from nade._columns.dtypes import Dtype, family, holds, numpy_dtype
-from nade._columns.values import as_objects, gaps_in
+from nade._data import frames
+from nade._data.dtypes import Dtype, family, holds, numpy_dtype
+from nade._data.values import as_objects, gaps_in
 from nade._utils.arrays import Array
-from nade._utils.storage import stored
+from nade._utils.registry import stored
 
 
 @stored("Form")

@@ -9,18 +9,18 @@ import os
 import secrets
 import stat
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from nade._io.migrations import MIGRATIONS, migrated
 from nade._utils.arrays import Array
-from nade._utils.migrations import MIGRATIONS, migrated
+from nade._utils.registry import CLASSES, NAMES
 from nade._utils.values import parse, spell
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Stored = TypeVar("Stored", bound=type)
 
 MAGIC = b"\x89NADE\r\n\x1a"
 VERSION = len(MIGRATIONS) + 1
@@ -28,23 +28,6 @@ PREAMBLE = struct.Struct("<8sIQ")  # magic, version, length of the JSON
 DIGEST_SIZE = hashlib.sha256().digest_size
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
-
-_classes: dict[str, type] = {}
-_names: dict[type, str] = {}
-
-
-def stored(name: str) -> Callable[[Stored], Stored]:
-    """Let a file hold a class, under a name that must never change.
-
-    A dataclass is stored as its fields. Any other class gives a dict from ``_stored_fields``
-    and is rebuilt by the classmethod ``_from_stored(**fields)``.
-    """
-
-    def register(cls: Stored) -> Stored:
-        _classes[name], _names[cls] = cls, name
-        return cls
-
-    return register
 
 
 class Saveable:
@@ -172,8 +155,8 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         return np.dtype(value).name
     # A user's subclass is stored as the nearest class of ours, since a file holds no code.
     for cls in type(value).__mro__:
-        if cls in _names:
-            return {"class": [_names[cls], _encode(_fields(value, cls), arrays)]}
+        if cls in NAMES:
+            return {"class": [NAMES[cls], _encode(_fields(value, cls), arrays)]}
     if isinstance(value, Mapping):
         return _encode(dict(value), arrays)
     if isinstance(value, tuple):
@@ -220,7 +203,7 @@ def _decode(value: Any, data: memoryview, version: int) -> Any:
             return state
         case "class":
             name, fields = migrated(version, *content)
-            return getattr(_classes[name], "_from_stored", _classes[name])(**fields)
+            return getattr(CLASSES[name], "_from_stored", CLASSES[name])(**fields)
     raise ValueError(f"unknown tag {tag!r}")
 
 

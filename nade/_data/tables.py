@@ -10,9 +10,9 @@ from numpy.lib.array_utils import byte_bounds
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nade._columns import frames
-from nade._columns.forms import Form, numpy_column, python_cells, wide_enough
-from nade._columns.values import Listed, as_objects, describe, from_list, tidy
+from nade._data import frames
+from nade._data.forms import Form, numpy_column, python_cells, wide_enough
+from nade._data.values import Listed, as_objects, describe, from_list, tidy
 from nade._utils.arrays import Array, Indices, Mask
 from nade._utils.threads import spans
 

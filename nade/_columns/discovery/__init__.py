@@ -1,0 +1,1 @@
+"""What is found from the training rows: kinds, grids, bounds and relations between columns."""

@@ -1,0 +1,1 @@
+"""A class for each kind of column, which infers, encodes and decodes itself."""

@@ -1,0 +1,1 @@
+"""Users' tables as they come: arrays, data frames and records, their dtypes and their values."""

@@ -1,0 +1,1 @@
+"""The model file, and what the files of earlier formats need."""
