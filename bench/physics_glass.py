@@ -13,7 +13,7 @@ import physics_exact as exact
 
 from nade import physics
 from nade._utils.threads import SERIAL
-from nade.physics._statistics import autocorrelation_time
+from nade.physics._states.statistics import autocorrelation_time
 
 
 def rates(name: str, samples: np.ndarray, seconds: float, sweeps: int) -> np.ndarray:

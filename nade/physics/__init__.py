@@ -3,14 +3,14 @@
 Spins are -1 and +1. Wherever bits stand for spins, bit 0 is spin +1.
 """
 
-from nade.physics._ground import ground_state
-from nade.physics._hamiltonians import Ising
-from nade.physics._metropolis import Chains, metropolis
-from nade.physics._operators import Heisenberg, PauliSum, TransverseIsing
-from nade.physics._quantum import QuantumState
-from nade.physics._reconstruction import reconstruct
-from nade.physics._thermal import thermal_state
-from nade.physics._thermal_state import ThermalState
+from nade.physics._ground.fit import ground_state
+from nade.physics._models.classical import Ising
+from nade.physics._models.operators import Heisenberg, PauliSum, TransverseIsing
+from nade.physics._states.quantum import QuantumState
+from nade.physics._thermal.fit import thermal_state
+from nade.physics._thermal.metropolis import Chains, metropolis
+from nade.physics._thermal.state import ThermalState
+from nade.physics._tomography.fit import reconstruct
 
 __all__ = [
     "Chains",

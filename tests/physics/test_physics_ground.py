@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, metropolis
-from nade.physics._bounds import matrix_on
-from nade.physics._operators import as_operator
-from nade.physics._sectors import Sector
+from nade.physics._ground.bounds import matrix_on
+from nade.physics._models.operators import as_operator
+from nade.physics._symmetry.sectors import Sector
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

@@ -9,15 +9,16 @@ from scipy.special import log_expit, logsumexp
 
 import nade
 from nade._utils.threads import SERIAL
-from nade.physics import Heisenberg, Ising, PauliSum, _defaults, thermal_state
-from nade.physics._distribution import Distribution
-from nade.physics._lattices import lattice_of
-from nade.physics._local.dissection import dissect
-from nade.physics._local.network import Local
-from nade.physics._local.stencil import lay_out_windows
-from nade.physics._projection import Projection
-from nade.physics._sectors import Sector
-from nade.physics._symmetries import Symmetries
+from nade.physics import Heisenberg, Ising, PauliSum, thermal_state
+from nade.physics._ansatz.distribution import Distribution
+from nade.physics._ansatz.local.dissection import dissect
+from nade.physics._ansatz.local.network import Local
+from nade.physics._ansatz.local.stencil import lay_out_windows
+from nade.physics._ansatz.projection import ProjectedState
+from nade.physics._models.lattices import lattice_of
+from nade.physics._symmetry.sectors import Sector
+from nade.physics._symmetry.symmetries import Symmetries
+from nade.physics._thermal import defaults as thermal_defaults
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -85,7 +86,7 @@ def test_move_kernel_matches_whole_rows(sector, projected):
     q = Distribution(random_local(sector, shared=projected), shifts)
     if projected:
         characters = np.exp(2j * np.pi * np.arange(3) / 3)
-        q = Projection(q.network, shifts, random_local(Sector(9), seed=1), characters)
+        q = ProjectedState(q.network, shifts, random_local(Sector(9), seed=1), characters)
     H = Heisenberg(dense.random_couplings(9, 0))
     if sector.n_down is None:
         H = PauliSum(
@@ -126,7 +127,11 @@ def test_cost_grows_about_as_the_number_of_sites():
 
 
 def test_a_long_ring_reaches_its_exact_free_energy(tmp_path):
-    H, n, beta = Ising.lattice(_defaults.MOST_DENSE_SITES + 1), _defaults.MOST_DENSE_SITES + 1, 0.5
+    H, n, beta = (
+        Ising.lattice(thermal_defaults.MOST_DENSE_SITES + 1),
+        thermal_defaults.MOST_DENSE_SITES + 1,
+        0.5,
+    )
     state = thermal_state(H, beta, n_steps=150, batch_size=128, symmetries=None, random_state=0)
     exact = -n * np.log(2 * np.cosh(beta)) / beta
     assert state.free_energy(500, 0).value == pytest.approx(exact, rel=3e-4)

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Ising, metropolis, thermal_state
-from nade.physics._statistics import autocorrelation_time
+from nade.physics._states.statistics import autocorrelation_time
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

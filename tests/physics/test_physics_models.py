@@ -11,9 +11,9 @@ from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
 from nade._utils.threads import SERIAL
 from nade.physics import Heisenberg, Ising, TransverseIsing
-from nade.physics._distribution import Distribution
-from nade.physics._hamiltonians import EnergyFunction
-from nade.physics._symmetries import invariances
+from nade.physics._ansatz.distribution import Distribution
+from nade.physics._models.classical import EnergyFunction
+from nade.physics._symmetry.symmetries import invariances
 
 
 def symmetries_of(H, given="auto"):

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 import nade
 from nade import NaturalGradient
 from nade.physics import Heisenberg, Ising, TransverseIsing, ground_state, reconstruct
-from nade.physics._measurements import Measurements, likelihood
-from nade.physics._shots import Shots
+from nade.physics._tomography.measurements import Measurements, likelihood
+from nade.physics._tomography.shots import Shots
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -71,9 +71,9 @@ def test_unconverged_and_collapsed_ground_states_warn():
 def test_errors_cover_the_values_of_a_complex_state(complex_state):
     state, psi = complex_state, complex_state.amplitudes()
     model = TransverseIsing(Ising(dense.random_couplings(3, 0), h=0.4), [1, -0.6, 0.3])
-    image = dense.hamiltonian(model) @ psi
-    energy = np.vdot(psi, image).real
-    variance = np.vdot(image, image).real - energy**2
+    copy = dense.hamiltonian(model) @ psi
+    energy = np.vdot(psi, copy).real
+    variance = np.vdot(copy, copy).real - energy**2
     dense.assert_covers(lambda seed: state.energy(1000, seed, H=model), energy)
     dense.assert_covers(lambda seed: state.energy_variance(1000, seed, H=model), variance)
     dense.assert_covers(lambda seed: state.renyi2([2, 0], 1000, seed), dense.renyi2(psi, [2, 0]))

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Ising, thermal_state
-from nade.physics._statistics import jackknife
+from nade.physics._states.statistics import jackknife
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

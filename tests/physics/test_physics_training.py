@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade import physics
-from nade.physics import _training
+from nade.physics._training import loop
 
 H, SPINS = physics.Ising.lattice(4, h=0.2), dense.all_spins(4)
 SHOTS = dense.measure(dense.random_state(4, 0), ["ZZZZ", "XZZZ", "ZYZZ"], 100, 0)
@@ -104,9 +104,9 @@ def test_energy_function_is_given_back_after_loading(tmp_path):
 
 def test_only_long_runs_show_progress(capsys, monkeypatch):
     run = partial(JOBS["thermal"], n_steps=30, random_state=0)
-    monkeypatch.setattr(_training, "QUIET_SECONDS", 1e6)
+    monkeypatch.setattr(loop, "QUIET_SECONDS", 1e6)
     run()
-    monkeypatch.setattr(_training, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(loop, "QUIET_SECONDS", 0)
     run(verbose=False)
     assert capsys.readouterr().err == ""
     run()
@@ -114,7 +114,7 @@ def test_only_long_runs_show_progress(capsys, monkeypatch):
 
 
 def test_a_log_gets_no_line_for_each_step(capsys, monkeypatch):
-    monkeypatch.setattr(_training, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(loop, "QUIET_SECONDS", 0)
     JOBS["thermal"](n_steps=30, random_state=0, callback=lambda state: time.sleep(0.03))
     assert capsys.readouterr().err.count("thermal_state") <= 2
 

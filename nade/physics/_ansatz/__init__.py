@@ -1,0 +1,1 @@
+"""Variational families: distributions and wavefunctions that are made of networks."""

@@ -1,0 +1,162 @@
+"""A normalised distribution over spins: one network, averaged over some symmetries."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, cast
+
+import numpy as np
+
+from nade._networks.mixture import Mixture
+from nade._networks.protocol import Network
+from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
+from nade._utils.options import draw_seed
+from nade._utils.registry import stored
+from nade._utils.threads import SERIAL, Workers, spans
+from nade.physics._ansatz.local.network import Local
+from nade.physics._models.spins import Bits
+from nade.physics._models.terms import Connections
+from nade.physics._symmetry.sectors import Sector
+from nade.physics._symmetry.symmetries import Symmetries
+
+SPINS_AT_ONCE = 2**22  # of copies
+LARGEST_EXPONENT = 80  # that float32 can sum
+
+
+class SpinNetwork(Protocol):
+    """A Shallow or a Local network. A solver takes either for a Trainable."""
+
+    @property
+    def n_hidden(self) -> int: ...
+
+    @property
+    def order(self) -> Indices: ...
+
+    @property
+    def theta(self) -> Reals: ...
+
+    def score(self, rows: Rows, workers: Workers = ...) -> Doubles: ...
+
+    def sample(self, n_rows: int, seed: int, workers: Workers = ...) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Permuted:
+    """The network's distribution of the rows v[permutation] ^ flip. It only draws."""
+
+    network: SpinNetwork
+    permutation: Indices
+    flip: np.uint8
+
+    def sample(self, n_rows: int, seed: int, workers: Workers) -> Bits:
+        drawn = self.network.sample(n_rows, seed, workers)
+        bits: Bits = np.empty_like(drawn)
+        bits[:, self.permutation] = drawn ^ self.flip
+        return bits
+
+
+@stored("physics.Distribution")
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """q(v) = the mean of the network's p over the copies of v. Its amplitude is sqrt(q)."""
+
+    network: SpinNetwork
+    symmetries: Symmetries
+
+    @property
+    def n_sites(self) -> int:
+        return len(self.network.order)
+
+    @property
+    def sector(self) -> Sector:
+        network = self.network
+        return network.stencil.sector if isinstance(network, Local) else Sector(self.n_sites)
+
+    @property
+    def confined(self) -> bool:
+        """Whether some rows may have no weight at all"""
+        return self.sector != Sector(self.n_sites)
+
+    def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
+        return self._mixture.sample(n_rows, draw_seed(rng), workers)
+
+    def score(self, bits: Bits, workers: Workers) -> Doubles:
+        scores: Doubles = 2 * self.log_amplitudes(bits, workers).real
+        return scores
+
+    def log_amplitudes(self, bits: Bits, workers: Workers) -> Array:
+        """Up to a constant"""
+        held = self.sector.holds(bits)
+        if held.all():
+            return self._by_orbit(bits, workers)
+        inside = self._by_orbit(bits[held], workers) if held.any() else np.zeros(0)
+        logs = np.full(len(bits), -np.inf, inside.dtype)
+        logs[held] = inside
+        return logs
+
+    def repeats_orbits(self, n_rows: int) -> bool:
+        """Whether so many rows are bound to hold copies of each other, which need no new score"""
+        n_copies = len(self.symmetries)
+        return n_copies > 2 and self.sector.size < n_rows * n_copies and self.symmetries.is_group
+
+    def shares(self, bits: Bits, workers: Workers) -> Array:
+        """(rows, copies): the derivative of log psi by the log amplitude of each copy"""
+        terms = self._terms(bits, workers)[1]
+        shares: Array = terms / terms.sum(axis=1, keepdims=True)
+        return shares
+
+    def as_drawn(self, bits: Bits, rng: np.random.Generator, workers: Workers) -> Bits:
+        """For each row, one of its copies, picked by its share of q. Rows that follow q then
+        follow the network's own p."""
+        odds = self.shares(bits, workers)
+        chosen = np.argmax(odds / rng.standard_exponential(odds.shape), axis=1)
+        rows: Bits = self.symmetries.copies(bits)[np.arange(len(odds)) * odds.shape[1] + chosen]
+        return rows
+
+    def move_ratios(self, bits: Bits, found: Connections) -> Array:
+        """psi(target) / psi(row) for each move, by a Local network's kernel"""
+        logs = self._changes(self.network, bits, found)
+        logs += np.log(self.shares(bits, SERIAL) + 1e-300).astype(np.float32)[found.owners]
+        np.exp(np.minimum(logs, LARGEST_EXPONENT, out=logs), out=logs)
+        ratios: Array = np.sqrt(logs.sum(axis=1, dtype=np.float64))
+        return ratios
+
+    def _changes(self, network: SpinNetwork, bits: Bits, found: Connections) -> Reals:
+        assert isinstance(network, Local)
+        copies, columns = self.symmetries.copies(bits), self.symmetries.columns
+        return network.score_moves(copies, columns, found.starts, found.flips)
+
+    def _terms(self, bits: Bits, workers: Workers) -> tuple[Doubles, Array]:
+        """The largest log p among each row's copies, and each copy's p over that"""
+        copies = self.symmetries.copies(bits)
+        scores = self.network.score(copies, workers).reshape(len(bits), len(self.symmetries))
+        largest = scores.max(axis=1)
+        return largest, np.exp(scores - largest[:, None])
+
+    def _logs(self, bits: Bits, workers: Workers) -> Array:
+        largest, terms = self._terms(bits, workers)
+        logs: Array = (largest + np.log(terms.sum(axis=1)) - math.log(terms.shape[1])) / 2
+        return logs
+
+    def _turns(self, copies: Indices) -> Array | float:
+        """log psi(v) - log psi(that copy of v)"""
+        return 0.0
+
+    def _by_orbit(self, bits: Bits, workers: Workers) -> Array:
+        orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
+        rows = bits if orbits is None else bits[orbits.first]
+        chunks = spans(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
+        logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [np.empty(0)])
+        if orbits is None:
+            return logs
+        common: Array = logs - self._turns(orbits.copy[orbits.first])
+        return common[orbits.orbit] + self._turns(orbits.copy)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        copies = tuple(
+            Permuted(self.network, order, np.uint8(flip))
+            for order in self.symmetries.permutations
+            for flip in range(1 + self.symmetries.flip)
+        )
+        return Mixture(cast(tuple[Network, ...], copies))

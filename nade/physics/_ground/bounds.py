@@ -1,0 +1,85 @@
+"""Upper bounds on a ground-state energy that owe nothing to a network."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh_tridiagonal
+
+from nade._utils.arrays import Array, Doubles
+from nade.physics._models.classical import Ising
+from nade.physics._models.operators import Operator
+from nade.physics._models.spins import Bits, hashes, to_spins
+from nade.physics._models.terms import Terms, Z
+from nade.physics._training.annealing import anneal, energy_scale
+
+LANCZOS_STEPS = 80
+# The search for a valley ends at this beta, in units of the energy's scale.
+COLD, MEAN_FIELD_ROUNDS, FIRST_TILT = 10, 30, 0.1
+FACTORS_AT_ONCE = 2**22
+
+
+def matrix_on(H: Operator, rows: Bits) -> sparse.csr_array:
+    """H among all the rows of a sector that it conserves"""
+    found, names = H._connections(rows), hashes(rows)
+    order = np.argsort(names)
+    columns = order[np.searchsorted(names, found.target_hashes(rows), sorter=order)]
+    moves = sparse.csr_array((found.elements, columns, found.starts), (len(rows), len(rows)))
+    return sparse.csr_array(moves + sparse.diags_array(found.diagonal))
+
+
+def lanczos(matrix: sparse.csr_array, vector: Array) -> tuple[Doubles, Doubles]:
+    """Ritz values in ascending order, and the start's weight on each. Lost orthogonality only
+    repeats a value, and splits its weight."""
+    vector, last = vector / _norm(vector), np.zeros_like(vector)
+    diagonal, off_diagonal = [], [0.0]
+    for _ in range(LANCZOS_STEPS):
+        applied = matrix @ vector
+        diagonal.append(np.sum(vector.conj() * applied).real)
+        rest = applied - diagonal[-1] * vector - off_diagonal[-1] * last
+        off_diagonal.append(_norm(rest))
+        if off_diagonal[-1] <= 1e-8 * _norm(applied):
+            break
+        vector, last = rest / off_diagonal[-1], vector
+    levels, vectors = eigh_tridiagonal(diagonal, off_diagonal[1:-1], lapack_driver="stev")
+    return levels.astype(np.float64), vectors[0] ** 2
+
+
+def _norm(vector: Array) -> float:
+    return float(np.sqrt(np.sum(np.abs(vector) ** 2)))
+
+
+def product_energy(terms: Terms, rng: np.random.Generator) -> float:
+    """The least energy of some product states: annealed states of the terms Z and ZZ, each then
+    tilted by damped mean field. A site's state is its Bloch vector, of length at most 1."""
+    n_sites, classical = terms.n_sites, _ising_part(terms)
+    spins = to_spins(anneal(classical, COLD / energy_scale(classical), rng)[0])
+    spins = spins[: max(1, FACTORS_AT_ONCE // max(terms.sites.size, 1))]
+    bloch = rng.normal(0, FIRST_TILT, (n_sites, 3, len(spins)))
+    bloch[:, Z - 1] = spins.T
+    places = np.where(terms.sites >= 0, 3 * terms.sites + terms.letters - 1, 3 * n_sites)
+    values = np.repeat(terms.coefficients, places.shape[1])
+    shape = 3 * n_sites + 1, places.size
+    gather = sparse.csr_array((values, (places.ravel(), np.arange(places.size))), shape)
+
+    def factors() -> Array:
+        padded: Array = np.vstack([bloch.reshape(3 * n_sites, -1), np.ones(len(spins))])[places]
+        return padded
+
+    bloch /= np.linalg.norm(bloch, axis=1, keepdims=True)
+    for _ in range(MEAN_FIELD_ROUNDS):
+        own = factors()
+        others = np.ones_like(own)
+        others[:, 1:] *= np.cumprod(own[:, :-1], axis=1)
+        others[:, :-1] *= np.cumprod(own[:, :0:-1], axis=1)[:, ::-1]
+        field = (gather @ others.reshape(places.size, len(spins)))[:-1].reshape(bloch.shape)
+        bloch -= (field / (np.linalg.norm(field, axis=1, keepdims=True) + 1e-300) + bloch) / 2
+    return float(np.einsum("t,tn->n", terms.coefficients, factors().prod(axis=1)).min())
+
+
+def _ising_part(terms: Terms) -> Ising:
+    n_letters, n_sites = (terms.sites >= 0).sum(axis=1), terms.n_sites
+    diagonal = (terms.letters == Z).sum(axis=1) == n_letters
+    single, pair = diagonal & (n_letters == 1), diagonal & (n_letters == 2)
+    h = np.bincount(terms.sites[single, 0], -terms.coefficients[single], n_sites)
+    ends = terms.sites[pair, :2].reshape(-1, 2).T
+    J = sparse.coo_array((-terms.coefficients[pair], (ends[0], ends[1])), (n_sites, n_sites))
+    return Ising(J + J.T, h)

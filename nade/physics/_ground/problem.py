@@ -1,0 +1,198 @@
+"""What a Hamiltonian says of its ground state before any training, and where to start."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nade._utils.arrays import Doubles
+from nade.physics._ansatz.distribution import Distribution
+from nade.physics._ansatz.local.network import Local
+from nade.physics._ansatz.local.stencil import Stencil, lay_out_windows
+from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
+from nade.physics._ansatz.start import initial_local
+from nade.physics._ansatz.wavefunction import Phase, Wavefunction
+from nade.physics._ground.defaults import GROUND_REACH, GroundBudget, ground_budget
+from nade.physics._models.foreign import ForeignOperator
+from nade.physics._models.lattices import lattice_of
+from nade.physics._models.operators import Heisenberg, Operator
+from nade.physics._models.signs import sign_rule, starting_angles
+from nade.physics._models.spins import probes
+from nade.physics._symmetry import groups
+from nade.physics._symmetry.sectors import Sector
+from nade.physics._symmetry.symmetries import (
+    Invariances,
+    Symmetries,
+    invariances,
+    operator_signature,
+)
+
+
+class Problem:
+    """Signs, conservation laws and symmetries are read off the elements of some probe rows.
+
+    Attributes
+    ----------
+    space : Sector
+        Where the ground state is asked for.
+    sectors : list of Sector
+        Those within it that H does not connect, and one of which holds a ground state.
+    """
+
+    def __init__(
+        self, H: Operator, magnetization: Any, symmetries: Any, width: Callable[[int], int]
+    ) -> None:
+        """``width`` is given the default number of hidden units, and returns the one to use."""
+        self.H, self.n_sites = H, H.n_sites
+        self._graph, self._probes = H._terms.graph(), probes(H.n_sites)
+        self._n_neighbours = int((self._graph != 0).sum(axis=1).max())
+        self._found = H._connections(self._probes)
+        self._changes = self._found.steps(self._probes).sum(axis=1)
+        self.space = self._asked_for(magnetization)
+        self.rule = sign_rule(self._found, H.n_sites)
+        # The sketch of a foreign operator has no signs to undo.
+        signed = self.rule.exact and not isinstance(H, ForeignOperator)
+        self._invariances = invariances(
+            operator_signature(H._connections, moduli=self.rule.exact),
+            H.n_sites,
+            self.rule.applied(H._terms) if signed else H._terms,
+            symmetries,
+        )
+        self.sectors = self._candidates()
+        self.largest = max(self.sectors, key=lambda sector: sector.size)
+        self.n_hidden = width(self.budget(self.largest).n_hidden)
+
+    def budget(self, sector: Sector) -> GroundBudget:
+        known = self.invariances(sector)
+        n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
+        return ground_budget(sector, n_symmetries, self.rule.exact, self._n_neighbours)
+
+    def invariances(self, sector: Sector) -> Invariances:
+        return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
+
+    def plain_start(
+        self, sector: Sector, most_copies: int, rng: np.random.Generator
+    ) -> Wavefunction:
+        """With the signs of the rule, or else with no symmetry and the best classical angles"""
+        if self.rule.exact:
+            symmetries = self.invariances(sector).subgroup(most_copies)
+            return self._positive(self._network(sector, rng), symmetries)
+        none = groups.SymmetrySector.trivial(self.n_sites)
+        return _projected(
+            self._network(sector, rng), self._phase(self._angles[-1], rng), none, None
+        )
+
+    def starts(self, sector: Sector, rng: np.random.Generator) -> list[Wavefunction]:
+        """If the signs are unknown, so is the character. An abelian group's leave out no state."""
+        if self.rule.exact:
+            return [self.plain_start(sector, self.budget(sector).copies, rng)]
+        known, network = self.invariances(sector), self._network(sector, rng)
+        group = known.subgroup(self.budget(sector).search_copies, abelian=True).permutations
+        characters = groups.refinements(
+            groups.SymmetrySector.trivial(self.n_sites), group, len(group)
+        )
+        real = not np.iscomplexobj(self._found.elements)
+        return [
+            _projected(network, phase, character, sign)
+            for phase in [self._phase(angles, rng) for angles in self._angles]
+            for character in groups.inequivalent(characters, known.pool, real)
+            for sign in ((1, -1) if known.flip else (None,))
+        ]
+
+    def refinements(self, psi: Wavefunction) -> list[Wavefunction]:
+        """The same networks, under each character of a larger group that extends theirs"""
+        q = psi.q
+        if not isinstance(q, ProjectedState):
+            return [psi]
+        known, step = self.invariances(q.sector), 1 + q.symmetries.flip
+        most = len(known.pool) if known.given else self.budget(q.sector).copies // step
+        own = groups.SymmetrySector(q.symmetries.permutations, q.characters[::step])
+        sign = round(q.characters[1].real) if q.symmetries.flip else None
+        return [
+            _projected(q.network, q.phase, character, sign)
+            for character in groups.refinements(own, known.pool, most)
+        ]
+
+    def adopted(self, q: Distribution) -> Wavefunction | None:
+        """Another state as a start, unless it is of a form that this problem's cannot take"""
+        if q.sector not in self.sectors:
+            return None
+        known = self.invariances(q.sector)
+        if isinstance(q, ProjectedState):
+            holds = not self.rule.exact and known.include(q.symmetries)
+            return Wavefunction(q, Phase(np.zeros(self.n_sites, bool))) if holds else None
+        if not (self.rule.exact and known.can_continue(q.symmetries)):
+            return None
+        return self._positive(q.network, known.subgroup(self.budget(q.sector).copies))
+
+    def finished(self, q: Distribution) -> Symmetries:
+        """What the trained state is averaged over"""
+        if isinstance(q, ProjectedState):
+            return q.symmetries
+        return self.invariances(q.sector).around(q.symmetries, self.budget(q.sector).final_copies)
+
+    def _positive(self, network: Any, symmetries: Symmetries) -> Wavefunction:
+        return Wavefunction(Distribution(network, symmetries), Phase(self.rule.negated))
+
+    def _network(self, sector: Sector, rng: np.random.Generator) -> Local:
+        stencil, hops = self._stencil
+        return initial_local(replace(stencil, sector=sector), hops, rng)
+
+    def _phase(self, angles: Doubles, rng: np.random.Generator) -> Local:
+        """Its noise gives every character some weight, but leaves most to the angles' own."""
+        noise = min(1.0, 4 / math.sqrt(self.n_sites))
+        return initial_local(*self._stencil, rng, angles / PHASE_SCALE, noise)
+
+    @cached_property
+    def _stencil(self) -> tuple[Stencil, Doubles]:
+        lattice, reach = lattice_of(self._graph, self.H.shape), GROUND_REACH
+        return lay_out_windows(self._graph, lattice, self.n_hidden, reach)
+
+    @cached_property
+    def _angles(self) -> list[Doubles]:
+        return starting_angles(self._found, self._probes, self.rule, np.random.default_rng(0))
+
+    def _asked_for(self, magnetization: Any) -> Sector:
+        n_sites = self.n_sites
+        own = self.H.magnetization() if isinstance(self.H, ForeignOperator) else None
+        if magnetization is None and (magnetization := own) is None:
+            return Sector(n_sites)
+        number = isinstance(magnetization, Real) and not isinstance(magnetization, bool)
+        if not number or magnetization not in range(-n_sites, n_sites + 1, 2):
+            raise ValueError(
+                f"magnetization is the sum of {n_sites} spins of -1 or +1, so it must be an "
+                f"{('even', 'odd')[n_sites % 2]} integer from {-n_sites} to {n_sites}; "
+                f"got {magnetization!r}."
+            )
+        if own not in (None, magnetization):
+            raise ValueError(f"H's Hilbert space has the magnetization {own}, not {magnetization}.")
+        if self._changes.any():
+            sites = self._found.flips[np.flatnonzero(self._changes)[0]]
+            raise ValueError(
+                f"H does not conserve the magnetization: it changes it by flipping the sites "
+                f"{sites[sites >= 0].tolist()}. Leave magnetization=None."
+            )
+        return Sector(n_sites, (n_sites - int(magnetization)) // 2)
+
+    def _candidates(self) -> list[Sector]:
+        n_sites, flip = self.n_sites, self._invariances.flip
+        if self.space.n_down is not None or not len(self._changes) or (self._changes % 2).any():
+            return [self.space]
+        if self._changes.any():
+            return [Sector(n_sites, parity=odd) for odd in range(1 if flip and n_sites % 2 else 2)]
+        if isinstance(self.H, Heisenberg) and self.H.delta == 1:
+            return [Sector(n_sites, n_sites // 2)]  # every multiplet has a member there
+        return [Sector(n_sites, n) for n in range((n_sites // 2 if flip else n_sites) + 1)]
+
+
+def _projected(
+    network: Any, phase: Local, character: groups.SymmetrySector, flip_sign: int | None
+) -> Wavefunction:
+    values = character.values if flip_sign is None else np.outer(character.values, [1, flip_sign])
+    symmetries = Symmetries(flip_sign is not None, character.group)
+    q = ProjectedState(network, symmetries, phase, values.ravel())
+    return Wavefunction(q, Phase(np.zeros(q.n_sites, bool)))

@@ -1,0 +1,1 @@
+"""What training returns, and the Monte Carlo estimators behind its methods."""

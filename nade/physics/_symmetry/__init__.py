@@ -1,0 +1,1 @@
+"""Conserved quantities and groups of symmetries, and how they are found."""

@@ -1,0 +1,1 @@
+"""Classical thermal states, and Markov chains that take proposals from them."""

@@ -1,0 +1,1 @@
+"""Quantum state tomography: states from measurement shots."""

@@ -1,0 +1,1 @@
+"""The training loop and the parts of it that several jobs share."""
