@@ -23,7 +23,7 @@ FLAGS = (
     if sys.platform == "win32"
     else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )
-if CHECKED:  # a sanitizer takes minutes to instrument the unrolled tiles at a higher level
+if CHECKED:  # a sanitizer takes minutes to instrument the microkernels at a higher level
     FLAGS += ["-O1", "-g1"]
 
 # Cython looks for a cimported module under its dotted name.
@@ -43,11 +43,14 @@ class BuildModules(build_ext):
 
 
 def extension(pyx: Path) -> Extension:
-    tiles = sorted(SOURCE.glob("simd/*.c")) if pyx.stem == "dispatch" else []
+    kernels = sorted(SOURCE.glob("simd/*.c")) if pyx.stem == "dispatch" else []
     return Extension(
         f"nade._core.{pyx.stem}",
-        [path.as_posix() for path in (pyx, *tiles)],
-        depends=[path.as_posix() for path in SOURCE.glob("simd/*.h" if tiles else "simd/tiles.h")],
+        [path.as_posix() for path in (pyx, *kernels)],
+        depends=[
+            path.as_posix()
+            for path in SOURCE.glob("simd/*.h" if kernels else "simd/microkernels.h")
+        ],
         include_dirs=["src/simd"],
         extra_compile_args=FLAGS,
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],

@@ -83,7 +83,7 @@ def compare(
     rows, unseen = schema.encode(table.take(rng.permutation(table.n_rows)[:MOST_ROWS]))
     drawn = fitted.network.sample(max(len(rows), 5_000), draw_seed(rng))
     data = rows if unseen is None else np.where(unseen, np.nan, rows)
-    sides = {"data": schema.last_cells(data), "samples": schema.last_cells(drawn)}
+    sides = {"data": schema.last_variables(data), "samples": schema.last_variables(drawn)}
 
     singles, pairs = _chosen(schema, columns)
     panels = [panel for j in singles for panel in _column_panels(schema.items[j], _of(sides, j))]
@@ -177,7 +177,7 @@ def _image_shape(model: Autoregressive, given: Any) -> tuple[int, int, int]:
         check_count("Each entry of image_shape", size)
     for column in schema:
         is_text = any(isinstance(label, str) for label in column.labels)
-        if is_text or isinstance(column, Time) or not column.n_cells:
+        if is_text or isinstance(column, Time) or not column.n_variables:
             raise ValueError(f"Column {column.name!r} is no pixel: it must be a modelled number.")
     height, width, channels = (*shape, 1)[:3]
     return height, width, channels

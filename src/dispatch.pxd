@@ -2,7 +2,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 
-cdef extern from "tiles.h" nogil:
+cdef extern from "microkernels.h" nogil:
     enum:
         BLOCK "NADE_BLOCK"
         WORD "NADE_WORD"
@@ -35,14 +35,14 @@ cdef extern from "tiles.h" nogil:
         double floor[16]
         double ceiling[16]
 
-    ctypedef struct Tiles "nade_tiles":
+    ctypedef struct Microkernels "nade_microkernels":
         int itemsize, units, grain, state_bytes, hidden_at, gradient_at
-        void (*walk)(const Block*, const Panel*, void*, int, int, void*) noexcept nogil
-        void (*walk_tangent)(
+        void (*forward)(const Block*, const Panel*, void*, int, int, void*) noexcept nogil
+        void (*forward_tangent)(
             const Block*, const Panel*, const Panel*, void*, void*, void*
         ) noexcept nogil
         uint32_t (*escaped)(const void*, int, int) noexcept nogil
-        void (*walk_back)(
+        void (*backward)(
             const Block*, const Panel*, void*, const void*, const Panel*
         ) noexcept nogil
         void (*list_inputs)(const Block*, int, int) noexcept nogil
@@ -66,7 +66,7 @@ cdef extern from "tiles.h" nogil:
         void (*project)(const void*, ptrdiff_t, const void*, ptrdiff_t, void*) noexcept nogil
 
 
-cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL
+cdef const Microkernels* microkernels_for(Py_ssize_t itemsize) except NULL
 cdef bint can_flush_subnormals() noexcept nogil
 cdef uint64_t flush_subnormals() noexcept nogil
 cdef void restore_subnormals(uint64_t mode) noexcept nogil

@@ -1,13 +1,13 @@
-"""Chooses the vector tiles for this processor."""
+"""Chooses the vector microkernels for this processor."""
 
 import os
 
 
-cdef extern from "tiles.h" nogil:
+cdef extern from "microkernels.h" nogil:
     ctypedef struct nade_instruction_set:
         const char* name
-        const Tiles* float32
-        const Tiles* float64
+        const Microkernels* float32
+        const Microkernels* float64
 
     int nade_instruction_sets(nade_instruction_set* out)
     int nade_can_flush_subnormals()
@@ -24,7 +24,7 @@ if IN_USE not in AVAILABLE:
     raise ImportError(f"NADE_SIMD={IN_USE!r}, but this processor runs only {AVAILABLE}.")
 
 
-cdef const Tiles* tiles_for(Py_ssize_t itemsize) except NULL:
+cdef const Microkernels* microkernels_for(Py_ssize_t itemsize) except NULL:
     cdef int index = AVAILABLE.index(IN_USE)
     return offered[index].float32 if itemsize == 4 else offered[index].float64
 

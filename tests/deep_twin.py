@@ -49,7 +49,8 @@ class Twin:
         return taken.reshape(shape)
 
     def neighbours(self):
-        """(its own channel, down, right, the other's channel) for the earlier cells near a cell"""
+        """(its own channel, down, right, the other's channel) for the earlier variables near a
+        variable"""
         reach, channels = 3 if self.channels == 1 else 2, range(self.channels if self.image else 0)
         near = itertools.product(channels, range(-reach, 1), range(-reach, reach + 1), channels)
         return [tap for tap in near if tap[1:] < (0, 0, tap[0])]
@@ -82,25 +83,27 @@ class Twin:
         return sum(self.conditional(X, j, [*known, *order[:t]]) for t, j in enumerate(order))
 
     def pixels(self, X):
-        """Each cell's log-probability, of an image"""
+        """Each variable's log-probability, of an image"""
         shape = (*self.image[:2], self.channels)
-        cells = {place: j for j, place in enumerate(np.ndindex(shape))}
+        variables = {place: j for j, place in enumerate(np.ndindex(shape))}
         h = {}
-        for (y, x, channel), j in cells.items():
+        for (y, x, channel), j in variables.items():
             z = self.first_sum(X, j, range(j))
             for tap, (own, down, right, other) in enumerate(self.neighbours()):
-                if own == channel and (source := (y + down, x + right, other)) in cells:
-                    z += self.inputs(X, cells[source]) @ self.window[:, tap]
+                if own == channel and (source := (y + down, x + right, other)) in variables:
+                    z += self.inputs(X, variables[source]) @ self.window[:, tap]
             h[y, x, channel] = swish(z)
         for (bias, matrices), dilation in zip(self.layers, itertools.cycle([1, 2, 4, 1, 2, 1])):
             d, below, h = min(dilation, max(shape[1] // 4, 1)), h, {}
-            for y, x, channel in cells:
+            for y, x, channel in variables:
                 taps = [(y, x), (y, x - d), (y - d, x + d), (y - d, x), (y - d, x - d)]
                 read = zip([(*tap, channel) for tap in taps], matrices, strict=True)
-                z = bias + sum(below[place] @ matrix for place, matrix in read if place in cells)
+                z = bias + sum(
+                    below[place] @ matrix for place, matrix in read if place in variables
+                )
                 skip = below[y, x, channel] if matrices.shape[1] == len(bias) else 0
                 h[y, x, channel] = swish(z) + skip
-        return np.transpose([self.log_p(X, j, h[place]) for place, j in cells.items()])
+        return np.transpose([self.log_p(X, j, h[place]) for place, j in variables.items()])
 
     def score(self, X):
         if self.image:

@@ -1,4 +1,4 @@
-"""What every kind of column does: infer itself, and turn its values to and from cells."""
+"""What every kind of column does: infer itself, and turn its values to and from variables."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -19,7 +19,7 @@ class Survey(NamedTuple):
     dtype: Any
     distinct: Array  # the values that are present, in order
     counts: Doubles  # the weight of each, with 1 for a typical row
-    n_gaps: float  # the weight of the gaps
+    n_missing: float  # the weight of the missing values
     n_rows: int
     declared: bool = False  # whether the user named its kind
     bounds: tuple[Any, Any] = (None, None)  # as the user gave them
@@ -39,7 +39,7 @@ class Column:
     labels : tuple
         The values of a binary or categorical column.
     missing : bool
-        Whether a gap is one of its outcomes.
+        Whether a missing value is one of its outcomes.
     typical : float
         The index of the commonest label, or the median. It stands in for an unseen value.
     unseen_score : float
@@ -68,8 +68,8 @@ class Column:
         raise NotImplementedError
 
     @property
-    def n_cells(self) -> int:
-        """Its place in a row. The last cell holds the whole value."""
+    def n_variables(self) -> int:
+        """Its place in a row. The last variable holds the whole value."""
         return 1
 
     @property
@@ -90,8 +90,8 @@ class Column:
     def summary(self) -> str:
         return ""
 
-    def heads(self, first_cell: int) -> list[Head | None]:
-        """One for each cell, with None for a bit"""
+    def heads(self, first_variable: int) -> list[Head | None]:
+        """One for each variable, with None for a bit"""
         raise NotImplementedError
 
     def stored_as(self, name: Any, dtype: Any) -> Self:
@@ -109,42 +109,42 @@ class Column:
         """See Columns.sums."""
         return None
 
-    def cells_of(self, last_cells: Doubles) -> Doubles:
-        return last_cells[:, None]
+    def variables_of(self, last_variables: Doubles) -> Doubles:
+        return last_variables[:, None]
 
     def read(self, table: Table, j: int) -> Array:
         return table.column(j)
 
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
-        """(rows, cells), and which values were never seen. Those get the typical cells."""
+        """(rows, variables), and which values were never seen. Those get the typical variables."""
         raise NotImplementedError
 
     def encode_plain(self, value: Any) -> Sequence[float] | None:
-        """The cells of one Python value, without NumPy's cost for each call. None leaves it to
+        """The variables of one Python value, without NumPy's cost for each call. None leaves it to
         ``encode``, as it must for whatever that would convert, refuse or find unseen."""
         return None
 
-    def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
+    def forbids(self, variables: Doubles, adapting: bool = False) -> Mask:
         """Which values, beside the unseen ones, ``handle_unknown="error"`` refuses"""
-        return np.zeros(len(cells), bool)
+        return np.zeros(len(variables), bool)
 
-    def decode(self, cells: Array) -> Array:
+    def decode(self, variables: Array) -> Array:
         raise NotImplementedError
 
     def one_value(self, value: Any) -> Array:
         """A value that the user wrote out, as values.py has it"""
         raise NotImplementedError
 
-    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+    def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
         """(owners, statistics): weighted sums over candidates, from which ``guess`` guesses"""
         raise NotImplementedError
 
     def rounded(self, guesses: Array) -> Array:
-        """A guess at its last cell, as a value that it can hold"""
+        """A guess at its last variable, as a value that it can hold"""
         return guesses
 
     def guess(self, tally: Doubles) -> Doubles:
-        """The cells of the best guess"""
+        """The variables of the best guess"""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""A table's cells as a matrix in which numbers are standardised, so that noise can blur them.
+"""A table's variables as a matrix in which numbers are standardised, so that noise can blur them.
 
 A density is as sharp as its data allows, so an ordinary value a little off a point mass, a grid or
 a bound scores as low as one that is far from everything. Blurred by noise, its log falls with the
@@ -17,13 +17,15 @@ from nade._utils.arrays import Array, Doubles, Mask
 from nade._utils.registry import stored
 
 UNSEEN_LABEL, FURTHEST = -2, 1e100
-# Noise would hide a relation that leaves less than this share of a cell's deviation.
+# Noise would hide a relation that leaves less than this share of a variable's deviation.
 TIGHT = 0.05
 
 
 class View(NamedTuple):
-    noise: float  # its deviation, over the cell's
-    shuffled: bool  # whether each cell is taken from another row, which leaves only the marginals
+    noise: float  # its deviation, over the variable's
+    shuffled: (
+        bool  # whether each variable is taken from another row, which leaves only the marginals
+    )
 
 
 VIEWS = View(0.1, False), View(1.0, False), View(0.1, True)
@@ -32,11 +34,11 @@ VIEWS = View(0.1, False), View(1.0, False), View(0.1, True)
 @stored("Blur")
 @dataclass(frozen=True)
 class Blur:
-    """Column 0 of a matrix is the index of the row's View. The others are the cells."""
+    """Column 0 of a matrix is the index of the row's View. The others are the variables."""
 
     columns: Columns
     is_number: Mask
-    is_residual: Mask  # whether a cell is taken less the terms of its relation
+    is_residual: Mask  # whether a variable is taken less the terms of its relation
     centres: Doubles
     deviations: Doubles
 
@@ -74,8 +76,8 @@ class Blur:
             parts[k] = parts[k][shuffle[turns[turns * n // len(turns) == k] % len(rows)]]
             if view.shuffled:
                 parts[k] = rng.permuted(parts[k], axis=0)
-            cells = parts[k][:, 1:]
-            cells += view.noise * self.is_number * rng.standard_normal(cells.shape)
+            variables = parts[k][:, 1:]
+            variables += view.noise * self.is_number * rng.standard_normal(variables.shape)
         return np.vstack(parts)
 
 
@@ -92,6 +94,6 @@ def _scale(values: Array, resolution: float) -> tuple[float, float]:
 
 def _residuals(columns: Columns, rows: Array) -> Doubles:
     values = rows.astype(np.float64)
-    for cell, terms, _ in columns.sums:
-        values[:, cell] -= sum(coefficient * rows[:, other] for other, coefficient in terms)
+    for variable, terms, _ in columns.sums:
+        values[:, variable] -= sum(coefficient * rows[:, other] for other, coefficient in terms)
     return values

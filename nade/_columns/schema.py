@@ -1,4 +1,4 @@
-"""All the columns of a model: whole tables to and from rows of cells."""
+"""All the columns of a model: whole tables to and from rows of variables."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from nade._columns.base import Column
-from nade._columns.kinds.bits import bit_cells, threshold, unthresholded
+from nade._columns.kinds.bits import as_bits, threshold, unthresholded
 from nade._data.forms import Form
 from nade._data.matching import match, position_of
 from nade._data.tables import Filling, Table, Which
-from nade._data.values import gaps_in
-from nade._networks.heads import Cells, Head, cell_dtype
+from nade._data.values import missing_in
+from nade._networks.heads import Head, Variables, variable_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
@@ -26,7 +26,7 @@ FEW_ROWS = 16
 
 class Encoded(NamedTuple):
     rows: Array  # uint8 if every column is binary, and float64 if not
-    unseen: Mask | None  # which cells stand in for a value never seen in training, if any do
+    unseen: Mask | None  # which variables stand in for a value never seen in training, if any do
 
 
 @stored("Columns")
@@ -74,19 +74,19 @@ class Columns:
 
     @cached_property
     def places(self) -> tuple[slice, ...]:
-        """Each column's cells in a row"""
-        ends = accumulate((column.n_cells for column in self), initial=0)
+        """Each column's variables in a row"""
+        ends = accumulate((column.n_variables for column in self), initial=0)
         return tuple(slice(*pair) for pair in pairwise(ends))
 
     @cached_property
     def owners(self) -> Indices:
-        """Each cell's column"""
-        return np.repeat(np.arange(len(self)), [column.n_cells for column in self])
+        """Each variable's column"""
+        return np.repeat(np.arange(len(self)), [column.n_variables for column in self])
 
     @cached_property
     def modelled(self) -> tuple[int, ...]:
         """The columns that are not ignored"""
-        return tuple(j for j, column in enumerate(self) if column.n_cells)
+        return tuple(j for j, column in enumerate(self) if column.n_variables)
 
     @cached_property
     def _ignored(self) -> frozenset[int]:
@@ -95,20 +95,20 @@ class Columns:
     @cached_property
     def heads(self) -> dict[int, Head]:
         each = (h for c, at in zip(self, self.places, strict=True) for h in c.heads(at.start))
-        return {cell: head for cell, head in enumerate(each) if head is not None}
+        return {variable: head for variable, head in enumerate(each) if head is not None}
 
     @cached_property
     def needs(self) -> tuple[tuple[int, ...], ...]:
         """For each column, the others that must come before it"""
         found: list[set[int]] = [set() for _ in self]
-        for cell, head in self.heads.items():
-            found[self.owners[cell]].update(self.owners[list(head.needs)].tolist())
+        for variable, head in self.heads.items():
+            found[self.owners[variable]].update(self.owners[list(head.needs)].tolist())
         return tuple(tuple(sorted(others - {j})) for j, others in enumerate(found))
 
     @cached_property
     def sums(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles]]:
-        """Of each column with a relation: its last cell, the (cell, coefficient) of each term, and
-        some residuals that cut their usual range into pieces"""
+        """Of each column with a relation: its last variable, the (variable, coefficient) of each
+        term, and some residuals that cut their usual range into pieces"""
         pairs = zip(self.places, self, strict=True)
         return [(at.stop - 1, *found) for at, column in pairs if (found := column.relation)]
 
@@ -119,8 +119,10 @@ class Columns:
 
     @cached_property
     def unseen_scores(self) -> Doubles:
-        """By cell"""
-        return np.array([self.items[j].unseen_score / self.items[j].n_cells for j in self.owners])
+        """By variable"""
+        return np.array(
+            [self.items[j].unseen_score / self.items[j].n_variables for j in self.owners]
+        )
 
     @cached_property
     def _low(self) -> int | None:
@@ -139,7 +141,7 @@ class Columns:
                 np.random.default_rng(rng).permutation(order) if shuffled else order
             )
         try:
-            positions = [j for j in map(self.position, ordering) if self.items[j].n_cells]
+            positions = [j for j in map(self.position, ordering) if self.items[j].n_variables]
         except (TypeError, ValueError) as error:
             raise ValueError(f"ordering must list every column once. {error}") from error
         if tuple(sorted(positions)) != self.modelled:
@@ -161,37 +163,39 @@ class Columns:
         rank = {j: place for place, j in enumerate(order.tolist())}
         return [j for j in rank if any(rank[k] > rank[j] for k in self.needs[j])]
 
-    def cells(self, order: Indices) -> Cells:
+    def variables(self, order: Indices) -> Variables:
         offsets = np.array([0.0 if c.is_numeric else c.typical for c in self])[self.owners]
-        return Cells(self.heads, offsets, self.cell_order(order), self.owners, self._describe)
+        return Variables(
+            self.heads, offsets, self.variable_order(order), self.owners, self._describe
+        )
 
-    def cell_order(self, order: Indices) -> Indices:
+    def variable_order(self, order: Indices) -> Indices:
         rank = np.zeros(len(self), np.intp)
         rank[order] = np.arange(len(order))
         return np.argsort(rank[self.owners], kind="stable")
 
-    def _describe(self, cell: int) -> str:
-        column = self.items[self.owners[cell]]
+    def _describe(self, variable: int) -> str:
+        column = self.items[self.owners[variable]]
         return f"{column.name!r} is {column.kind}"
 
-    def column_order(self, cell_order: Indices) -> Indices:
-        return np.array(list(dict.fromkeys(self.owners[cell_order].tolist())))
+    def column_order(self, variable_order: Indices) -> Indices:
+        return np.array(list(dict.fromkeys(self.owners[variable_order].tolist())))
 
     def by_column(self, terms: Doubles) -> Doubles:
-        """Sums of (rows, cells) over each column's cells"""
+        """Sums of (rows, variables) over each column's variables"""
         if len(self.modelled) == len(self) == terms.shape[1]:
             return terms
         return np.column_stack([terms[:, place].sum(axis=1) for place in self.places])
 
-    def last_cells(self, rows: Array) -> Doubles:
+    def last_variables(self, rows: Array) -> Doubles:
         """(rows, columns), with NaN for an ignored one"""
         numbers = np.full((len(rows), len(self)), np.nan)
         numbers[:, self.modelled] = rows[:, [self.places[j].stop - 1 for j in self.modelled]]
         return numbers
 
-    def from_last_cells(self, numbers: Doubles) -> Array:
-        cells = [self.items[j].cells_of(numbers[:, j]) for j in self.modelled]
-        return np.hstack(cells).astype(cell_dtype(self.heads))
+    def from_last_variables(self, numbers: Doubles) -> Array:
+        variables = [self.items[j].variables_of(numbers[:, j]) for j in self.modelled]
+        return np.hstack(variables).astype(variable_dtype(self.heads))
 
     def check(self, X: Any, by_name: bool = False, optional: Collection[int] = ()) -> Table:
         """X as a table of these columns. An array is matched by position."""
@@ -214,19 +218,19 @@ class Columns:
     def encode(
         self,
         table: Table,
-        refusal: str | None = None,
+        on_unknown: str | None = None,
         *,
-        allow_gaps: bool = False,
+        allow_missing: bool = False,
         only: Collection[int] | None = None,
         adapting: bool = False,
     ) -> Encoded:
-        """With ``refusal``, an unseen value is an error whose message ends in that advice.
+        """With ``on_unknown``, an unseen value is an error whose message ends in that advice.
         Gaps may be exempt from that, as may a new sign in a column that is ``adapting``. All but
         some columns may be left unread."""
         matrix = None if self._low is None else table.matrix()
-        if matrix is not None and (bits := bit_cells(matrix, self._low, self.binarize)) is not None:
+        if matrix is not None and (bits := as_bits(matrix, self._low, self.binarize)) is not None:
             return Encoded(bits, None)
-        rows = np.zeros((table.n_rows, len(self.owners)), cell_dtype(self.heads))
+        rows = np.zeros((table.n_rows, len(self.owners)), variable_dtype(self.heads))
         unseen = np.zeros(rows.shape, bool)
         listed = table.listed() if table.n_rows <= FEW_ROWS and self.binarize is None else {}
         for j in self.modelled if only is None else only:
@@ -235,28 +239,29 @@ class Columns:
                 rows[:, place] = cast(list[Sequence[float]], plain)
                 continue
             values = threshold(column.name, column.read(table, j), self.binarize)
-            cells, odd = column.encode(values)
-            rows[:, place] = cells
+            variables, odd = column.encode(values)
+            rows[:, place] = variables
             if odd.any():
                 unseen[:, place] = odd[:, None]
-            if refusal is not None:
-                odd = odd | column.forbids(cells, adapting)
-            if odd.any() and not (allow_gaps and gaps_in(values[odd]).all()):
-                self._vet_unseen(column, values[odd], refusal)
+            if on_unknown is not None:
+                odd = odd | column.forbids(variables, adapting)
+            if odd.any() and not (allow_missing and missing_in(values[odd]).all()):
+                self._vet_unseen(column, values[odd], on_unknown)
         return Encoded(rows, unseen if unseen.any() else None)
 
-    def _vet_unseen(self, column: Column, values: Array, refusal: str | None) -> None:
-        present = values[~gaps_in(values)].tolist()
+    def _vet_unseen(self, column: Column, values: Array, on_unknown: str | None) -> None:
+        present = values[~missing_in(values)].tolist()
         if present and self._low is not None:
             # In a table of bits this is another coding or scale, not a rare label.
             raise ValueError(
                 f"Column {column.name!r} is binary, with the values {self._low} and 1, but holds "
                 f"{present[0]!r}. Recode it, or fit with binarize= or columns=."
             )
-        if refusal is not None:
+        if on_unknown is not None:
             value = repr(present[0]) if present else "a missing value (NaN)"
             raise ValueError(
-                f"Column {column.name!r} holds {value}, which it never did in training. {refusal}"
+                f"Column {column.name!r} holds {value}, which it never did in training. "
+                + on_unknown
             )
 
     def decode(self, rows: Array) -> Any:
@@ -267,17 +272,18 @@ class Columns:
         columns = ((self.items[j], self.places[j]) for j in self.modelled)
         return self.form.build([(c.name, c.decode(rows[:, at]), c.dtype) for c, at in columns])
 
-    def fill(self, table: Table, rows: Array, gaps: Mask) -> Any:
-        """A copy of the table, with the (rows, columns) of ``gaps`` taken from these cells"""
+    def fill(self, table: Table, rows: Array, missing: Mask) -> Any:
+        """A copy of the table, with the (rows, columns) of ``missing`` taken from these
+        variables"""
         alike = self.form.container.partition(" ")[0] == table.form.container.partition(" ")[0]
         fillings = {}
-        for j in np.flatnonzero(gaps.any(axis=0)).tolist():
+        for j in np.flatnonzero(missing.any(axis=0)).tolist():
             column = self.items[j]
-            values = column.decode(rows[gaps[:, j], self.places[j]])
+            values = column.decode(rows[missing[:, j], self.places[j]])
             if self.binarize is not None:
                 values = unthresholded(values, self.binarize)
             borrowed = alike or table.form.container in ("records", "array")
-            fillings[j] = Filling(gaps[:, j], values, column.dtype if borrowed else None)
+            fillings[j] = Filling(missing[:, j], values, column.dtype if borrowed else None)
         return table.filled(fillings)
 
 
@@ -285,28 +291,33 @@ class EncodedRows:
     """Rows that are encoded only as they are asked for"""
 
     def __init__(
-        self, columns: Columns, table: Table, refusal: str | None, adapting: bool = False
+        self, columns: Columns, table: Table, on_unknown: str | None, adapting: bool = False
     ) -> None:
-        self.columns, self.table, self.refusal, self.adapting = columns, table, refusal, adapting
+        self.columns, self.table, self.on_unknown, self.adapting = (
+            columns,
+            table,
+            on_unknown,
+            adapting,
+        )
 
     def __len__(self) -> int:
         return self.table.n_rows
 
     def __getitem__(self, which: Which) -> Array:
         table = self.table.take(which)
-        return self.columns.encode(table, self.refusal, adapting=self.adapting).rows
+        return self.columns.encode(table, self.on_unknown, adapting=self.adapting).rows
 
     def check(self) -> None:
         """One pass over them all, so that a bad value fails at once"""
-        for slab in self.table.slabs():
-            self[slab]
+        for chunk in self.table.chunks():
+            self[chunk]
 
     def checked(self) -> Rows:
         """Keeps the result of that pass, unless the table is one that must not be made dense."""
         if not self.table.fits_in_memory:
             self.check()
             return self
-        rows = np.empty((len(self), len(self.columns.owners)), cell_dtype(self.columns.heads))
-        for slab in self.table.slabs():
-            rows[slab] = self[slab]
+        rows = np.empty((len(self), len(self.columns.owners)), variable_dtype(self.columns.heads))
+        for chunk in self.table.chunks():
+            rows[chunk] = self[chunk]
         return rows

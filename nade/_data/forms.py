@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nade._data import frames
 from nade._data.dtypes import Dtype, family, holds, numpy_dtype
-from nade._data.values import as_objects, gaps_in
+from nade._data.values import as_objects, missing_in
 from nade._utils.arrays import Array
 from nade._utils.registry import stored
 
@@ -54,9 +54,9 @@ def wide_enough(dtype: Any, columns: Sequence[tuple[Any, Array, Any]]) -> Any:
 
 
 def python_cells(values: Array, dtype: Any) -> list[Any]:
-    """With None for a gap, and an int where that is what went in"""
+    """With None for a missing value, and an int where that is what went in"""
     cells = as_objects(values, dtype)
-    cells[gaps_in(values)] = None
+    cells[missing_in(values)] = None
     if dtype == "int64" and values.dtype.kind == "f":
         return [v if v is None or v % 1 else int(v) for v in cells]
     return list(cells)

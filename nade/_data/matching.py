@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
-from nade._data.tables import FrameTable, Projection, Records, Table, as_table
+from nade._data.tables import FrameTable, Records, SelectedColumns, Table, as_table
 
 
 def match(
@@ -26,7 +26,7 @@ def match(
             if table.n_columns == len(fitted) - len(lacked):
                 places = iter(range(table.n_columns))
                 sources = [None if j in lacked else next(places) for j in range(len(fitted))]
-                return Projection(table, fitted, sources)
+                return SelectedColumns(table, fitted, sources)
         raise ValueError(
             f"X has {table.n_columns} features, but estimator is expecting {len(fitted)} "
             "features as input: one for each column that it was fitted on."
@@ -38,7 +38,7 @@ def match(
     due = [name for j, name in enumerate(fitted) if j not in optional or name in position]
     if isinstance(table, Records):
         extra, absent = position.keys() - set(fitted), set(due) - position.keys()
-        # A key that is left unread must not be a column that then passes for a gap.
+        # A key that is left unread must not be a column that then passes for a missing value.
         strange = len(extra) == len(names) or set(map(_plain, extra)) & set(map(_plain, absent))
         if not extra or (by_name and not (absent and strange)):
             return Records(table.data, fitted)
@@ -49,7 +49,7 @@ def match(
         return table
     if not (position.keys() >= set(due) if by_name else list(names) == due):
         raise ValueError(_mismatch(due, [n for n in names if not by_name or n in due]))
-    return Projection(table, fitted, [position.get(name) for name in fitted])
+    return SelectedColumns(table, fitted, [position.get(name) for name in fitted])
 
 
 def _one_row_or_table(X: Any, fitted: tuple[Any, ...]) -> Table:

@@ -14,11 +14,11 @@ from nade._data import frames
 from nade._data.forms import Form, numpy_column, python_cells, wide_enough
 from nade._data.values import Listed, as_objects, describe, from_list, tidy
 from nade._utils.arrays import Array, Indices, Mask
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 
 Which: TypeAlias = slice | Indices
-# Cells in one slab of a pass over a whole table
-SLAB_CELLS = 2**20
+# Cells in one chunk of a pass over a whole table
+CHUNK_CELLS = 2**20
 # Bytes from which a mapped file may not stay in the system's cache
 LARGE_FILE = 2**28
 
@@ -26,9 +26,9 @@ LARGE_FILE = 2**28
 class Filling(NamedTuple):
     """New values for some of a column's cells"""
 
-    gaps: Mask
+    missing: Mask
     values: Array
-    dtype: Any  # for a column of nothing but gaps, which has none of its own to keep
+    dtype: Any  # for a column of nothing but missing values, which has none of its own to keep
 
 
 class Table:
@@ -74,16 +74,16 @@ class Table:
         form = self.form
         dtype = wide_enough(form.dtype, [(j, f.values, None) for j, f in fillings.items()])
         matrix = np.array(self.take(slice(None)).data, dtype)
-        for j, (gaps, values, fitted) in fillings.items():
-            matrix[gaps, j] = as_objects(values, fitted) if matrix.dtype == object else values
+        for j, (missing, values, fitted) in fillings.items():
+            matrix[missing, j] = as_objects(values, fitted) if matrix.dtype == object else values
         return form.from_matrix(matrix)
 
     @property
-    def slab_rows(self) -> int:
-        return max(1, SLAB_CELLS // self.n_columns)
+    def chunk_rows(self) -> int:
+        return max(1, CHUNK_CELLS // self.n_columns)
 
-    def slabs(self) -> list[slice]:
-        return spans(self.n_rows, self.slab_rows)
+    def chunks(self) -> list[slice]:
+        return chunk_slices(self.n_rows, self.chunk_rows)
 
 
 class MappedTable(Table):
@@ -157,18 +157,18 @@ class FrameTable(Table):
         columns = {j: self._filled(j, *filling) for j, filling in fillings.items()}
         return self.library.in_container(self.library.replace(self.data, columns), self.container)
 
-    def _filled(self, j: int, gaps: Mask, new: Array, fitted: Any) -> Any:
-        if gaps.all() and fitted is not None:
+    def _filled(self, j: int, missing: Mask, new: Array, fitted: Any) -> Any:
+        if missing.all() and fitted is not None:
             return self.library.series(self.names[j], new, fitted)
-        index = np.where(gaps, self.n_rows - 1 + np.cumsum(gaps), np.arange(self.n_rows))
+        index = np.where(missing, self.n_rows - 1 + np.cumsum(missing), np.arange(self.n_rows))
         if (spliced := self.library.splice(self.data, j, new, index)) is not None:
             return spliced
-        values = np.concatenate([self.column(j), new])[index] if not gaps.all() else new
+        values = np.concatenate([self.column(j), new])[index] if not missing.all() else new
         return self.library.series(self.names[j], values, self.dtype(j))
 
 
 class Records(Table):
-    """Dicts, in which a key that is absent is a gap"""
+    """Dicts, in which a key that is absent is missing"""
 
     def __init__(self, data: Sequence[Mapping[Any, Any]], names: tuple[Any, ...]) -> None:
         self.data, self.n_rows, self.n_columns = data, len(data), len(names)
@@ -204,9 +204,9 @@ class Records(Table):
 
     def filled(self, fillings: dict[int, Filling]) -> Any:
         records = [dict(record) for record in self.data]
-        for j, (gaps, values, fitted) in fillings.items():
+        for j, (missing, values, fitted) in fillings.items():
             cells = python_cells(values, fitted or self.dtype(j))
-            for i, cell in zip(np.flatnonzero(gaps).tolist(), cells, strict=True):
+            for i, cell in zip(np.flatnonzero(missing).tolist(), cells, strict=True):
                 records[i][self.names[j]] = cell
         return records
 
@@ -234,8 +234,8 @@ class Structured(Table):
 
     def filled(self, fillings: dict[int, Filling]) -> Any:
         data = self.data.copy()
-        for j, (gaps, values, _) in fillings.items():
-            data[self.names[j]][gaps] = numpy_column(values, self.dtype(j))
+        for j, (missing, values, _) in fillings.items():
+            data[self.names[j]][missing] = numpy_column(values, self.dtype(j))
         return data
 
 
@@ -264,8 +264,9 @@ class Selection(Table):
         return self.take(slice(None)).listed()
 
 
-class Projection(Table):
-    """Another table's columns under a model's names. One whose source is None is all gaps."""
+class SelectedColumns(Table):
+    """Another table's columns under a model's names. One whose source is None is all missing
+    values."""
 
     def __init__(self, whole: Table, names: tuple[Any, ...], sources: list[int | None]) -> None:
         self.whole, self.names, self.sources = whole, names, sources
@@ -282,7 +283,7 @@ class Projection(Table):
 
     def take(self, which: Which) -> Table:
         assert self.names is not None
-        return Projection(self.whole.take(which), self.names, self.sources)
+        return SelectedColumns(self.whole.take(which), self.names, self.sources)
 
     def matrix(self) -> Array | None:
         return None

@@ -1,7 +1,8 @@
 """The one form in which a column's values pass between tables and columns.
 
-That is numbers with NaN for a gap; datetime64[us] in UTC or timedelta64[us], with NaT; or objects
-with None, for text, for booleans with gaps, and for integers with gaps that a float would round.
+That is numbers with NaN for a missing value; datetime64[us] in UTC or timedelta64[us], with NaT; or
+objects with None, for text, for booleans with missing values, and for integers with missing values
+that a float would round.
 """
 
 import datetime
@@ -43,12 +44,12 @@ def tidy(values: Array, name: Any) -> Array:
         return _in_microseconds(values, name)
     values = values.astype(object)
     kinds = set(map(type, values))
-    gaps = _gap_types()
-    # A pass in Python is spared where gaps are None already, or are to stay NaN.
+    missing = _missing_types()
+    # A pass in Python is spared where missing values are None already, or are to stay NaN.
     if not (kinds <= {str, int, bool, NoneType} or kinds <= {float, NoneType}):
-        values[[type(v) in gaps or _is_nan(v) for v in values]] = None
+        values[[type(v) in missing or _is_nan(v) for v in values]] = None
         kinds = set(map(type, values))
-    kinds -= gaps
+    kinds -= missing
     if any(_family_of(kind) for kind in kinds):
         return _times(values, name)
     for kind in kinds:
@@ -59,7 +60,7 @@ def tidy(values: Array, name: Any) -> Array:
                 f"astype(str), or pass columns={{{name!r}: 'ignore'}}."
             )
     if kinds and kinds <= TRUTHS:
-        return values if gaps_in(values).any() else values.astype(bool)
+        return values if missing_in(values).any() else values.astype(bool)
     if any(issubclass(kind, str) for kind in kinds):
         return values
     numbers = values.astype(np.float64)
@@ -71,25 +72,26 @@ def from_list(cells: list[Any], name: Any) -> Array:
     return tidy(np.fromiter(cells, object, len(cells)), name)
 
 
-def is_gap(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
 def is_plain_number(value: Any) -> bool:
-    """Whether it is neither a truth nor a gap, and every reader gives the same float for it"""
+    """Whether it is neither a truth nor a missing value, and every reader gives the same float for
+    it"""
     return type(value) in PLAIN_NUMBERS and -LARGEST_INTEGER < value < LARGEST_INTEGER
 
 
-def gaps_in(values: Array) -> Mask:
-    gaps: Mask = np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values)
-    return gaps
+def missing_in(values: Array) -> Mask:
+    missing: Mask = np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values)
+    return missing
 
 
 def as_label(value: Any) -> Any:
     """A category that is neither text nor a number, such as an interval, goes by its text."""
     if value is None or isinstance(value, PLAIN):
         return value
-    # pandas turns the whole ends of intervals into floats wherever a gap is near.
+    # pandas turns the whole ends of intervals into floats wherever a missing value is near.
     return re.sub(r"\.0\b", "", str(value)) if hasattr(value, "closed") else str(value)
 
 
@@ -101,8 +103,8 @@ def describe(values: Array) -> Any:
         return Dtype("datetime", (unit, None)) if kind == "M" else Dtype("duration", (unit,))
     if values.dtype != object:
         return "object" if values.dtype.kind in "UT" else values.dtype.name
-    gaps = _gap_types()
-    first = next((v for v in values if type(v) not in gaps and not _is_nan(v)), None)
+    missing = _missing_types()
+    first = next((v for v in values if type(v) not in missing and not _is_nan(v)), None)
     if isinstance(first, Decimal):
         places = (-int(v.as_tuple()[2]) for v in values if isinstance(v, Decimal) and v.is_finite())
         return Dtype("object", (Dtype("decimal", (38, max(0, *places, 0), 128)),))
@@ -117,7 +119,8 @@ def describe(values: Array) -> Any:
 
 
 def as_objects(values: Array, dtype: Any) -> Array:
-    """Python's own dates, times and decimals, where the dtype has them, with None for a gap"""
+    """Python's own dates, times and decimals, where the dtype has them, with None for a missing
+    value"""
     cells, kind = values.tolist(), family(dtype)
     if kind == "decimal" and values.dtype != object:
         places = core(dtype).arguments[1]
@@ -142,7 +145,7 @@ def _is_nan(value: Any) -> bool:
     return np.isscalar(value) and bool(value != value)
 
 
-def _gap_types() -> set[type]:
+def _missing_types() -> set[type]:
     pandas = sys.modules.get("pandas")
     return {type(getattr(pandas, name, None)) for name in ("NA", "NaT")} | {NoneType}
 

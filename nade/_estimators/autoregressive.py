@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from nade._columns.schema import Columns
-from nade._data.tables import Projection, Table, as_table
+from nade._data.tables import SelectedColumns, Table, as_table
 from nade._estimators.base import Density, Estimator
 from nade._inference import conditional, surprise
 from nade._inference.model import Model
@@ -34,7 +34,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:
-            return model.score(self._read(model.columns, X), workers, self._refusal())
+            return model.score(self._read(model.columns, X), workers, self._on_unknown())
 
     def score_columns(self, X: Any) -> Doubles:
         """Each cell's log-probability, given the cells before it in the model's ordering.
@@ -50,7 +50,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:
-            return model.score_columns(self._read(model.columns, X), workers, self._refusal())
+            return model.score_columns(self._read(model.columns, X), workers, self._on_unknown())
 
     def explain(self, X: Any) -> Doubles:
         """How surprising each cell is, given all the others in its row.
@@ -69,7 +69,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         model = self._model()
         with Workers(self.n_jobs) as workers:
             table = self._read(model.columns, X)
-            return surprise.explain(model, table, workers, self._refusal())
+            return surprise.explain(model, table, workers, self._on_unknown())
 
     def score_marginal(
         self, X: Any, columns: Any, given: Any = (), *, random_state: Any = 0
@@ -100,8 +100,8 @@ class Autoregressive(Density, DensityMixin, Estimator):
             raise ValueError("columns must name a column, and none that given names too.")
         table = _named_columns(model.columns, X, [*asked, *known])
         with Workers(self.n_jobs) as workers:
-            refusal = self._refusal()
-            return conditional.score_marginal(model, table, asked, known, refusal, rng, workers)
+            on_unknown = self._on_unknown()
+            return conditional.score_marginal(model, table, asked, known, on_unknown, rng, workers)
 
     def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
         """Draw independent rows.
@@ -113,9 +113,9 @@ class Autoregressive(Density, DensityMixin, Estimator):
             Without one, every call draws new rows.
         given : dict or data frame, optional
             A dict has, for some columns, a value, a set of values or a ``Between``. A frame of some
-            of the columns gets one draw for each of its rows, and its gaps are drawn too. Draws are
-            exact where the ordering or an enumeration of labels allows, and otherwise by importance
-            resampling, which warns if its effective sample size is poor.
+            of the columns gets one draw for each of its rows, and its missing values are drawn too.
+            Draws are exact where the ordering or an enumeration of labels allows, and otherwise by
+            importance resampling, which warns if its effective sample size is poor.
 
         Returns
         -------
@@ -144,7 +144,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         random_state : int, Generator or RandomState, optional
         draw : bool, default=False
             By default each cell gets the best guess: its likeliest label, or its mean. With True,
-            each row's gaps get one joint draw, as multiple imputation needs.
+            each row's missing values get one joint draw, as multiple imputation needs.
 
         Returns
         -------
@@ -154,7 +154,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         model, rng = self._model(), generator(random_state)
         with Workers(self.n_jobs) as workers:
             table = self._read(model.columns, X)
-            return conditional.impute(model, table, draw, self._refusal(), rng, workers)
+            return conditional.impute(model, table, draw, self._on_unknown(), rng, workers)
 
     def column_proba(self, X: Any, column: Any) -> Doubles:
         """The exact distribution of one binary or categorical column, given the rest of each row.
@@ -176,7 +176,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         with Workers(self.n_jobs) as workers:
             j = model.columns.position(column)
             table = self._read(model.columns, X, [j])
-            return conditional.column_proba(model, table, j, self._refusal(), workers)
+            return conditional.column_proba(model, table, j, self._on_unknown(), workers)
 
     @property
     def columns_(self) -> Columns:
@@ -190,7 +190,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         """Whatever has the options ``handle_unknown`` and ``match_columns``"""
         return self
 
-    def _refusal(self) -> str | None:
+    def _on_unknown(self) -> str | None:
         choice = self._reading().handle_unknown
         if choice != "score" and choice != "error":
             check_choice("handle_unknown", choice, ("score", "error"))
@@ -230,7 +230,7 @@ def _positions(columns: Columns, keys: Any) -> list[int]:
 def _named_columns(columns: Columns, X: Any, named: list[int]) -> Table:
     """X need hold no others. If it has no names either, their order must not be in doubt."""
     table = columns.check(X, True, set(columns.modelled) - set(named))
-    if isinstance(table, Projection) and table.whole.n_columns < len(columns.modelled):
+    if isinstance(table, SelectedColumns) and table.whole.n_columns < len(columns.modelled):
         by_position = table.whole.names is None or not columns.form.is_frame
         if by_position and named != sorted(named):
             raise ValueError(
@@ -268,4 +268,6 @@ def _given_rows(
         places = list(enumerate(table.names))
     sources = {columns.position(name): k for k, name in places}
     held = [j for j in columns.modelled if j in sources]
-    return Projection(table, columns.names, [sources.get(j) for j in range(len(columns))]), held
+    return SelectedColumns(
+        table, columns.names, [sources.get(j) for j in range(len(columns))]
+    ), held

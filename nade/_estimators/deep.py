@@ -8,12 +8,12 @@ from nade._estimators.trained import Trained
 from nade._networks.deep.start import DeepArchitecture
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
-from nade._training.defaults import Habits
+from nade._training.defaults import TrainingDefaults
 from nade._utils.arrays import Array
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
-FOR_TABLES = Habits(
+FOR_TABLES = TrainingDefaults(
     solvers=(
         NaturalGradient(radius=0.3, learning_rate=0.05, momentum=0.9, damping=3e-3),
         Adam(5e-3),
@@ -23,7 +23,7 @@ FOR_TABLES = Habits(
     idle_steps=300,
     idle_epochs=(2, 60),
 )
-FOR_IMAGES = Habits(
+FOR_IMAGES = TrainingDefaults(
     solvers=(NaturalGradient(), Adam(0.01)),
     curvatures=("kronecker",),
     batch_factor=1,
@@ -132,7 +132,7 @@ class DeepNADE(Trained):
             self.hidden_layer_sizes, any_order, self.n_orderings, self.image_shape, self.dtype
         )
 
-    def _habits(self) -> Habits:
+    def _training_defaults(self) -> TrainingDefaults:
         return FOR_TABLES if self.image_shape is None else FOR_IMAGES
 
     def _ordering(self) -> Any:

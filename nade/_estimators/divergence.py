@@ -9,7 +9,7 @@ from nade._estimators.autoregressive import Autoregressive
 from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, draw_seed, generator
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 
 MOST_STATES = 2**20
 STATES_AT_ONCE = 2**15
@@ -53,23 +53,28 @@ def symmetric_kl(
             "masses. Fit q with columns=p.columns_."
         )
 
-    def scores(cells: Doubles) -> tuple[Doubles, Doubles]:
-        """Of rows of each column's last cell, in p's order"""
-        rows = columns.from_last_cells(cells), others.from_last_cells(cells[:, places])
+    def scores(variables: Doubles) -> tuple[Doubles, Doubles]:
+        """Of rows of each column's last variable, in p's order"""
+        rows = (
+            columns.from_last_variables(variables),
+            others.from_last_variables(variables[:, places]),
+        )
         return models[0].network.score(rows[0]), models[1].network.score(rows[1])
 
     if columns.n_states <= MOST_STATES:
         sizes, total = [column.n_outcomes for column in columns], 0.0
-        for span in spans(math.prod(sizes), STATES_AT_ONCE):
-            index = np.arange(span.start, span.stop)[:, None]
+        for chunk in chunk_slices(math.prod(sizes), STATES_AT_ONCE):
+            index = np.arange(chunk.start, chunk.stop)[:, None]
             log_p, log_q = scores(index // np.cumprod([1, *sizes[:-1]]) % sizes * 1.0)
             total += float(np.sum((np.exp(log_p) - np.exp(log_q)) * (log_p - log_q)))
         return Estimate(total, 0.0)
 
     # Under the even mixture of p and q, the divergence is the mean of 2 r tanh(r / 2) with
     # r = log(p / q). No term is negative, so a small divergence is not lost in their noise.
-    drawn = [m.columns.last_cells(m.network.sample(n_samples, draw_seed(rng))) for m in models]
-    ratios = [np.subtract(*scores(cells)) for cells in (drawn[0], drawn[1][:, np.argsort(places)])]
+    drawn = [m.columns.last_variables(m.network.sample(n_samples, draw_seed(rng))) for m in models]
+    ratios = [
+        np.subtract(*scores(variables)) for variables in (drawn[0], drawn[1][:, np.argsort(places)])
+    ]
     terms = np.array([ratio * np.tanh(ratio / 2) for ratio in ratios])
     variance = terms.var(axis=1, ddof=1).sum() / n_samples
     return Estimate(float(terms.mean(axis=1).sum()), math.sqrt(variance))

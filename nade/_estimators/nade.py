@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from nade._estimators import textbook
+from nade._estimators import weight_matrices
 from nade._estimators.trained import Trained
 from nade._networks.shallow.start import ShallowArchitecture
 from nade._solvers import metric
@@ -45,7 +45,8 @@ class NADE(Trained):
     binarize : float, optional
         Reads every value above it as 1 and every other as 0. Samples are then 0 and 1.
     handle_unknown : {"score", "error"}, default="score"
-        Whether a label or a gap never seen in training gets a low score or raises ValueError.
+        Whether a label or a missing value never seen in training gets a low score or raises
+        ValueError.
     dtype : {"float32", "float64"}, default="float32"
         Of the weights. Scores are summed in float64 either way.
     l1 : float or "auto", default="auto"
@@ -173,7 +174,7 @@ class NADE(Trained):
         NADE
         """
         estimator = cls(**{"handle_unknown": "error", "tied": U is None, **options})
-        columns, network = textbook.from_weights(
+        columns, network = weight_matrices.from_weights(
             W, U, b, c, V, offset, ordering, estimator.tied, real_dtype(estimator.dtype)
         )
         layout = network.layout
@@ -197,7 +198,7 @@ class NADE(Trained):
             Options, such as ``tied`` and ``dtype``, are not among them.
         """
         fitted = self._state()
-        return textbook.to_weights(fitted.model.columns, fitted.network)
+        return weight_matrices.to_weights(fitted.model.columns, fitted.network)
 
     def fisher(self, X: Any, sample_weight: Any = None) -> "LinearOperator[np.float64]":
         """The Fisher matrix averaged over the rows of X, as exact products with vectors.

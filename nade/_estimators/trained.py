@@ -15,7 +15,7 @@ from nade._inference.model import Model
 from nade._networks.protocol import Architecture, Trainable
 from nade._solvers import metric
 from nade._training.data import Source
-from nade._training.defaults import Habits
+from nade._training.defaults import TrainingDefaults
 from nade._training.stream import Stream
 from nade._training.trainer import History, Trainer, Validator, training_data, validator
 from nade._utils.arrays import Array, Doubles, Indices, Reals
@@ -67,7 +67,7 @@ class Trained(Autoregressive):
             columns, table, weights = self._training_table(X, sample_weight, trainer, self._warm())
             held_out = None
             if X_val is not None:
-                held_out = validator(columns, self._read(columns, X_val), self._refusal())
+                held_out = validator(columns, self._read(columns, X_val), self._on_unknown())
             return self._train(trainer, columns, training_data(columns, table, weights), held_out)
 
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
@@ -89,7 +89,7 @@ class Trained(Autoregressive):
         with self._training_lock(), Workers(self.n_jobs) as workers:
             previous: Fitted | None = getattr(self, "_fitted", None)
             columns, table, weights = self._training_table(X, sample_weight, trainer, previous)
-            data = training_data(columns, table, weights, adapting=self._refusal() is None)
+            data = training_data(columns, table, weights, adapting=self._on_unknown() is None)
             stream: Stream | None = getattr(self, "_stream", None)
             if stream is None or stream.run.settings != trainer.settings:
                 network, history = (
@@ -117,7 +117,7 @@ class Trained(Autoregressive):
         }
         plain = {k: v for k, v in params.items() if not k.startswith("solver__")}
         if nested:
-            settings = self._habits().settings(plain.get("solver", self.solver))
+            settings = self._training_defaults().settings(plain.get("solver", self.solver))
             if unknown := nested.keys() - settings.get_params().keys():
                 raise ValueError(f"{type(settings).__name__} has no setting {min(unknown)!r}.")
             plain["solver"] = replace(settings, **nested)
@@ -195,17 +195,17 @@ class Trained(Autoregressive):
     def _architecture(self) -> Architecture:
         raise NotImplementedError
 
-    def _named(self, cell_order: Indices) -> Array:
+    def _named(self, variable_order: Indices) -> Array:
         columns = self.columns_
-        order = columns.column_order(cell_order)
+        order = columns.column_order(variable_order)
         return (
             np.fromiter((columns.names[j] for j in order), object)
             if columns.form.is_frame
             else order
         )
 
-    def _habits(self) -> Habits:
-        return Habits()
+    def _training_defaults(self) -> TrainingDefaults:
+        return TrainingDefaults()
 
     def _ordering(self) -> Any:
         return self.ordering
@@ -230,10 +230,10 @@ class Trained(Autoregressive):
         check_choice("warm_start", self.warm_start, (True, False))
         if self.binarize is not None:
             check_number("binarize", self.binarize)
-        self._refusal(), self._by_name()
+        self._on_unknown(), self._by_name()
         options = {field.name: getattr(self, field.name) for field in fields(Trainer)[2:]}
         options["ordering"] = self._ordering()
-        return Trainer(self._architecture(), self._habits(), **options)
+        return Trainer(self._architecture(), self._training_defaults(), **options)
 
     def _weighted_rows(
         self, X: Any, sample_weight: Any, signed: bool

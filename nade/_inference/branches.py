@@ -24,32 +24,34 @@ class Branch(NamedTuple):
     settle: Callable[[Evidence, Indices, Indices], None]
 
 
-def alternatives(n_rows: int, place: slice, cells: Array) -> Branch:
+def alternatives(n_rows: int, place: slice, variables: Array) -> Branch:
     def settle(candidates: Evidence, which: Indices, cases: Indices) -> None:
-        candidates.rows[which, place], candidates.roles[which, place] = cells[cases], Role.KNOWN
+        candidates.rows[which, place], candidates.roles[which, place] = variables[cases], Role.KNOWN
 
-    return Branch(np.full(n_rows, len(cells)), np.ones(n_rows, bool), settle)
+    return Branch(np.full(n_rows, len(variables)), np.ones(n_rows, bool), settle)
 
 
 def label_branches(
     columns: Columns, order: Indices, roles: Array, useful: Mask, n_cases: Indices
 ) -> Iterator[Branch]:
-    """For the useful cells, earliest first. The rows have ``n_cases`` already."""
+    """For the useful variables, earliest first. The rows have ``n_cases`` already."""
     sizes = {}
-    for cell in order[useful[:, order].any(axis=0)].tolist():
-        if not (column := columns.items[columns.owners[cell]]).is_numeric:
-            own = np.where(roles[:, cell] == Role.PRESENT, len(column.labels), column.n_outcomes)
-            sizes[cell] = np.where(useful[:, cell], np.maximum(own, 1), 1)
+    for variable in order[useful[:, order].any(axis=0)].tolist():
+        if not (column := columns.items[columns.owners[variable]]).is_numeric:
+            own = np.where(
+                roles[:, variable] == Role.PRESENT, len(column.labels), column.n_outcomes
+            )
+            sizes[variable] = np.where(useful[:, variable], np.maximum(own, 1), 1)
     logs = np.log([*sizes.values(), n_cases])
     whole = (logs.sum(axis=0) <= np.log(MOST_COMBINATIONS + 0.5)) | ((logs > 0).sum(axis=0) <= 1)
-    for cell, own in sizes.items():
-        applies = useful[:, cell] & (whole | (n_cases * own <= MOST_PARTIAL))
+    for variable, own in sizes.items():
+        applies = useful[:, variable] & (whole | (n_cases * own <= MOST_PARTIAL))
         n_cases = n_cases * np.where(applies, own, 1)
-        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, cell))
+        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, variable))
 
 
-def _settle_label(cell: int, candidates: Evidence, which: Indices, cases: Indices) -> None:
-    candidates.rows[which, cell], candidates.roles[which, cell] = cases, Role.KNOWN
+def _settle_label(variable: int, candidates: Evidence, which: Indices, cases: Indices) -> None:
+    candidates.rows[which, variable], candidates.roles[which, variable] = cases, Role.KNOWN
 
 
 def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -> Iterator[Branch]:
@@ -58,16 +60,18 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
     rows, roles = evidence[:2]
     known, taken = roles == Role.KNOWN, np.zeros(roles.shape, bool)
     for total, parents, residuals in columns.sums:
-        cells = [cell for cell, _ in parents]
+        variables = [variable for variable, _ in parents]
         usable = known & ~np.isnan(rows)
-        solvable = usable[:, total] & (usable[:, cells].sum(axis=1) == len(cells) - 1)
-        for cell in cells:
-            applies = solvable & confounders[:, cell] & ~taken[:, cell]
-            if applies.any() and columns.items[columns.owners[cell]].is_numeric:
-                taken[:, cell] |= applies
-                gap = columns.items[columns.owners[cell]].missing & (roles[:, cell] == Role.FREE)
-                settle = partial(_settle_term, columns, total, parents, residuals, cell)
-                yield Branch(np.where(applies, len(residuals) + 1 + gap, 1), applies, settle)
+        solvable = usable[:, total] & (usable[:, variables].sum(axis=1) == len(variables) - 1)
+        for variable in variables:
+            applies = solvable & confounders[:, variable] & ~taken[:, variable]
+            if applies.any() and columns.items[columns.owners[variable]].is_numeric:
+                taken[:, variable] |= applies
+                missing = columns.items[columns.owners[variable]].missing & (
+                    roles[:, variable] == Role.FREE
+                )
+                settle = partial(_settle_term, columns, total, parents, residuals, variable)
+                yield Branch(np.where(applies, len(residuals) + 1 + missing, 1), applies, settle)
 
 
 def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) -> Mask:
@@ -75,14 +79,14 @@ def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) 
     A row has none if ``relation_branches`` has solved them all."""
     rows, roles, limits = evidence[:3]
     known = roles == Role.KNOWN
-    gaps = known & np.isnan(rows)
+    missing = known & np.isnan(rows)
     held = known if limits is None else known | np.isfinite(limits).any(axis=2)
     at_stake, aimed = np.zeros((2, len(rows), len(columns.sums)), bool)
     for k, (total, parents, _) in enumerate(columns.sums):
-        cells = [cell for cell, _ in parents]
-        applies = held[:, total] & ~gaps[:, [total, *cells]].any(axis=1)
-        at_stake[:, k] = applies & confounders[:, cells].any(axis=1)
-        aimed[:, k] = known[:, total] & ((~known[:, cells]).sum(axis=1) == 1)
+        variables = [variable for variable, _ in parents]
+        applies = held[:, total] & ~missing[:, [total, *variables]].any(axis=1)
+        at_stake[:, k] = applies & confounders[:, variables].any(axis=1)
+        aimed[:, k] = known[:, total] & ((~known[:, variables]).sum(axis=1) == 1)
     return at_stake & (at_stake & ~aimed).any(axis=1, keepdims=True)
 
 
@@ -92,17 +96,18 @@ def keep_relations(columns: Columns, rows: Array, at_stake: Mask) -> Mask:
         total, parents, _ = columns.sums[k]
         column = columns.items[columns.owners[total]]
         assert isinstance(column, Number)
-        residuals = rows[:, total] - sum(c * rows[:, cell] for cell, c in parents)
+        residuals = rows[:, total] - sum(c * rows[:, variable] for variable, c in parents)
         kept &= column.is_usual(residuals) | ~at_stake[:, k]
     return kept
 
 
 def implied_values(
-    rows: Array, terms: tuple[tuple[int, float], ...], cell: int, residuals: Doubles
+    rows: Array, terms: tuple[tuple[int, float], ...], variable: int, residuals: Doubles
 ) -> Doubles:
-    """(rows, residuals): the cell's values at which the weighted terms and a residual sum to 0"""
-    rest = sum(c * rows[:, [other]] for other, c in terms if other != cell)
-    values: Doubles = -(rest + residuals) / dict(terms)[cell]
+    """(rows, residuals): the variable's values at which the weighted terms and a residual sum to
+    0"""
+    rest = sum(c * rows[:, [other]] for other, c in terms if other != variable)
+    values: Doubles = -(rest + residuals) / dict(terms)[variable]
     return values
 
 
@@ -111,22 +116,25 @@ def _settle_term(
     total: int,
     parents: tuple[tuple[int, float], ...],
     residuals: Doubles,
-    cell: int,
+    variable: int,
     candidates: Evidence,
     which: Indices,
     cases: Indices,
 ) -> None:
     rows, roles, limits = candidates[:3]
-    column, place = columns.items[columns.owners[cell]], columns.places[columns.owners[cell]]
+    column, place = (
+        columns.items[columns.owners[variable]],
+        columns.places[columns.owners[variable]],
+    )
     assert isinstance(column, Number) and limits is not None
-    gaps = cases > len(residuals)  # the last case, where a gap is possible
-    rows[which[gaps], place], roles[which[gaps], place] = np.nan, Role.KNOWN
-    which, cases = which[~gaps], cases[~gaps]
+    missing = cases > len(residuals)  # the last case, where a missing value is possible
+    rows[which[missing], place], roles[which[missing], place] = np.nan, Role.KNOWN
+    which, cases = which[~missing], cases[~missing]
     edges = np.concatenate([[-np.inf], residuals, [np.inf]])[np.column_stack([cases, cases + 1])]
-    low, high = np.sort(implied_values(rows[which], ((total, -1.0), *parents), cell, edges)).T
+    low, high = np.sort(implied_values(rows[which], ((total, -1.0), *parents), variable, edges)).T
     window = column.window
     low, high = window.ceiling(low), window.ceiling(high) - column.step
-    low = np.maximum(np.maximum(low, window.low), limits[which, cell, 0])
-    high = np.minimum(np.minimum(high, window.high), limits[which, cell, 1])
+    low = np.maximum(np.maximum(low, window.low), limits[which, variable, 0])
+    high = np.minimum(np.minimum(high, window.high), limits[which, variable, 1])
     roles[which, place] = Role.PRESENT
-    limits[which, place] = np.stack([column.cells_of(low), column.cells_of(high)], axis=2)
+    limits[which, place] = np.stack([column.variables_of(low), column.variables_of(high)], axis=2)

@@ -1,4 +1,4 @@
-"""Conditional questions in the user's terms: given values, gaps to fill, marginals."""
+"""Conditional questions in the user's terms: given values, missing values to fill, marginals."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,13 +9,13 @@ from scipy.special import softmax
 from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._data.tables import Table
-from nade._data.values import gaps_in
+from nade._data.values import missing_in
 from nade._inference.conditions import evidence_of
 from nade._inference.model import Model
 from nade._inference.posterior import Posterior
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
 
 # An answer is poor if it rests on fewer effective candidates than this, or than it has draws.
@@ -46,11 +46,11 @@ def sample_for_rows(
 ) -> Any:
     """One draw for each row. A gap among the ``held`` columns says nothing, and is drawn too."""
     columns, dense = model.columns, table.take(slice(None))
-    refusal = "A draw cannot be conditioned on it."
-    rows = columns.encode(dense, refusal, allow_gaps=True, only=held).rows.copy()
+    on_unknown = "A draw cannot be conditioned on it."
+    rows = columns.encode(dense, on_unknown, allow_missing=True, only=held).rows.copy()
     known = np.zeros((len(rows), len(columns)), bool)
     for j in held:
-        known[:, j] = ~gaps_in(dense.column(j))
+        known[:, j] = ~missing_in(dense.column(j))
     roles = np.where(known[:, columns.owners], Role.KNOWN, Role.FREE).astype(np.uint8)
     _complete(model, rows, roles, np.arange(len(rows)), None, rng, workers)
     return columns.decode(rows)
@@ -60,38 +60,40 @@ def impute(
     model: Model,
     table: Table,
     draw: bool,
-    refusal: str | None,
+    on_unknown: str | None,
     rng: np.random.Generator,
     workers: Workers,
 ) -> Any:
     columns, dense = model.columns, table.take(slice(None))
-    rows, unseen = columns.encode(dense, refusal, allow_gaps=True)
-    rows, gaps = rows.copy(), np.zeros((len(rows), len(columns)), bool)
+    rows, unseen = columns.encode(dense, on_unknown, allow_missing=True)
+    rows, missing = rows.copy(), np.zeros((len(rows), len(columns)), bool)
     # An unseen label says nothing, and a column that never had a value has none to offer.
     roles = np.full(rows.shape, Role.KNOWN, np.uint8)
     if unseen is not None:
         roles[unseen] = Role.FREE
     for j, column in enumerate(columns):
         if column.labels or column.is_numeric:
-            gaps[:, j] = gaps_in(dense.column(j))
-            roles[gaps[:, j], columns.places[j]] = Role.FREE
-            roles[gaps[:, j], columns.places[j].start] = (
+            missing[:, j] = missing_in(dense.column(j))
+            roles[missing[:, j], columns.places[j]] = Role.FREE
+            roles[missing[:, j], columns.places[j].start] = (
                 Role.PRESENT if column.missing else Role.FREE
             )
-    left = gaps if draw else _guess_directly(model, rows, roles, gaps, workers)
+    left = missing if draw else _guess_directly(model, rows, roles, missing, workers)
     which = np.flatnonzero(left.any(axis=1))
     _complete(model, rows, roles, which, None if draw else left, rng, workers)
-    return columns.fill(table, rows, gaps)
+    return columns.fill(table, rows, missing)
 
 
-def _guess_directly(model: Model, rows: Array, roles: Array, gaps: Mask, workers: Workers) -> Mask:
-    """In place, where the network can. Returns the gaps that are left."""
-    columns, which = model.columns, np.flatnonzero(gaps.any(axis=1))
-    evidence, left = Evidence(rows[which], roles[which]), gaps.copy()
-    done = model.network.guess(evidence, gaps[which][:, columns.owners], workers)
-    for cell in np.flatnonzero(done.any(axis=0)).tolist():
-        j, found = columns.owners[cell], done[:, cell]
-        rows[which[found], cell] = columns.items[j].rounded(evidence.rows[found, cell])
+def _guess_directly(
+    model: Model, rows: Array, roles: Array, missing: Mask, workers: Workers
+) -> Mask:
+    """In place, where the network can. Returns the missing values that are left."""
+    columns, which = model.columns, np.flatnonzero(missing.any(axis=1))
+    evidence, left = Evidence(rows[which], roles[which]), missing.copy()
+    done = model.network.guess(evidence, missing[which][:, columns.owners], workers)
+    for variable in np.flatnonzero(done.any(axis=0)).tolist():
+        j, found = columns.owners[variable], done[:, variable]
+        rows[which[found], variable] = columns.items[j].rounded(evidence.rows[found, variable])
         left[which[found], j] = False
     return left
 
@@ -115,7 +117,7 @@ def _complete(
     ]
     keys = np.ascontiguousarray(np.hstack(parts), np.uint8)
     _, first, twins = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
-    for group in spans(len(first), ROWS_AT_ONCE):
+    for group in chunk_slices(len(first), ROWS_AT_ONCE):
         members = (group.start <= twins) & (twins < group.stop)
         own, owners = which[first[group]], twins[members] - group.start
         evidence = Evidence(rows[own], roles[own])
@@ -140,20 +142,22 @@ def score_marginal(
     table: Table,
     asked: Collection[int],
     given: Collection[int],
-    refusal: str | None,
+    on_unknown: str | None,
     rng: np.random.Generator,
     workers: Workers,
 ) -> Doubles:
     """A cell that was never seen is summed out, and gets its low score if it is asked about."""
     columns, scores, poor = model.columns, np.zeros(table.n_rows), np.zeros(table.n_rows, bool)
-    for group in spans(table.n_rows, ROWS_AT_ONCE):
-        rows, unseen = columns.encode(table.take(group), refusal, only=[*asked, *given])
+    for group in chunk_slices(table.n_rows, ROWS_AT_ONCE):
+        rows, unseen = columns.encode(table.take(group), on_unknown, only=[*asked, *given])
         seen = np.ones(rows.shape, bool) if unseen is None else ~unseen
-        scores[group] = np.where(_cells_of(columns, asked) & ~seen, columns.unseen_scores, 0).sum(1)
+        scores[group] = np.where(
+            _variables_of(columns, asked) & ~seen, columns.unseen_scores, 0
+        ).sum(1)
         for sign, known in ((1, [*asked, *given]), (-1, given)) if given else ((1, asked),):
-            roles = np.where(_cells_of(columns, known) & seen, Role.KNOWN, Role.FREE)
+            roles = np.where(_variables_of(columns, known) & seen, Role.KNOWN, Role.FREE)
             evidence = Evidence(
-                rows, roles.astype(np.uint8), None, _cells_of(columns, given) & seen
+                rows, roles.astype(np.uint8), None, _variables_of(columns, given) & seen
             )
             posterior = Posterior(model, evidence, rng, workers)
             scores[group] += sign * posterior.log_evidence()
@@ -167,18 +171,18 @@ def score_marginal(
     return scores
 
 
-def _cells_of(columns: Columns, which: Collection[int]) -> Mask:
+def _variables_of(columns: Columns, which: Collection[int]) -> Mask:
     return np.isin(columns.owners, list(which))
 
 
 def column_proba(
-    model: Model, table: Table, j: int, refusal: str | None, workers: Workers
+    model: Model, table: Table, j: int, on_unknown: str | None, workers: Workers
 ) -> Doubles:
     column = model.columns.items[j]
-    if column.is_numeric or not column.n_cells:
+    if column.is_numeric or not column.n_variables:
         raise ValueError(
             f"Column {column.name!r} is {column.kind}; column_proba needs a binary or categorical "
             "one. Use sample(given=...) or impute."
         )
-    probabilities: Array = softmax(model.score_outcomes(table, j, workers, refusal), axis=1)
+    probabilities: Array = softmax(model.score_outcomes(table, j, workers, on_unknown), axis=1)
     return probabilities

@@ -11,7 +11,7 @@ from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._inference.branches import Branch, alternatives
-from nade._networks.heads import cell_dtype
+from nade._networks.heads import variable_dtype
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Doubles
 
@@ -32,13 +32,15 @@ class Between:
 
 def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, list[Branch]]:
     """Of one row. Thresholded columns are given as they are sampled: as 0 or 1."""
-    rows = np.zeros((1, len(columns.owners)), cell_dtype(columns.heads))
+    rows = np.zeros((1, len(columns.owners)), variable_dtype(columns.heads))
     roles, limits, branches = np.full(rows.shape, Role.FREE, np.uint8), None, []
-    ranges: dict[int, Doubles] = {}  # the least and the greatest of each given column's last cell
+    ranges: dict[
+        int, Doubles
+    ] = {}  # the least and the greatest of each given column's last variable
     for key, condition in given.items():
         j = columns.position(key)
         column, place = columns.items[j], columns.places[j]
-        if not column.n_cells:
+        if not column.n_variables:
             raise ValueError(f"Cannot condition on column {column.name!r}, which is ignored.")
         if j in ranges:
             raise ValueError(f"given has two conditions for column {column.name!r}.")
@@ -47,12 +49,12 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
             roles[0, place], limits[0, place] = Role.PRESENT, _limits(column, condition)
             ranges[j] = limits[0, place.stop - 1]
             continue
-        cells = _cells(column, condition)
-        ranges[j] = np.array([cells[:, -1].min(), cells[:, -1].max()])
-        if len(cells) == 1:
-            roles[0, place], rows[0, place] = Role.KNOWN, cells[0]
+        variables = _variables(column, condition)
+        ranges[j] = np.array([variables[:, -1].min(), variables[:, -1].max()])
+        if len(variables) == 1:
+            roles[0, place], rows[0, place] = Role.KNOWN, variables[0]
         else:
-            branches.append(alternatives(1, place, cells))
+            branches.append(alternatives(1, place, variables))
     _check_orders(columns, ranges)
     return Evidence(rows, roles, limits), branches
 
@@ -61,8 +63,8 @@ def _check_orders(columns: Columns, ranges: dict[int, Doubles]) -> None:
     """A time that is out of order still has a score, so the weights would not show this."""
     for j, own in ranges.items():
         column = columns.items[j]
-        for cell, side, margin in column.window.orders if isinstance(column, Number) else ():
-            k = int(columns.owners[cell])
+        for variable, side, margin in column.window.orders if isinstance(column, Number) else ():
+            k = int(columns.owners[variable])
             if k in ranges and (side * own).max() - (side * ranges[k]).min() < margin:
                 first, last = (columns.names[each] for each in (k, j)[::side])
                 raise ValueError(
@@ -81,8 +83,8 @@ def _limits(column: Number, condition: Between) -> Doubles:
     return limits
 
 
-def _cells(column: Column, condition: Any) -> Doubles:
-    """(alternatives, cells)"""
+def _variables(column: Column, condition: Any) -> Doubles:
+    """(alternatives, variables)"""
     if isinstance(condition, Between):
         if any(isinstance(label, str) for label in column.labels):
             raise ValueError(f"Column {column.name!r} holds text, so give it a set, not a range.")
@@ -101,16 +103,16 @@ def _cells(column: Column, condition: Any) -> Doubles:
     found = []
     for value in options:
         try:
-            cells, unseen = column.encode(column.one_value(value))
+            variables, unseen = column.encode(column.one_value(value))
         except TypeError:
             raise ValueError(
                 f"Cannot condition column {column.name!r} on {condition!r}. Give it a value, a set "
                 "of values, or one nade.Between(low, high)."
             ) from None
-        if unseen[0] or column.forbids(cells)[0]:
+        if unseen[0] or column.forbids(variables)[0]:
             raise ValueError(
                 f"Cannot condition column {column.name!r} on {value!r}, which it never held in "
                 "training."
             )
-        found.append(cells[0])
+        found.append(variables[0])
     return np.unique(found, axis=0)  # sorted, as a set's own order changes from run to run

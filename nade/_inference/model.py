@@ -10,10 +10,10 @@ from nade._data.tables import Table
 from nade._networks.protocol import Network
 from nade._utils.arrays import Doubles
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 
 # Encoding pays for each column at each call, so it takes up to this many chunks at once.
-SLAB_CHUNKS = 16
+CHUNKS_PER_TASK = 16
 
 
 @stored("Model")
@@ -24,18 +24,18 @@ class Model:
     columns: Columns
     network: Network
 
-    def score(self, table: Table, workers: Workers, refusal: str | None = None) -> Doubles:
-        return self.answer(self.score_encoded, np.empty(table.n_rows), table, workers, refusal)
+    def score(self, table: Table, workers: Workers, on_unknown: str | None = None) -> Doubles:
+        return self.answer(self.score_encoded, np.empty(table.n_rows), table, workers, on_unknown)
 
-    def score_columns(self, table: Table, workers: Workers, refusal: str | None) -> Doubles:
+    def score_columns(self, table: Table, workers: Workers, on_unknown: str | None) -> Doubles:
         def by_column(encoded: Encoded) -> Doubles:
             return self.columns.by_column(self._terms(encoded))
 
         terms = np.empty((table.n_rows, table.n_columns))
-        return self.answer(by_column, terms, table, workers, refusal)
+        return self.answer(by_column, terms, table, workers, on_unknown)
 
     def score_outcomes(
-        self, table: Table, j: int, workers: Workers, refusal: str | None
+        self, table: Table, j: int, workers: Workers, on_unknown: str | None
     ) -> Doubles:
         """Each row's score with each outcome of column j in place of its own"""
         n_outcomes, place = self.columns.items[j].n_outcomes, self.columns.places[j]
@@ -49,7 +49,7 @@ class Model:
 
         others = [k for k in self.columns.modelled if k != j]
         out = np.empty((table.n_rows, n_outcomes))
-        return self.answer(score_each, out, table, workers, refusal, others, n_outcomes)
+        return self.answer(score_each, out, table, workers, on_unknown, others, n_outcomes)
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
         scores = self.network.score(encoded.rows)
@@ -65,27 +65,27 @@ class Model:
         out: Doubles,
         table: Table,
         workers: Workers,
-        refusal: str | None,
+        on_unknown: str | None,
         only: Collection[int] | None = None,
         passes: int = 1,
     ) -> Doubles:
         """Fill ``out`` with each row's answer, which costs ``passes`` scorings."""
 
-        def fill(slab: slice) -> None:
-            out[slab] = question(self.columns.encode(table.take(slab), refusal, only=only))
+        def fill(task: slice) -> None:
+            out[task] = question(self.columns.encode(table.take(task), on_unknown, only=only))
 
         n_rows, chunk = table.n_rows, self.network.chunk_rows // passes
         if n_rows <= chunk:
             fill(slice(0, n_rows))
         else:
-            n_slabs = -(-n_rows // max(1, min(SLAB_CHUNKS * chunk, table.slab_rows)))
+            n_tasks = -(-n_rows // max(1, min(CHUNKS_PER_TASK * chunk, table.chunk_rows)))
             # As many for each thread, where there are chunks enough to go round
-            n_slabs += -n_slabs % min(workers.n_threads, -(-n_rows // max(1, chunk)))
-            workers.run(fill, spans(n_rows, -(-n_rows // n_slabs)))
+            n_tasks += -n_tasks % min(workers.n_threads, -(-n_rows // max(1, chunk)))
+            workers.run(fill, chunk_slices(n_rows, -(-n_rows // n_tasks)))
         return out
 
     def _terms(self, encoded: Encoded) -> Doubles:
-        terms = self.network.score_cells(encoded.rows, encoded.unseen)
+        terms = self.network.score_variables(encoded.rows, encoded.unseen)
         if encoded.unseen is not None:
             np.copyto(terms, self.columns.unseen_scores, where=encoded.unseen)
         return terms

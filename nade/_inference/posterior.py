@@ -1,6 +1,6 @@
-"""The distribution of some cells of each row, given the others.
+"""The distribution of some variables of each row, given the others.
 
-A row is split into cases as far as that is cheap. Any other cell is drawn by the network, and
+A row is split into cases as far as that is cheap. Any other variable is drawn by the network, and
 weighted by the probability of the evidence.
 """
 
@@ -23,7 +23,7 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.options import draw_seed
 from nade._utils.threads import Workers
 
-FIRST_ROUND, SLAB_CELLS = 128, 2**20
+FIRST_ROUND, CHUNK_CELLS = 128, 2**20
 # Candidates are added until their effective number is this many for each draw that is wanted, for
 # a best guess, or for a probability. Resampling then inflates a variance by a twentieth, and a
 # probability is good to a twentieth.
@@ -53,7 +53,7 @@ class Posterior:
         branches: Sequence[Branch] = (),
         wanted: Mask | None = None,
     ) -> None:
-        """The ``wanted`` cells are those to guess."""
+        """The ``wanted`` variables are those to guess."""
         self.model, self.rng, self.workers, n_rows = model, rng, workers, len(evidence.rows)
         if evidence.given is None:
             evidence = evidence._replace(given=evidence.roles == Role.KNOWN)
@@ -106,10 +106,10 @@ class Posterior:
             ranks = np.searchsorted(np.unique(candidates.owners), owners[taken])
             rows[taken] = candidates.rows[self._pick(candidates.weights, candidates.owners, ranks)]
         exact = np.flatnonzero(self.is_exact[owners])
-        for slab in np.array_split(exact, -(-len(exact) * rows.shape[1] // SLAB_CELLS) or 1):
-            if len(slab):
-                rows[slab], log_weights = self._complete(owners[slab], self._cases(owners[slab]))
-                np.maximum.at(self.log_totals, owners[slab], log_weights)
+        for chunk in np.array_split(exact, -(-len(exact) * rows.shape[1] // CHUNK_CELLS) or 1):
+            if len(chunk):
+                rows[chunk], log_weights = self._complete(owners[chunk], self._cases(owners[chunk]))
+                np.maximum.at(self.log_totals, owners[chunk], log_weights)
         return rows
 
     def best_guess(self, wanted: Mask) -> Array:
@@ -131,7 +131,7 @@ class Posterior:
         # Every case once. Where that is not exact it is only a pilot, to find the likely ones.
         sizes = self.sizes
         counts = sizes * ((sizes > 1) | self.is_exact) * (True if skipped is None else ~skipped)
-        for owners in self._slabs(counts):
+        for owners in self._chunks(counts):
             cases = np.arange(len(owners)) - np.searchsorted(owners, owners)
             rows, log_weights = self._complete(owners, cases)
             weights, log_sums = _normalised(log_weights, owners, len(sizes))
@@ -147,9 +147,9 @@ class Posterior:
         # Candidates that all miss a narrow relation weigh alike, and would pass for a good sample.
         have_hit: Mask = np.asarray(~self.at_stake.any(axis=1))
         while active.any():
-            most = max(SLAB_CELLS // self.evidence.rows.shape[1], 16)
+            most = max(CHUNK_CELLS // self.evidence.rows.shape[1], 16)
             counts = np.clip(np.maximum(goals, self.n_drawn), FIRST_ROUND, most) * active
-            for owners in self._slabs(counts):
+            for owners in self._chunks(counts):
                 cases = self._cases(owners)
                 rows, log_weights = self._complete(owners, cases)
                 hits = keep_relations(self.model.columns, rows, self.at_stake[owners])
@@ -167,11 +167,12 @@ class Posterior:
             self.effective_sizes[active] = np.exp(found) * (have_hit & ~self.is_impossible)[active]
             active &= (self.effective_sizes < goals) & (self.n_drawn < EFFORT * goals)
 
-    def _slabs(self, counts: Indices) -> Iterator[Indices]:
-        """Each row's number, repeated so many times, in slabs that keep a row's repeats together"""
+    def _chunks(self, counts: Indices) -> Iterator[Indices]:
+        """Each row's number, repeated so many times, in chunks that keep a row's repeats
+        together"""
         rows = np.flatnonzero(counts)
-        slab = (np.cumsum(counts[rows]) - 1) * self.evidence.rows.shape[1] // SLAB_CELLS
-        for some in np.split(rows, np.flatnonzero(np.diff(slab)) + 1) if len(rows) else ():
+        chunk = (np.cumsum(counts[rows]) - 1) * self.evidence.rows.shape[1] // CHUNK_CELLS
+        for some in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else ():
             yield np.repeat(some, counts[some])
 
     def _cases(self, owners: Indices) -> Indices:

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Encoded
-from nade._data.tables import Projection, Table
+from nade._data.tables import SelectedColumns, Table
 from nade._inference.model import Model
 from nade._inference.slices import Bins, Slice
 from nade._utils.arrays import Doubles
@@ -17,13 +17,15 @@ N_BINS = 48
 
 
 class Prediction:
-    """A label or a gap that training never showed is summed out."""
+    """A label or a missing value that training never showed is summed out."""
 
     def __init__(
-        self, model: Model, features: Table, refusal: str | None, workers: Workers
+        self, model: Model, features: Table, on_unknown: str | None, workers: Workers
     ) -> None:
-        self.model, self.refusal, self.workers = model, refusal, workers
-        self.table = Projection(features, model.columns.names, [*range(features.n_columns), None])
+        self.model, self.on_unknown, self.workers = model, on_unknown, workers
+        self.table = SelectedColumns(
+            features, model.columns.names, [*range(features.n_columns), None]
+        )
         self.target = model.columns.items[-1]
 
     def probabilities(self) -> Doubles:
@@ -51,4 +53,4 @@ class Prediction:
             return question(Slice(model, encoded.rows, j, encoded.unseen))
 
         out, others = np.empty((self.table.n_rows, width)), model.columns.modelled[:-1]
-        return model.answer(of_rows, out, self.table, self.workers, self.refusal, others, passes)
+        return model.answer(of_rows, out, self.table, self.workers, self.on_unknown, others, passes)

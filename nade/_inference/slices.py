@@ -1,7 +1,8 @@
 """One column's distribution given the rest of each row, with no random error between rows.
 
 Labels are enumerated. A number's range is cut into bins, which are then cut again where the mass
-lies. A bin's mass is exact if no other cell is drawn after it, and else rests on one draw in it.
+lies. A bin's mass is exact if no other variable is drawn after it, and else rests on one draw in
+it.
 """
 
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from nade._inference.branches import implied_values
 from nade._inference.model import Model
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Mask
-from nade._utils.threads import SERIAL, spans
+from nade._utils.threads import SERIAL, chunk_slices
 
-FIRST_BINS, MIDDLE_BINS, SLAB_CELLS = 16, 16, 2**18
-# A row in which another cell is unknown, and matters, is averaged over so many draws of it.
+FIRST_BINS, MIDDLE_BINS, CHUNK_CELLS = 16, 16, 2**18
+# A row in which another variable is unknown, and matters, is averaged over so many draws of it.
 N_DRAWS = 64
 
 
@@ -48,7 +49,8 @@ class Bins(NamedTuple):
 
 
 class Slice:
-    """Through column j of some rows. All their other cells are given, but for the ``unknown``."""
+    """Through column j of some rows. All their other variables are given, but for the
+    ``unknown``."""
 
     def __init__(self, model: Model, rows: Array, j: int, unknown: Mask | None = None) -> None:
         self.model, self.rows, self.j = model, rows, j
@@ -56,9 +58,9 @@ class Slice:
         self.given = np.ones(rows.shape, bool) if unknown is None else ~unknown
         self.given[:, self.place] = False
 
-    def at(self, cells: Array) -> Doubles:
-        """(rows, values): the log weight of each of these (rows, values, cells)"""
-        return self._log_weights(cells, None)
+    def at(self, variables: Array) -> Doubles:
+        """(rows, values): the log weight of each of these (rows, values, variables)"""
+        return self._log_weights(variables, None)
 
     def of_outcomes(self) -> Doubles:
         outcomes = np.arange(self.column.n_outcomes)[:, None]
@@ -70,9 +72,9 @@ class Slice:
         assert isinstance(column, Number)
         marks = [np.tile(column.landmarks(), (n_rows, 1)), *([] if cuts is None else [cuts])]
         for total, parents, residuals in self.model.columns.sums:
-            terms, cell = ((total, -1.0), *parents), self.place.stop - 1
-            if cell in dict(terms):
-                marks.append(implied_values(self.rows, terms, cell, residuals))
+            terms, variable = ((total, -1.0), *parents), self.place.stop - 1
+            if variable in dict(terms):
+                marks.append(implied_values(self.rows, terms, variable, residuals))
         bins = self._binned(column, np.tile(column.spread(FIRST_BINS), (n_rows, 1)))
         bins = self._binned(column, bins.quantiles(_levels(MIDDLE_BINS)))
         return self._binned(column, np.hstack([bins.quantiles(_levels(n_bins)), *marks]))
@@ -92,21 +94,21 @@ class Slice:
             else starts[:, 1:] - column.step,
             lows,
         )
-        limits = np.stack([column.cells_of(end.ravel()) for end in (lows, highs)], axis=-1)
+        limits = np.stack([column.variables_of(end.ravel()) for end in (lows, highs)], axis=-1)
         limits = limits.reshape(*lows.shape, -1, 2)
         log_masses = self._log_weights(limits[..., 0], limits, starts[:, 1:] > lows)
         return Bins(starts - column.step / 2, log_masses)
 
     def _log_weights(
-        self, cells: Array, limits: Doubles | None, wanted: Mask | None = None
+        self, variables: Array, limits: Doubles | None, wanted: Mask | None = None
     ) -> Doubles:
-        out = np.full(cells.shape[:2], -np.inf)
+        out = np.full(variables.shape[:2], -np.inf)
         pairs = np.nonzero(np.ones(out.shape, bool) if wanted is None else wanted)
-        for slab in spans(len(pairs[0]), max(SLAB_CELLS // self.rows.shape[1], 16)):
-            which = pairs[0][slab], pairs[1][slab]
+        for chunk in chunk_slices(len(pairs[0]), max(CHUNK_CELLS // self.rows.shape[1], 16)):
+            which = pairs[0][chunk], pairs[1][chunk]
             rows, given, ranges = self.rows[which[0]], self.given[which[0]], None
             roles = np.where(given, np.uint8(Role.KNOWN), np.uint8(Role.FREE))
-            rows[:, self.place] = cells[which]
+            rows[:, self.place] = variables[which]
             roles[:, self.place] = Role.KNOWN if limits is None else Role.PRESENT
             if limits is not None:
                 ranges = np.zeros((*rows.shape, 2))

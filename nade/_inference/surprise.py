@@ -16,9 +16,9 @@ from nade._utils.threads import Workers
 N_BINS = 24
 
 
-def explain(model: Model, table: Table, workers: Workers, refusal: str | None) -> Doubles:
+def explain(model: Model, table: Table, workers: Workers, on_unknown: str | None) -> Doubles:
     out = np.empty((table.n_rows, table.n_columns))
-    return model.answer(partial(_surprises, model), out, table, workers, refusal, passes=N_BINS)
+    return model.answer(partial(_surprises, model), out, table, workers, on_unknown, passes=N_BINS)
 
 
 def _surprises(model: Model, encoded: Encoded) -> Doubles:
@@ -44,19 +44,19 @@ def _surprises(model: Model, encoded: Encoded) -> Doubles:
 
 
 def _of_number(through: Slice, column: Number) -> Doubles:
-    cells, resolution = through.rows[:, through.place], column.scale.resolution
-    values, gaps = cells[:, -1:], np.isnan(cells[:, -1:])
-    asked = np.stack([cells, np.full_like(cells, np.nan)][: 1 + column.missing], axis=1)
-    own, gap = through.at(asked).T[[0, -1], :, None]
+    variables, resolution = through.rows[:, through.place], column.scale.resolution
+    values, missing = variables[:, -1:], np.isnan(variables[:, -1:])
+    asked = np.stack([variables, np.full_like(variables, np.nan)][: 1 + column.missing], axis=1)
+    own, if_missing = through.at(asked).T[[0, -1], :, None]
     own = own + column.log_unit_of(values)
     # The cell has a bin to itself, whose mass is known even where the bins' draws would miss it.
     edges, log_masses = through.of_bins(N_BINS, values + np.array([-0.5, 0.5]) * resolution)
     is_own = np.abs((edges[:, 1:] + edges[:, :-1]) / 2 - values) < resolution / 2
     others = (
         np.where(is_own, -np.inf, log_masses),
-        np.where(gaps | (not column.missing), -np.inf, gap),
+        np.where(missing | (not column.missing), -np.inf, if_missing),
     )
-    n_guesses = np.where(gaps, 2, np.ptp(column.bounds) / resolution + 1)
+    n_guesses = np.where(missing, 2, np.ptp(column.bounds) / resolution + 1)
     total = logsumexp(np.hstack([own, *others]), axis=1, keepdims=True)
     log_ratios: Doubles = (total - own - np.log(n_guesses))[:, 0]
     return log_ratios

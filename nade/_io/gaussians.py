@@ -15,14 +15,14 @@ from nade._utils.registry import stored
 @stored("Mixture")
 @dataclass(frozen=True)
 class Gaussians:
-    """A cell is a number in the user's units, or NaN for a gap.
+    """A variable is a number in the user's units, or NaN for a missing value.
 
-    Gaussians model the warped y. A cell is y rounded, if ``integer``, or else y plus uniform noise
-    one ``resolution`` wide. Integers beyond [low, high] fall on the bound; a real below a ``low``
-    of 0 is reflected.
+    Gaussians model the warped y. A variable is y rounded, if ``integer``, or else y plus uniform
+    noise one ``resolution`` wide. Integers beyond [low, high] fall on the bound; a real below a
+    ``low`` of 0 is reflected.
 
-    Outputs: the logits of the components, of the atoms and of a gap; the means; the log
-    deviations. Inputs: the warped cell, then one for each atom and for a gap.
+    Outputs: the logits of the components, of the atoms and of a missing value; the means; the log
+    deviations. Inputs: the warped variable, then one for each atom and for a missing value.
     """
 
     n_components: int
@@ -56,13 +56,13 @@ class Gaussians:
     def compiled(self) -> sites.Head:
         return gaussians.Gaussians(self)
 
-    def marginal_outputs(self, cells: Doubles) -> Doubles:
-        """Components that each cover an equal share of the cells"""
-        special = [cells == atom for atom in self.atoms] + [np.isnan(cells)] * self.missing
-        plain = ~np.isin(cells, self.atoms) & ~np.isnan(cells)
+    def marginal_outputs(self, variables: Doubles) -> Doubles:
+        """Components that each cover an equal share of the variables"""
+        special = [variables == atom for atom in self.atoms] + [np.isnan(variables)] * self.missing
+        plain = ~np.isin(variables, self.atoms) & ~np.isnan(variables)
         k = self.n_components
         counts = [plain.sum() / k] * k + [rows.sum() for rows in special]
-        warped = self.warp(cells[plain]) if plain.any() else np.array([-1.0, 1.0])
+        warped = self.warp(variables[plain]) if plain.any() else np.array([-1.0, 1.0])
         points = np.quantile(warped, np.linspace(0.01, 0.99, 2 * k + 1))
         widths = np.clip(points[2::2] - points[:-2:2], 0.3, 1)
         return np.concatenate([log_shares(np.array(counts)), points[1::2], np.log(widths)])

@@ -1,1 +1,1 @@
-"""Distributions over rows of cells: what they answer, their heads, and their trunks."""
+"""Distributions over rows of variables: what they answer, their heads, and their trunks."""

@@ -19,7 +19,7 @@ class Head(Protocol):
 
     @property
     def needs(self) -> tuple[int, ...]:
-        """The cells that it reads itself, which must be drawn before its own"""
+        """The variables that it reads itself, which must be drawn before its own"""
 
     @property
     def own_inputs(self) -> list[int]:
@@ -27,24 +27,24 @@ class Head(Protocol):
 
     def compiled(self) -> sites.Head: ...
 
-    def marginal_outputs(self, cells: Doubles) -> Doubles: ...
+    def marginal_outputs(self, variables: Doubles) -> Doubles: ...
 
 
-class Cells(NamedTuple):
-    """What a table asks of a network. A column has one cell, or several in a row, or none."""
+class Variables(NamedTuple):
+    """What a table asks of a network. A column has one variable, or several in a row, or none."""
 
-    heads: dict[int, Head]  # by cell, where that is not a bit
-    offsets: Doubles  # by cell: what is subtracted from a bit, or the label that has no input
+    heads: dict[int, Head]  # by variable, where that is not a bit
+    offsets: Doubles  # by variable: what is subtracted from a bit, or the label that has no input
     order: Indices
-    columns: Indices  # by cell: the column that it belongs to
-    describe: Callable[[int], str] = str  # says what a cell's column is, for an error
-    # For a network of many orders: the cells for an order of the columns, with any that follows
+    columns: Indices  # by variable: the column that it belongs to
+    describe: Callable[[int], str] = str  # says what a variable's column is, for an error
+    # For a network of many orders: the variables for an order of the columns, with any that follows
     # others held back; and from some rows, heads that know each relation from all its ends.
     arranged: Callable[[Indices], Indices] | None = None
     both_ways: Callable[[Array], dict[int, Head]] | None = None
 
     def n_active(self, rows: Array) -> float:
-        """The mean number of cells in a row that are not at rest: how much a row has to say"""
+        """The mean number of variables in a row that are not at rest: how much a row has to say"""
         share = np.nan_to_num(rows.mean(axis=0))
         share = np.minimum(share, 1 - share)
         share[list(self.heads)] = 1
@@ -56,7 +56,7 @@ def compile_sites(order: Indices, offsets: Doubles, heads: Mapping[int, Head]) -
     return sites.Sites(order.tolist(), offsets.tolist(), compiled, labels.Bernoulli())
 
 
-def cell_dtype(heads: Mapping[int, Head]) -> type[np.uint8 | np.float64]:
+def variable_dtype(heads: Mapping[int, Head]) -> type[np.uint8 | np.float64]:
     return np.float64 if heads else np.uint8
 
 
@@ -79,10 +79,10 @@ def log_shares(counts: Array) -> Doubles:
 @stored("Softmax")
 @dataclass(frozen=True)
 class Softmax:
-    """A cell is the index of a label. Every label but the column's offset has an input."""
+    """A variable is the index of a label. Every label but the column's offset has an input."""
 
     n_labels: int
-    missing: bool  # whether the last label stands for a gap
+    missing: bool  # whether the last label stands for a missing value
 
     is_numeric: ClassVar[bool] = False
     needs: ClassVar[tuple[int, ...]] = ()
@@ -94,8 +94,8 @@ class Softmax:
     def compiled(self) -> sites.Head:
         return labels.Softmax(self.n_labels, self.missing)
 
-    def marginal_outputs(self, cells: Doubles) -> Doubles:
-        known = cells[~np.isnan(cells)].astype(np.intp)
+    def marginal_outputs(self, variables: Doubles) -> Doubles:
+        known = variables[~np.isnan(variables)].astype(np.intp)
         return log_shares(np.bincount(known, minlength=self.n_labels))
 
 
@@ -109,14 +109,16 @@ class Window:
     high: float
     step: float = 0.0
     phase: float = 0.0
-    # It lies in the period that begins at this cell's value, and is a gap if that is one.
+    # It lies in the period that begins at this variable's value, and is missing if that is one.
     parent: int | None = None
     period: float = 0.0
     # (start, shift), ascending: from that value of the parent on, the first part is shifted too.
     clock: tuple[tuple[float, float], ...] = ()
-    # (cell, side, margin): it lies at least the margin above that cell, or for a side of -1 below.
+    # (variable, side, margin): it lies at least the margin above that variable, or for a side of -1
+    # below.
     orders: tuple[tuple[int, int, float], ...] = ()
-    # The (step, phase) of the finer cells of its column, finest first. Orders hold for that one.
+    # The (step, phase) of the finer variables of its column, finest first. Orders hold for that
+    # one.
     finer: tuple[tuple[float, float], ...] = ()
 
     def floor(self, values: Any) -> Any:
@@ -139,14 +141,14 @@ class Window:
 @stored("Part")
 @dataclass(frozen=True)
 class Part:
-    """Logistics and atoms for the residual: the cell, less a weighted sum of its parents.
+    """Logistics and atoms for the residual: the variable, less a weighted sum of its parents.
 
-    Atoms are in the cell's units, and all else on the warped scale. Component k has the mean
+    Atoms are in the variable's units, and all else on the warped scale. Component k has the mean
     centres[k] + units[k] * its output, within ``reach``, and the scale scales[k] * exp(its output),
     from finest[k] to ``widest``. So outputs of order 1 suit a cluster of any width.
     """
 
-    parents: tuple[tuple[int, float], ...]  # (cell, coefficient)
+    parents: tuple[tuple[int, float], ...]  # (variable, coefficient)
     warp: Warp
     centres: tuple[float, ...]
     units: tuple[float, ...]
@@ -158,20 +160,22 @@ class Part:
     atoms: tuple[float, ...]  # ascending
     shares: tuple[float, ...]  # to start from: of the components, then of the atoms
     knots: tuple[float, ...]  # of the piecewise-linear inputs
-    quantiles: tuple[float, ...]  # of the residual in training, in the cell's units
+    quantiles: tuple[float, ...]  # of the residual in training, in the variable's units
 
 
 @stored("Logistics")
 @dataclass(frozen=True)
 class Logistics:
-    """A cell is a number in the user's units, or NaN for a gap.
+    """A variable is a number in the user's units, or NaN for a missing value.
 
     Its distribution is a mixture of the parts' atoms and logistics, each truncated to the window.
-    A part is left out of a row in which one of its parents is a gap. On a grid, a value has the
+    A part is left out of a row in which one of its parents is missing. On a grid, a value has the
     mass of its bin and its atoms; otherwise it has the density, or else its atom's probability.
 
-    Outputs: the logits of the components, of the atoms and of a gap; the means; the log scales.
-    Inputs: each part's warped residual, its shares of the knots, and its atoms; then a gap.
+    Outputs: the logits of the components, of the atoms and of a missing value; the means; the log
+    scales.
+    Inputs: each part's warped residual, its shares of the knots, and its atoms; then a missing
+    value.
     """
 
     window: Window
@@ -202,8 +206,8 @@ class Logistics:
 
     @property
     def needs(self) -> tuple[int, ...]:
-        parents = [cell for part in self.parts for cell, _ in part.parents]
-        return tuple(sorted({*parents, *(cell for cell, _, _ in self.window.orders)}))
+        parents = [variable for part in self.parts for variable, _ in part.parents]
+        return tuple(sorted({*parents, *(variable for variable, _, _ in self.window.orders)}))
 
     @property
     def own_inputs(self) -> list[int]:
@@ -213,7 +217,7 @@ class Logistics:
     def compiled(self) -> sites.Head:
         return logistics.Logistics(self)
 
-    def marginal_outputs(self, cells: Doubles) -> Doubles:
+    def marginal_outputs(self, variables: Doubles) -> Doubles:
         sizes = [len(part.centres) for part in self.parts]
         shares: Sequence[float] = [
             *(s for part, k in zip(self.parts, sizes, strict=True) for s in part.shares[:k]),

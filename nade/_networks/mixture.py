@@ -18,7 +18,8 @@ from nade._utils.threads import SERIAL, Workers
 @stored("networks.Mixture")
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Whole rows are mixed. Mixing cell by cell is normalised, but is not what a sampler draws."""
+    """Whole rows are mixed. Mixing variable by variable is normalised, but is not what a sampler
+    draws."""
 
     members: tuple[Network, ...]
 
@@ -37,10 +38,10 @@ class Mixture:
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         return _log_mean_exp([member.score(rows, workers) for member in self.members])
 
-    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+    def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
         """Members' terms, averaged by each member's share of the row's probability. What that
-        leaves of the mixture's score, between -log(members) and 0, is spread over the cells."""
-        terms = np.array([member.score_cells(rows, skipped) for member in self.members])
+        leaves of the mixture's score, between -log(members) and 0, is spread over the variables."""
+        terms = np.array([member.score_variables(rows, skipped) for member in self.members])
         scores = terms.sum(axis=2)
         mixed: Doubles = np.einsum("mn,mnc->nc", softmax(scores, axis=0), terms)
         counted = np.ones(rows.shape, bool) if skipped is None else ~skipped

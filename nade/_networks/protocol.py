@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 
 from nade._core.heads import Role
-from nade._networks.heads import Cells, Head
+from nade._networks.heads import Head, Variables
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.threads import Workers
 
@@ -15,9 +15,10 @@ class Evidence(NamedTuple):
     """Partly known rows"""
 
     rows: Array
-    roles: Array  # the Role of each cell, as uint8
-    limits: Doubles | None = None  # (rows, cells, 2): the range of a PRESENT number
-    # KNOWN cells that the question takes for granted. A network may leave them out of the weights.
+    roles: Array  # the Role of each variable, as uint8
+    limits: Doubles | None = None  # (rows, variables, 2): the range of a PRESENT number
+    # KNOWN variables that the question takes for granted. A network may leave them out of the
+    # weights.
     given: Mask | None = None
     alike: bool = False  # whether all rows draw the same random numbers, wherever they stand
 
@@ -28,7 +29,8 @@ class Evidence(NamedTuple):
 
 
 def drawn_too_early(roles: Array, order: Indices) -> Mask:
-    """The confounders of one fixed order: the drawn cells that come before one with a condition"""
+    """The confounders of one fixed order: the drawn variables that come before one with a
+    condition"""
     imposed = roles[:, order[::-1]] != Role.FREE
     n_later = (np.cumsum(imposed, axis=1) - imposed)[:, np.argsort(order[::-1])]
     found: Mask = (n_later > 0) & (roles != Role.KNOWN)
@@ -36,15 +38,15 @@ def drawn_too_early(roles: Array, order: Indices) -> Mask:
 
 
 class Network(Protocol):
-    """A normalised distribution over rows of cells. Immutable."""
+    """A normalised distribution over rows of variables. Immutable."""
 
     @property
     def heads(self) -> Mapping[int, Head]:
-        """By cell, where that is not a bit"""
+        """By variable, where that is not a bit"""
 
     @property
     def order(self) -> Indices:
-        """The cells, in an order in which it draws them"""
+        """The variables, in an order in which it draws them"""
 
     @property
     def chunk_rows(self) -> int:
@@ -52,22 +54,22 @@ class Network(Protocol):
 
     def score(self, rows: Rows, workers: Workers = ...) -> Doubles: ...
 
-    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
-        """A term for each cell, summing to the row's score. A skipped cell is seen by the others,
-        but has a term of 0."""
+    def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        """A term for each variable, summing to the row's score. A skipped variable is seen by the
+        others, but has a term of 0."""
 
     def sample(self, n_rows: int, seed: int, workers: Workers = ...) -> Array: ...
 
     def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
-        """Draw, in place, the cells that are not KNOWN. Returns each row's log weight, whose
+        """Draw, in place, the variables that are not KNOWN. Returns each row's log weight, whose
         exponential has the probability of the evidence as its mean."""
 
     def confounders(self, evidence: Evidence) -> Mask:
-        """The cells whose draws move a row's weight. A row with none is conditioned exactly."""
+        """The variables whose draws move a row's weight. A row with none is conditioned exactly."""
 
     def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
-        """Fill, in place, those of the wanted cells whose likeliest label or mean it knows without
-        drawing. Returns which."""
+        """Fill, in place, those of the wanted variables whose likeliest label or mean it knows
+        without drawing. Returns which."""
 
 
 class Shrinkage(NamedTuple):
@@ -160,20 +162,20 @@ class Architecture(Protocol):
         """Refuses at once a table on which even the least such network would be too large."""
 
     def start(
-        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+        self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
         """For a model that is to see about ``n_rows`` like these"""
 
     def regrow(
         self,
         network: Trainable,
-        cells: Cells,
+        variables: Variables,
         kept: Mapping[int, int],
         preview: Array,
         rng: np.random.Generator,
     ) -> Trainable:
-        """A start for other cells, which inherits the weights of those that ``kept`` maps to the
-        network's own"""
+        """A start for other variables, which inherits the weights of those that ``kept`` maps to
+        the network's own"""
 
     def changed(self, network: Trainable) -> list[str]:
         """The options that this network was not built with"""

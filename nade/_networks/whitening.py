@@ -7,7 +7,7 @@ import numpy as np
 
 from nade._utils.arrays import Reals
 from nade._utils.linalg import inverse, inverse_cholesky, product, symmetric_product
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 
 TINY = 1e-20
 # Inputs count as correlated only within blocks of at most this many, which bounds the memory
@@ -72,7 +72,7 @@ def correlation(covariance: Reals, shrinkage: float) -> Reals:
 
 def blocks_of(size: int) -> list[slice]:
     n_blocks = -(-size // WIDEST_BLOCK)
-    return spans(size, -(-size // n_blocks)) if size else []
+    return chunk_slices(size, -(-size // n_blocks)) if size else []
 
 
 def squares_of(stack: Reals, size: int) -> list[tuple[slice, Reals]]:

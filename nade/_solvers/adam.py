@@ -41,7 +41,7 @@ class AdamSolver:
         self.n_steps = 0
         self.centring = network.centring()
 
-    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
+    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
         self.n_steps += 1
         vector = batch.gradient(network)
         if self.centring is not None:
@@ -53,7 +53,7 @@ class AdamSolver:
             # These shares keep the moments free of their start at zero.
             (1 - MEAN_DECAY) / (1 - MEAN_DECAY**self.n_steps),
             (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**self.n_steps),
-            pace * self.settings.learning_rate,
+            lr_scale * self.settings.learning_rate,
             EPSILON,
         )
         if self.centring is not None:

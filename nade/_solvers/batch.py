@@ -76,8 +76,8 @@ class Batch:
 class Solver(Protocol):
     """The changing state of one run"""
 
-    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
-        """A network that does better on the batch. ``pace`` scales the learning rate."""
+    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
+        """A network that does better on the batch. ``learning rate`` scales the learning rate."""
 
 
 @dataclass(frozen=True)

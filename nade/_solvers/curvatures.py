@@ -12,7 +12,7 @@ from nade._solvers.linear import conjugate_gradients, solve_positive
 from nade._utils.arrays import Doubles, Reals
 from nade._utils.linalg import dot, product, symmetric_product
 from nade._utils.options import draw_seed
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 
 # Factors are measured ever less often, up to this many steps apart, and each measurement
 # replaces this share of the running moments.
@@ -24,7 +24,7 @@ STALE = 1000
 USUAL_ROOT, HARDEST_PENALTY = 0.037, 10
 CG_TOLERANCE, CG_ITERATIONS = 0.03, 25
 # The sample-space solve holds per-row gradients in two bands of at most this many bytes.
-BAND_BYTES = 2**27
+CHUNK_BYTES = 2**27
 
 
 class Direction(NamedTuple):
@@ -149,12 +149,12 @@ class SampleSpace:
         """O_raw O_raw^T and O_raw vector"""
         n_rows = len(batch.mass)
         gram, image = np.empty((n_rows, n_rows)), np.empty(n_rows)
-        bands = spans(n_rows, max(1, BAND_BYTES // network.theta.nbytes))
-        for index, band in enumerate(bands):
-            gradients = batch.row_gradients(network, band)
-            image[band] = np.einsum("np,p->n", gradients, vector)
-            gram[band, band] = symmetric_product(gradients, gradients.T, batch.workers)
-            for other in bands[:index]:
+        chunks = chunk_slices(n_rows, max(1, CHUNK_BYTES // network.theta.nbytes))
+        for index, chunk in enumerate(chunks):
+            gradients = batch.row_gradients(network, chunk)
+            image[chunk] = np.einsum("np,p->n", gradients, vector)
+            gram[chunk, chunk] = symmetric_product(gradients, gradients.T, batch.workers)
+            for other in chunks[:index]:
                 cross = product(gradients, batch.row_gradients(network, other).T, batch.workers)
-                gram[band, other], gram[other, band] = cross, cross.T
+                gram[chunk, other], gram[other, chunk] = cross, cross.T
         return gram, image

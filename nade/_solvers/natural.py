@@ -79,13 +79,13 @@ class NaturalSolver:
         self.stretch = 1.0  # a step's measured divergence over the curvature's own
         self.n_steps = 0
 
-    def step(self, network: Trainable, batch: Batch, pace: float = 1.0) -> Trainable:
+    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
         """A failure forgets the curvature and its momentum, and tries again with more damping."""
         self.n_steps += 1
         for _ in range(RETRIES):
             try:
                 with np.errstate(all="ignore"):
-                    return self._step(network, batch, pace * self.settings.learning_rate)
+                    return self._step(network, batch, lr_scale * self.settings.learning_rate)
             except (np.linalg.LinAlgError, FloatingPointError) as error:
                 failure = error
                 self.curvature = self._new_curvature()
@@ -99,8 +99,10 @@ class NaturalSolver:
         least = self.settings.damping
         damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))
-        foretold = self.stretch * direction.square_length
-        step = bounded_step(network, direction.vector, rate, foretold, batch, self.settings.radius)
+        predicted_kl = self.stretch * direction.square_length
+        step = bounded_step(
+            network, direction.vector, rate, predicted_kl, batch, self.settings.radius
+        )
         if (own := step.rate**2 * direction.square_length) > 0:
             self.stretch += max(STRETCH_SHARE, 1 / self.n_steps) * (
                 step.divergence / own - self.stretch

@@ -1,6 +1,6 @@
 """The trust region: a step is measured as it is taken, and shortened until it fits.
 
-The Fisher matrix foretells a step's length only while the step is small, and it vanishes where
+The Fisher matrix predicts a step's length only while the step is small, and it vanishes where
 the model is nearly certain. So the divergence is measured between the two real networks.
 """
 
@@ -15,7 +15,7 @@ from nade._utils.arrays import Reals
 # model has nearly lost. So no parameter moves further than this, whatever the rows say.
 LONGEST_MOVE = 2.0
 # A glance at a few rows clears a step that uses under this share of the radius.
-GLANCE_ROWS, GLANCE_SHARE, PROBE_ROWS = 16, 0.35, 64
+SMALL_PROBE_ROWS, SMALL_PROBE_SHARE, PROBE_ROWS = 16, 0.35, 64
 # Steps aim for this share of the radius, so that few need a second try.
 AIM = 0.8
 MOST_TRIES = 30
@@ -28,24 +28,29 @@ class Step(NamedTuple):
 
 
 def bounded_step(
-    network: Trainable, direction: Reals, rate: float, foretold: float, batch: Batch, radius: float
+    network: Trainable,
+    direction: Reals,
+    rate: float,
+    predicted_kl: float,
+    batch: Batch,
+    radius: float,
 ) -> Step:
-    """Along the direction, by ``rate`` or less. ``foretold`` is the divergence that is expected of
-    a rate of 1. May raise FloatingPointError."""
+    """Along the direction, by ``rate`` or less. ``predicted_kl`` is the divergence that is expected
+    of a rate of 1. May raise FloatingPointError."""
     largest = max(float(direction.max()), -float(direction.min()))
-    if not math.isfinite(largest + foretold):
+    if not math.isfinite(largest + predicted_kl):
         raise FloatingPointError("the direction is not finite")
     if rate * largest > LONGEST_MOVE:
         rate = LONGEST_MOVE / largest
-    if rate**2 * foretold > AIM * radius:
-        rate = math.sqrt(AIM * radius / foretold)
-    n_rows = GLANCE_ROWS if rate**2 * foretold < GLANCE_SHARE * radius else PROBE_ROWS
+    if rate**2 * predicted_kl > AIM * radius:
+        rate = math.sqrt(AIM * radius / predicted_kl)
+    n_rows = SMALL_PROBE_ROWS if rate**2 * predicted_kl < SMALL_PROBE_SHARE * radius else PROBE_ROWS
     for _ in range(MOST_TRIES):
         theta = direction * rate
         theta += network.theta
         moved = network.with_parameters(theta)
         divergence = batch.divergence(network, moved, n_rows)
-        if n_rows == GLANCE_ROWS and not divergence < GLANCE_SHARE * radius:
+        if n_rows == SMALL_PROBE_ROWS and not divergence < SMALL_PROBE_SHARE * radius:
             n_rows = PROBE_ROWS
             divergence = batch.divergence(network, moved, n_rows)
         if divergence <= radius:

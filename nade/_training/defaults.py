@@ -14,7 +14,7 @@ from nade._utils.options import is_auto
 
 
 @dataclass(frozen=True)
-class Habits:
+class TrainingDefaults:
     """How a kind of network is trained. These suit the shallow one."""
 
     solvers: tuple[SolverSettings, ...] = (NaturalGradient(), Adam())  # the first is "auto"

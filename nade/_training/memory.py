@@ -28,11 +28,11 @@ SORTED_NATS, DISORDERS = 16.0, 3
 class Ordering:
     """Watches for a column whose batches lie each beyond the last."""
 
-    extremes: Doubles | None = None  # (2, cells): of the last batch
+    extremes: Doubles | None = None  # (2, variables): of the last batch
     n_rows: int = 0
-    nats: Doubles | float = 0.0  # (2, cells): for rising, and for falling
+    nats: Doubles | float = 0.0  # (2, variables): for rising, and for falling
     grace: int = 0  # the batches for which it still counts as sorted
-    cell: int = 0
+    variable: int = 0
 
     def after(self, rows: Array) -> Self:
         extremes = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
@@ -46,8 +46,8 @@ class Ordering:
         nats = in_order * (self.nats + surprise * moved)
         if (nats * moved).max() >= SORTED_NATS:
             return type(self)(extremes, n, nats, DISORDERS, int(nats.max(axis=0).argmax()))
-        held = nats[:, self.cell].max() >= SORTED_NATS
-        return type(self)(extremes, n, nats, max(self.grace - (not held), 0), self.cell)
+        held = nats[:, self.variable].max() >= SORTED_NATS
+        return type(self)(extremes, n, nats, max(self.grace - (not held), 0), self.variable)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Memory:
 
     def marked(self, columns: Columns, which: list[int] | None = None) -> Self:
         """Taking these columns' distributions, or all, as those that their scales suit"""
-        marks, numbers = dict(self.marks or {}), columns.last_cells(self.rows)
+        marks, numbers = dict(self.marks or {}), columns.last_variables(self.rows)
         for j in [j for j, c in enumerate(columns) if c.is_numeric] if which is None else which:
             if len(present := numbers[~np.isnan(numbers[:, j]), j]):
                 points = np.quantile(present, [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -90,7 +90,7 @@ class Memory:
 
     def unsuited(self, columns: Columns, strays_only: bool) -> list[int]:
         """The numeric columns whose scales no longer suit these rows"""
-        found, numbers = [], columns.last_cells(self.rows)
+        found, numbers = [], columns.last_variables(self.rows)
         most = 1 if strays_only else MOVED_WHILE_SORTED if self.is_sorted else MOVED
         for j, (points, shares) in (self.marks or {}).items():
             column, present = columns.items[j], numbers[~np.isnan(numbers[:, j]), j]
@@ -102,8 +102,8 @@ class Memory:
         return found
 
 
-def capacity(n_cells: int) -> int:
-    return int(np.clip(MOST_CELLS // n_cells, FEWEST_ROWS, MOST_ROWS))
+def capacity(n_variables: int) -> int:
+    return int(np.clip(MOST_CELLS // n_variables, FEWEST_ROWS, MOST_ROWS))
 
 
 def _shares_below(values: Doubles, points: Doubles) -> Doubles:

@@ -14,7 +14,8 @@ from nade._utils.threads import Workers
 # Step t enters the average with a share of (power + 1) / (t + power), so the average always
 # covers about the last 1 / (power + 1) of the run.
 AVERAGING_POWER = 3.5
-# Long steps learn features and short ones shed noise, so the pace falls as (1 + t / 20)^-0.2.
+# Long steps learn features and short ones shed noise, so the learning rate falls as (1 + t /
+# 20)^-0.2.
 EASING_STEPS, EASING_POWER = 20, 0.2
 DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
@@ -44,15 +45,21 @@ class Run:
             raise FloatingPointError(DIVERGED)
         return self.network.with_parameters(self._average.copy())
 
-    def step(self, batch: Batch, pace: float = 1.0) -> None:
-        self.network = self.solver.step(self.network, batch, pace)
+    def step(self, batch: Batch, lr_scale: float = 1.0) -> None:
+        self.network = self.solver.step(self.network, batch, lr_scale)
         self.n_steps += 1
         share = (self.power + 1) / (self.n_steps + self.power)
         updates.blend(self._average, self.network.theta, share)
 
     def epoch(
-        self, data: Source, batch_size: int, l1: float, n_data: float, pace: float, workers: Workers
+        self,
+        data: Source,
+        batch_size: int,
+        l1: float,
+        n_data: float,
+        lr_scale: float,
+        workers: Workers,
     ) -> None:
         """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size."""
         for batch in data.objectives(batch_size, n_data, l1 / n_data, self.rng, workers):
-            self.step(batch, pace * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)
+            self.step(batch, lr_scale * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)

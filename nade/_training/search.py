@@ -16,7 +16,7 @@ from nade._training.run import DIVERGED, Run
 
 L1_FACTOR = 2.5
 # The last trial keeps the penalty, and cuts the learning rate to this share.
-FINAL_PACE = 0.3
+FINAL_LR_SCALE = 0.3
 
 
 class Checkpoint(NamedTuple):
@@ -26,8 +26,10 @@ class Checkpoint(NamedTuple):
 
 
 @dataclass
-class Search:
-    epoch: Callable[[Run, float, float], None]  # trains for one, given the L1 strength and pace
+class L1Search:
+    epoch: Callable[
+        [Run, float, float], None
+    ]  # trains for one, given the L1 strength and learning rate
     validate: Callable[[Trainable], Validation]
     max_epochs: int
     patience: int  # epochs
@@ -46,16 +48,16 @@ class Search:
                 raised = self._try(L1_FACTOR)
             while self._try(1 / L1_FACTOR):
                 pass
-        self._try(1.0, FINAL_PACE)
+        self._try(1.0, FINAL_LR_SCALE)
         assert self.best is not None
         return self.best
 
-    def _try(self, l1_factor: float, pace: float = 1.0) -> bool:
+    def _try(self, l1_factor: float, lr_scale: float = 1.0) -> bool:
         assert self.best is not None
         run, l1, _ = self.best
-        return self._until_stalled(run.fork(), l1 * l1_factor, pace)
+        return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
 
-    def _until_stalled(self, run: Run, l1: float, pace: float) -> bool:
+    def _until_stalled(self, run: Run, l1: float, lr_scale: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
         mark = start = -math.inf if self.best is None else self.best.result.merit
         idle = 0
@@ -63,7 +65,7 @@ class Search:
             if len(self.scores) == self.max_epochs:
                 self.converged = False
                 return False
-            self.epoch(run, l1, pace)
+            self.epoch(run, l1, lr_scale)
             score, merit, deviation = result = self.validate(run.average())
             if not math.isfinite(score):
                 raise FloatingPointError(DIVERGED)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from nade._columns.discovery.relations import cells_of, relate
+from nade._columns.discovery.relations import relate, variables_of
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._networks.protocol import Trainable
@@ -106,21 +106,22 @@ class Stream:
         """These columns are fitted afresh to the remembered rows. The others keep their weights."""
         assert self.memory is not None
         old, network, rng = self.columns, self.run.average(), self.run.rng
-        numbers, items = old.last_cells(self.memory.rows), list(old.items)
+        numbers, items = old.last_variables(self.memory.rows), list(old.items)
         for j in which:
             column = items[j]
             assert isinstance(column, Number)
             items[j] = column.refitted(numbers[:, j], np.ones(len(numbers)), self.history.n_rows)
         order = old.column_order(network.order)
         related = relate(replace(old, items=tuple(items)), numbers, order)
-        # A relation is found again only where it involves those columns, or their cells have moved.
+        # A relation is found again only where it involves those columns, or their variables have
+        # moved.
         stale = [
             j
             for j in range(len(old))
             if j in which
             or not set(which).isdisjoint(old.needs[j] + related.needs[j])
             or (old.needs[j] and related.places != old.places)
-            or related.items[j].n_cells != old.items[j].n_cells
+            or related.items[j].n_variables != old.items[j].n_variables
         ]
         columns = replace(
             old, items=tuple((related if j in stale else old).items[j] for j in range(len(old)))
@@ -129,10 +130,10 @@ class Stream:
             columns.places[j].start + k: old.places[j].start + k
             for j, column in enumerate(old)
             if j not in stale
-            for k in range(column.n_cells)
+            for k in range(column.n_variables)
         }
-        rows = columns.from_last_cells(numbers)
-        start = trainer.architecture.regrow(network, cells_of(columns, order), kept, rows, rng)
+        rows = columns.from_last_variables(numbers)
+        start = trainer.architecture.regrow(network, variables_of(columns, order), kept, rows, rng)
         memory = replace(self.memory, rows=rows).marked(columns, which)
         stream = Stream(columns, Run(start, trainer.settings, rng), self.history, memory)
         stream._replay(trainer, CATCH_UP_STEPS, 0, workers)
@@ -141,7 +142,7 @@ class Stream:
     def _warn_if_forgetful(self, memory: Memory) -> None:
         assert self.memory is not None
         if self.memory.n_rows <= 8 * len(memory.rows) < memory.n_rows:
-            name = self.columns.names[self.columns.owners[memory.ordering.cell]]
+            name = self.columns.names[self.columns.owners[memory.ordering.variable]]
             warn_user(
                 f"The batches are sorted by column {name!r}, so partial_fit trains on a sample of "
                 f"{len(memory.rows):,} of their rows, to keep the early ones in mind. Shuffle the "

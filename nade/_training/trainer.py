@@ -7,19 +7,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nade._columns.discovery.relations import cells_of
+from nade._columns.discovery.relations import variables_of
 from nade._columns.schema import Columns, EncodedRows
 from nade._data.tables import Table
 from nade._inference.model import Model
-from nade._networks.heads import Cells
+from nade._networks.heads import Variables
 from nade._networks.independent import independent
 from nade._networks.protocol import Architecture, Network, Trainable
 from nade._solvers.batch import SolverSettings
 from nade._solvers.choice import check_fits_data
 from nade._training.data import Data, Source, Validation
-from nade._training.defaults import Habits
+from nade._training.defaults import TrainingDefaults
 from nade._training.run import Run
-from nade._training.search import Search
+from nade._training.search import L1Search
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_choice, check_count, check_number, is_auto
 from nade._utils.progress import progress_bar
@@ -60,7 +60,7 @@ class Trainer:
     """An estimator's training options, checked"""
 
     architecture: Architecture
-    habits: Habits
+    defaults: TrainingDefaults
     solver: Any
     ordering: Any
     l1: Any
@@ -76,7 +76,7 @@ class Trainer:
             check_count("batch_size", self.batch_size)
         if not is_auto(self.l1):
             check_number("l1", self.l1, least=0)
-        check_fits_data(self.settings, self.habits.curvatures)
+        check_fits_data(self.settings, self.defaults.curvatures)
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_count("max_iter", self.max_iter)
         check_number("validation_fraction", self.validation_fraction, above=0, below=1)
@@ -85,15 +85,15 @@ class Trainer:
 
     @property
     def settings(self) -> SolverSettings:
-        return self.habits.settings(self.solver)
+        return self.defaults.settings(self.solver)
 
     def first_network(
         self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
         """For a model that is to see about ``n_rows``"""
         preview = _preview(data, len(columns.owners), data.epoch_length, rng)
-        cells = cells_of(columns, columns.order(self.ordering, rng))
-        return self.architecture.start(cells, preview, n_rows, rng)
+        variables = variables_of(columns, columns.order(self.ordering, rng))
+        return self.architecture.start(variables, preview, n_rows, rng)
 
     def changed(self, network: Trainable, columns: Columns) -> list[str]:
         """The options that this network was not built with"""
@@ -122,22 +122,22 @@ class Trainer:
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
-        def epoch(run: Run, l1: float, pace: float) -> None:
-            run.epoch(training, batch_size, l1, training.size, pace, workers)
+        def epoch(run: Run, l1: float, lr_scale: float) -> None:
+            run.epoch(training, batch_size, l1, training.size, lr_scale, workers)
             bar.update()
 
         batch_size = self.batch_size_for(training.epoch_length)
-        l1 = self.habits.l1(training.size) if is_auto(self.l1) else float(self.l1)
+        l1 = self.defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
         run = Run(network, self.settings, rng)
         total = None if self.early_stopping else self.max_iter
         with progress_bar("fit", "epochs", total, bool(self.verbose)) as bar:
             if self.early_stopping:
-                patience = self.habits.patience(-(-training.epoch_length // batch_size))
-                tol = self.habits.tol if is_auto(self.tol) else self.tol
-                search = Search(epoch, validate, self.max_iter, patience, tol)
+                patience = self.defaults.patience(-(-training.epoch_length // batch_size))
+                tol = self.defaults.tol if is_auto(self.tol) else self.tol
+                search = L1Search(epoch, validate, self.max_iter, patience, tol)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and (held_out is not None or checking is not training)
-                run, l1, result = search(run, l1, searched and self.habits.searches_l1)
+                run, l1, result = search(run, l1, searched and self.defaults.searches_l1)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
             else:
                 scores, result = [], None
@@ -146,21 +146,25 @@ class Trainer:
                     if held_out is not None:
                         scores.append((result := validate(run.average())).score)
                 history = History(self.max_iter, False, tuple(scores))
-        network, cells = run.average(), columns.cells(columns.column_order(network.order))
-        if doubt := self._doubt(network.judged(), cells, training, judge, result, workers):
-            warn_user(doubt)
+        network, variables = run.average(), columns.variables(columns.column_order(network.order))
+        if warning := self._convergence_warning(
+            network.judged(), variables, training, judge, result, workers
+        ):
+            warn_user(warning)
         elif self.early_stopping and not history.converged:
             warn_user(
                 f"Training reached max_iter={self.max_iter} epochs before the validation score "
                 "had settled. Raise max_iter for a better fit."
             )
-        converged = history.converged and not doubt
+        converged = history.converged and not warning
         return network, replace(
             history, converged=converged, l1=l1, n_steps=run.n_steps, n_rows=training.size
         )
 
     def batch_size_for(self, n_rows: float) -> int:
-        return self.habits.batch_size(n_rows) if is_auto(self.batch_size) else int(self.batch_size)
+        return (
+            self.defaults.batch_size(n_rows) if is_auto(self.batch_size) else int(self.batch_size)
+        )
 
     def _split(self, data: Source, rng: np.random.Generator) -> tuple[Source, Source]:
         if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:
@@ -170,10 +174,10 @@ class Trainer:
                 return training, held_out
         return data, data
 
-    def _doubt(
+    def _convergence_warning(
         self,
         network: Network,
-        cells: Cells,
+        variables: Variables,
         training: Source,
         judge: Validator,
         result: Validation | None,
@@ -182,12 +186,12 @@ class Trainer:
         """On the validation rows if the fit had any, and otherwise on some training rows"""
         if training.epoch_length < FEWEST_JUDGED:
             return None
-        rows = _preview(training, len(cells.order), MOST_JUDGED, np.random.default_rng(0))
+        rows = _preview(training, len(variables.order), MOST_JUDGED, np.random.default_rng(0))
         if result is None:
             judge = Data.weighted(rows[: max(4 * network.chunk_rows, 16)], None).validate
             result = judge(network, workers)
-        plain = judge(independent(cells, rows), workers)
-        allowed = SHORTFALL * len(cells.order) + SHORTFALL_DEVIATIONS * plain.deviation
+        plain = judge(independent(variables, rows), workers)
+        allowed = SHORTFALL * len(variables.order) + SHORTFALL_DEVIATIONS * plain.deviation
         if math.isfinite(result.merit) and result.merit >= plain.merit - allowed:
             return None
         return (
@@ -198,8 +202,8 @@ class Trainer:
         )
 
 
-def _preview(data: Source, n_cells: int, most: int, rng: np.random.Generator) -> Array:
-    return data.preview(min(data.epoch_length, most, max(PREVIEW_CELLS // n_cells, 256)), rng)
+def _preview(data: Source, n_variables: int, most: int, rng: np.random.Generator) -> Array:
+    return data.preview(min(data.epoch_length, most, max(PREVIEW_CELLS // n_variables, 256)), rng)
 
 
 def training_data(
@@ -209,9 +213,9 @@ def training_data(
     return replace(Data.weighted(rows, weights), n_states=columns.n_states)
 
 
-def validator(columns: Columns, table: Table, refusal: str | None) -> Validator:
+def validator(columns: Columns, table: Table, on_unknown: str | None) -> Validator:
     """Scores X_val as the fitted model will. A bad value in it fails now, not after an epoch."""
-    EncodedRows(columns, table, refusal).check()
+    EncodedRows(columns, table, on_unknown).check()
     return lambda network, workers: Validation.of(
         network, Model(columns, network).score(table, workers)
     )

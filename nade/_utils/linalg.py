@@ -4,7 +4,7 @@ import numpy as np
 
 from nade._core.linalg import PIECE, Shape, add_product, invert_cholesky_piece
 from nade._utils.arrays import Reals
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 FULL, LOWER, UPPER = Shape.FULL, Shape.LOWER, Shape.UPPER
 # Multiply-adds in one task: worth a thread, and brief enough for Ctrl-C.
@@ -20,8 +20,8 @@ def product(
     """a @ b. ``shapes`` says which triangles of a and b hold anything, and which of the result
     is wanted: the rest of it is either computed or left at zero."""
     out = np.zeros((len(a), b.shape[1]), a.dtype)
-    bands = spans(len(a), PIECE * max(1, TASK_COST // max(1, PIECE * b.size)))
-    workers.run(lambda band: add_product(a[band], b, out[band], *shapes, band.start), bands)
+    chunks = chunk_slices(len(a), PIECE * max(1, TASK_COST // max(1, PIECE * b.size)))
+    workers.run(lambda chunk: add_product(a[chunk], b, out[chunk], *shapes, chunk.start), chunks)
     return out
 
 

@@ -69,5 +69,5 @@ def _count_threads(n_jobs: int | None) -> int:
     return wanted
 
 
-def spans(length: int, step: int) -> list[slice]:
+def chunk_slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from nade._data.tables import as_table
 from nade._utils.options import check_count, draw_seed, generator
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 
 CELLS_PER_PARTITION = 2**23
 
@@ -110,7 +110,7 @@ def sample(
     if partition_size is None:
         partition_size = max(1, CELLS_PER_PARTITION // model.n_features_in_)
     check_count("partition_size", partition_size)
-    pieces = spans(n_samples, partition_size)
+    pieces = chunk_slices(n_samples, partition_size)
     blocks = [dask.delayed(_sample_block)(shared, rows, seed, given) for rows in pieces]
     meta = _sample_block(model, slice(0, 1), seed, given)[:0]
     if not isinstance(meta, np.ndarray):

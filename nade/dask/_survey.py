@@ -9,7 +9,7 @@ from scipy import sparse
 from nade._columns.discovery.inference import MOST_INTEGER_LABELS, requested_kinds
 from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
-from nade._data.values import gaps_in
+from nade._data.values import missing_in
 from nade._utils.arrays import Array
 
 # About this many cells are gathered at random, from all partitions.
@@ -38,9 +38,9 @@ def _pick(part: Any, n_rows: int, wanted: Any, seed: list[int]) -> tuple[Any, in
 
 
 def _witnesses(values: Array, labelled: bool) -> Array:
-    """A row for each label, for a gap, for each extreme and for a fraction"""
-    gaps = gaps_in(values)
-    present = np.flatnonzero(~gaps)
+    """A row for each label, for a missing value, for each extreme and for a fraction"""
+    missing = missing_in(values)
+    present = np.flatnonzero(~missing)
     if values.dtype == object:
         found = np.array(list({v: i for i, v in enumerate(values[present])}.values()), int)
     else:
@@ -49,7 +49,7 @@ def _witnesses(values: Array, labelled: bool) -> Array:
             spread = np.linspace(0, len(distinct) - 1, MOST_INTEGER_LABELS + 1).astype(int)
             fractions = distinct % 1 != 0 if distinct.dtype.kind == "f" else [False]
             found = found[[*spread, np.argmax(fractions)]]
-    return np.concatenate([present[found], np.flatnonzero(gaps)[:1]])
+    return np.concatenate([present[found], np.flatnonzero(missing)[:1]])
 
 
 def _stack(parts: tuple[Any, ...]) -> Any:

@@ -67,9 +67,9 @@ def fit(estimator: AnyTrained, X: Any, X_val: Any = None) -> AnyTrained:
     )
     held_out = None
     if dask.is_dask_collection(X_val):
-        held_out = _remote_validator(columns, X_val, by_name, estimator._refusal())
+        held_out = _remote_validator(columns, X_val, by_name, estimator._on_unknown())
     elif X_val is not None:
-        held_out = validator(columns, columns.check(X_val, by_name), estimator._refusal())
+        held_out = validator(columns, columns.check(X_val, by_name), estimator._on_unknown())
     return estimator._train(_for_few_rounds(trainer, data.epoch_length), columns, data, held_out)
 
 
@@ -90,16 +90,16 @@ def _encode(part: Any, columns: Columns, by_name: bool, seed: list[int]) -> Arra
 
 
 def _validate_table(
-    part: Any, model: Model, by_name: bool, refusal: str | None
+    part: Any, model: Model, by_name: bool, on_unknown: str | None
 ) -> tuple[int, Validation]:
     if not part.shape[0]:
         return 0, Validation(0, 0, 0)
-    scores = model.score(model.columns.check(part, by_name), SERIAL, refusal)
+    scores = model.score(model.columns.check(part, by_name), SERIAL, on_unknown)
     return part.shape[0], Validation.of(model.network, scores)
 
 
 def _remote_validator(
-    columns: Columns, X_val: Any, by_name: bool, refusal: str | None
+    columns: Columns, X_val: Any, by_name: bool, on_unknown: str | None
 ) -> Validator:
     tables = dask.persist(*partitions(X_val, "X_val"))
     if not any(dask.compute(*(table.shape[0] for table in tables))):
@@ -109,7 +109,7 @@ def _remote_validator(
         model = shared(Model(columns, network))
         return pooled(
             dask.compute(
-                *(dask.delayed(_validate_table)(t, model, by_name, refusal) for t in tables)
+                *(dask.delayed(_validate_table)(t, model, by_name, on_unknown) for t in tables)
             )
         )
 

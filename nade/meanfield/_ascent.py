@@ -8,7 +8,7 @@ import numpy as np
 from nade._training.data import Data
 from nade._utils.options import check_count, check_number, is_auto
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade.meanfield._posterior import CHUNK_CELLS, Concentrations, Prior
 
 # A component starts as the posterior of this many rows near the column means...
@@ -71,7 +71,7 @@ class Ascent:
         n_columns = data[:1].shape[1]
         salt = rng.integers(2**64, size=n_columns, dtype=np.uint64)
         ones, hashes = np.zeros(n_columns), np.empty(len(data), np.uint64)
-        for chunk in spans(len(data), max(1, CHUNK_CELLS // n_columns)):
+        for chunk in chunk_slices(len(data), max(1, CHUNK_CELLS // n_columns)):
             rows = data[chunk]
             ones += np.einsum("r,rc->c", data.counts[chunk], rows)
             hashes[chunk] = rows @ salt

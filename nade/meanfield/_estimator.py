@@ -20,7 +20,7 @@ from nade._utils.warnings import warn_user
 from nade.meanfield._ascent import Ascent, Progress
 from nade.meanfield._posterior import Components
 
-REFUSAL = "A BernoulliMixture knows two values in each column, and no gaps."
+ON_UNKNOWN = "A BernoulliMixture knows two values in each column, and no gaps."
 
 
 @stored("meanfield.Fitted")
@@ -254,7 +254,9 @@ class BernoulliMixture(Density, DensityMixin, Estimator):
     def _read(self, X: Any, sample_weight: Any, known: Columns | None) -> tuple[Columns, Data]:
         table, weights = without_weightless(as_table(X), sample_weight)
         columns = known or infer_columns(table, "binary", self.binarize)
-        data = Data.weighted(EncodedRows(columns, columns.check(table), REFUSAL).checked(), weights)
+        data = Data.weighted(
+            EncodedRows(columns, columns.check(table), ON_UNKNOWN).checked(), weights
+        )
         if weights is not None and weights.max() < 2**53 and not np.any(weights % 1):
             # Against a prior the number of repetitions matters, and not only their ratios.
             data = replace(data, counts=weights)
@@ -262,5 +264,5 @@ class BernoulliMixture(Density, DensityMixin, Estimator):
 
     def _predictive_for(self, X: Any) -> tuple[Components, EncodedRows]:
         fitted = self._state()
-        rows = EncodedRows(fitted.columns, fitted.columns.check(X), REFUSAL)
+        rows = EncodedRows(fitted.columns, fitted.columns.check(X), ON_UNKNOWN)
         return fitted.progress.posterior.predictive, rows

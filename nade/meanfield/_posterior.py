@@ -16,7 +16,7 @@ from nade._core import assignments
 from nade._training.data import Data
 from nade._utils.arrays import Array, Doubles, Rows
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 
 # Multiply-adds, and cells, in the rows that are worked on together
 CHUNK_COST = 2**26
@@ -55,7 +55,7 @@ class Components(NamedTuple):
 
     def chunks(self, n_rows: int) -> list[slice]:
         most = min(CHUNK_COST // self.slopes.size, CHUNK_CELLS // len(self.slopes))
-        return spans(n_rows, max(64, most))
+        return chunk_slices(n_rows, max(64, most))
 
 
 @stored("meanfield.Posterior")

@@ -16,11 +16,11 @@ from nade._estimators.nade import NADE
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, check_number, generator
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade.meanfield._ascent import check_step_size
 
 # Cells in the rows, or in their hidden biases, that walk the columns together
-SLAB_CELLS = 2**19
+CHUNK_CELLS = 2**19
 # Multiply-adds in one task: enough for a block of rows, and brief enough for Ctrl-C.
 TASK_COST = 2**29
 MOST_TASK_ROWS = 512
@@ -119,7 +119,7 @@ class AutoregressiveRBM(Density):
         """
         rows = EncodedRows(self._columns, self._columns.check(X), "Fill the gaps first.").checked()
         with Workers(self.n_jobs) as workers:
-            return np.concatenate([self._score(rows[s], workers) for s in self._slabs(len(rows))])
+            return np.concatenate([self._score(rows[s], workers) for s in self._chunks(len(rows))])
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draw independent rows from this model, in one pass and with no Markov chain.
@@ -137,8 +137,8 @@ class AutoregressiveRBM(Density):
         check_count("n_samples", n_samples)
         rows, rng = np.empty((n_samples, len(self.b)), np.int8), generator(random_state)
         with Workers(self.n_jobs) as workers:
-            for slab in self._slabs(n_samples):
-                self._draw(rows[slab], rng, workers)
+            for chunk in self._chunks(n_samples):
+                self._draw(rows[chunk], rng, workers)
         return rows
 
     def to_nade(self, **options: Any) -> NADE:
@@ -163,8 +163,8 @@ class AutoregressiveRBM(Density):
     def _columns(self) -> Columns:
         return self.to_nade().columns_
 
-    def _slabs(self, n_rows: int) -> list[slice]:
-        return spans(n_rows, max(64, SLAB_CELLS // max(self.W.shape)))
+    def _chunks(self, n_rows: int) -> list[slice]:
+        return chunk_slices(n_rows, max(64, CHUNK_CELLS // max(self.W.shape)))
 
     def _score(self, rows: Array, workers: Workers) -> Doubles:
         scores = np.zeros(len(rows))
@@ -174,7 +174,7 @@ class AutoregressiveRBM(Density):
             scores[:] -= np.logaddexp(0, np.where(ones, -logits, logits))
             return ones
 
-        self._walk(len(rows), read, workers)
+        self._forward(len(rows), read, workers)
         return scores
 
     def _draw(self, rows: Array, rng: np.random.Generator, workers: Workers) -> None:
@@ -183,9 +183,11 @@ class AutoregressiveRBM(Density):
             rows[:, i] = ones = rng.logistic(size=len(rows)) < logits
             return ones
 
-        self._walk(len(rows), draw, workers)
+        self._forward(len(rows), draw, workers)
 
-    def _walk(self, n_rows: int, decide: Callable[[int, Doubles], Array], workers: Workers) -> None:
+    def _forward(
+        self, n_rows: int, decide: Callable[[int, Doubles], Array], workers: Workers
+    ) -> None:
         """Hands ``decide`` each column's logits in turn. It answers which rows have a 1 there.
 
         Given v_<i, what is left is an RBM over v_>=i with the hidden biases c + W[:, <i] v_<i.
@@ -198,5 +200,5 @@ class AutoregressiveRBM(Density):
                 first_logits(w[i:], self.b[i:], biases[task], *schedule, logits[task])
 
             affordable = TASK_COST // (2 * int(self.n_rounds) * w[i:].size)
-            workers.run(solve, spans(n_rows, max(1, min(affordable, MOST_TASK_ROWS))))
+            workers.run(solve, chunk_slices(n_rows, max(1, min(affordable, MOST_TASK_ROWS))))
             biases[decide(i, logits)] += w[i]

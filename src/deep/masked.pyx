@@ -1,4 +1,4 @@
-"""One step of an order-agnostic network: every unknown cell of each row, given the known ones.
+"""One step of an order-agnostic network: every unknown variable of each row, given the known ones.
 
 Each block of rows is one place of the stack, so all of them share each matrix product.
 """
@@ -12,7 +12,7 @@ from nade._core.blas cimport multiply
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.passes cimport Pass
 from nade._core.reals cimport write
-from nade._core.sites cimport Head, Site, cells_of
+from nade._core.sites cimport Head, Site, values_of
 from nade._core.stack cimport Stack
 
 import numpy as np
@@ -20,10 +20,11 @@ import numpy as np
 
 @cython.final
 cdef class Masked(Pass):
-    """A cell's entry in ``weights`` is its weight in a score, or negative if the cell is known."""
+    """A variable's entry in ``weights`` is its weight in a score, or negative if the variable is
+    known."""
 
     cdef const double[:, ::1] weights
-    cdef uint32_t* known  # [cell]: the rows of the block in which it is
+    cdef uint32_t* known  # [variable]: the rows of the block in which it is
     cdef Py_ssize_t m, n_features, n_outputs  # m: the rows, in whole blocks
     cdef readonly object values  # [feature, row]
     cdef char* x
@@ -44,27 +45,27 @@ cdef class Masked(Pass):
 
     cdef void find_known(self) noexcept nogil:
         cdef const double* weights
-        cdef int cell, r
+        cdef int variable, r
         memset(self.known, 0, self.n_sites * sizeof(uint32_t))
-        for r in range(self.sheet.block.n_rows):
+        for r in range(self.ws.block.n_rows):
             weights = &self.weights[self.heads.first + r, 0]
-            for cell in range(self.n_sites):
-                self.known[cell] |= <uint32_t>(weights[cell] < 0) << r
+            for variable in range(self.n_sites):
+                self.known[variable] |= <uint32_t>(weights[variable] < 0) << r
 
     cdef void write_inputs(self) noexcept nogil:
-        cdef Py_ssize_t cell, j, r, at
+        cdef Py_ssize_t variable, j, r, at
         cdef uint32_t rows
-        for cell in range(self.n_sites):
-            at = self.flag_of[cell] * self.m + self.heads.first
+        for variable in range(self.n_sites):
+            at = self.flag_of[variable] * self.m + self.heads.first
             for r in range(BLOCK):
-                write(self.x, at + r, self.size, self.known[cell] >> r & 1)
-            for j in range(self.sites[cell].first_input, self.sites[cell].end_input):
-                rows = self.known[cell] & self.sheet.block.active[j]
+                write(self.x, at + r, self.size, self.known[variable] >> r & 1)
+            for j in range(self.sites[variable].first_input, self.sites[variable].end_input):
+                rows = self.known[variable] & self.ws.block.active[j]
                 at = self.feature_of[j] * self.m + self.heads.first
                 for r in range(BLOCK if rows and self.feature_of[j] >= 0 else 0):
                     write(
                         self.x, at + r, self.size,
-                        self.sheet.block.inputs[j * BLOCK + r] * (rows >> r & 1),
+                        self.ws.block.inputs[j * BLOCK + r] * (rows >> r & 1),
                     )
 
     cdef void forward_all(self) noexcept nogil:
@@ -94,17 +95,17 @@ cdef class Masked(Pass):
 
     cdef bint forward_next(self) noexcept nogil:
         cdef Py_ssize_t o, length = BLOCK * self.size
-        cdef int cell
-        if self.heads.first + self.sheet.block.n_rows == 0:
+        cdef int variable
+        if self.heads.first + self.ws.block.n_rows == 0:
             self.forward_all()
-        if not self.heads.load_next_cells():
+        if not self.heads.load_next_values():
             return False
         self.find_known()
-        self.hide_cells()
-        for cell in range(self.n_sites):
-            self.show(cell, self.known[cell])
+        self.hide_values()
+        for variable in range(self.n_sites):
+            self.show(variable, self.known[variable])
         for o in range(self.n_outputs):
-            memcpy(self.sheet.outputs + o * length, self.strip(o), length)
+            memcpy(self.ws.outputs + o * length, self.strip(o), length)
         return True
 
     cdef inline char* strip(self, Py_ssize_t output) noexcept nogil:
@@ -113,21 +114,21 @@ cdef class Masked(Pass):
     cdef const Site* visit(self, int step, double* weight) noexcept nogil:
         cdef int r
         memset(weight, 0, BLOCK * sizeof(double))
-        for r in range(self.sheet.block.n_rows):
+        for r in range(self.ws.block.n_rows):
             weight[r] = max(self.weights[self.heads.first + r, step], 0)
-        self.show(step, self.sheet.live)
+        self.show(step, self.ws.live)
         return &self.sites[step]
 
     cdef void leave(self, int step) noexcept nogil:
         cdef int r
         for r in range(BLOCK if self.truth else 0):
             if not self.known[step] >> r & 1:
-                cells_of(self.sheet, step)[r] = NAN
+                values_of(self.ws, step)[r] = NAN
 
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil:
         cdef Py_ssize_t o, length = BLOCK * self.size, width = self.top_width
         for o in range(self.n_outputs):
-            memcpy(self.strip(o), self.sheet.deltas + o * length, length)
+            memcpy(self.strip(o), self.ws.deltas + o * length, length)
         if self.heads.first + BLOCK < self.m:
             return
         self.add_row_sums(self.outputs, self.n_outputs, self.m, gradient + self.b_at)
@@ -150,7 +151,7 @@ cdef class Masked(Pass):
             )
 
     def guess(self, double[:, ::1] out not None):
-        """The likeliest label, or the mean, of each cell that has a weight"""
+        """The likeliest label, or the mean, of each variable that has a weight"""
         if (out.shape[0], out.shape[1]) != (self.heads.n_rows, self.n_sites):
             raise ValueError("out does not match the rows")
         cdef double[BLOCK] weight, guesses
@@ -166,7 +167,7 @@ cdef class Masked(Pass):
                     for r in range(BLOCK):
                         rows |= <uint32_t>(weight[r] > 0) << r
                     if rows:
-                        (<Head>site.head).guess(self.sheet, site, rows, guesses)
+                        (<Head>site.head).guess(self.ws, site, rows, guesses)
                     for r in range(BLOCK):
                         if rows >> r & 1:
                             out[self.heads.first + r, step] = guesses[r]

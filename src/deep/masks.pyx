@@ -1,4 +1,5 @@
-"""The questions that train an order-agnostic network: which cells are known, and which to score."""
+"""The questions that train an order-agnostic network: which variables are known, and which to
+score."""
 
 from libc.stdint cimport uint64_t
 
@@ -14,11 +15,11 @@ MASKS, KNOWN = PER_ROW, -1.0
 
 
 def masked(layout, rows, uint64_t seed, Py_ssize_t first_row):
-    """Each row MASKS times, and the weight of each cell's score, or KNOWN.
+    """Each row MASKS times, and the weight of each variable's score, or KNOWN.
 
     With d of the D columns known, d uniform from 0 to D, the others weigh (D + 1) / (D - d). A
     row's weighted scores then sum, on average, to its mean score over all orderings (Uria et al.,
-    2014). A column of several cells may be known in part, and only its next cell is scored.
+    2014). A column of several variables may be known in part, and only its next variable is scored.
     """
     cdef const Py_ssize_t[::1] sizes = layout.column_sizes
     weights = np.empty((len(rows) * PER_ROW, len(layout.owners)))
@@ -37,21 +38,21 @@ cdef void ask(
 ) noexcept nogil:
     """Each column is known with the chance ``share``. Selecting by index avoids a random branch."""
     cdef double[2] choices = [1, -1]
-    cdef Py_ssize_t column, size, cell, n_shown, n_cells = 0, n_unknown = 0
+    cdef Py_ssize_t column, size, variable, n_shown, n_variables = 0, n_unknown = 0
     cdef bint known
     for column in range(sizes.shape[0]):
         size, known = sizes[column], uniform(&stream) < share
         n_unknown += not known
         if size == 1:
-            weights[n_cells] = choices[known]
+            weights[n_variables] = choices[known]
         else:
             # Half the time none of it is shown, as other columns see it when they are scored.
             n_shown = max(<Py_ssize_t>(uniform(&stream) * (2 * size - 2)) - (size - 2), 0)
-            for cell in range(size):
-                weights[n_cells + cell] = -1 if known or cell < n_shown else 0
+            for variable in range(size):
+                weights[n_variables + variable] = -1 if known or variable < n_shown else 0
             if not known:
-                weights[n_cells + n_shown] = 2 * size - 2 if n_shown else 2  # 1 / its chance
-        n_cells += size
+                weights[n_variables + n_shown] = 2 * size - 2 if n_shown else 2  # 1 / its chance
+        n_variables += size
     choices[0], choices[1] = (sizes.shape[0] + 1.0) / PER_ROW / max(n_unknown, 1), 1
-    for cell in range(n_cells):
-        weights[cell] *= choices[weights[cell] < 0]
+    for variable in range(n_variables):
+        weights[variable] *= choices[weights[variable] < 0]

@@ -1,29 +1,29 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from nade._core.heads cimport Heads
-from nade._core.sites cimport Sheet, Site
+from nade._core.sites cimport Workspace, Site
 from nade._core.stack cimport Stack
 
 
 cdef class Pass:
     cdef readonly Stack stack
     cdef Heads heads
-    cdef Sheet* sheet
+    cdef Workspace* ws
     cdef const Site* sites
     cdef int n_sites, size, first_width, top_width
     cdef const int[::1] feature_of  # [input]: its row of the first matrix, or -1
-    cdef const int[::1] flag_of  # [cell]: the row for the cell itself
-    cdef const int[::1] u_row_of  # [cell]: its first row of U
+    cdef const int[::1] flag_of  # [variable]: the row for the variable itself
+    cdef const int[::1] u_row_of  # [variable]: its first row of U
     cdef Py_ssize_t u_at, b_at  # in theta, and in bytes
-    cdef double* truth  # [cell, row]: the cells, of which the sheet has only those shown
+    cdef double* truth  # [variable, row]: all values. The workspace has only those shown
 
     cdef bint forward_next(self) noexcept nogil
     cdef const Site* visit(self, int step, double* weight) noexcept nogil
     cdef void leave(self, int step) noexcept nogil
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil
 
-    cdef void hide_cells(self) noexcept nogil
-    cdef void show(self, int cell, uint32_t rows) noexcept nogil
+    cdef void hide_values(self) noexcept nogil
+    cdef void show(self, int variable, uint32_t rows) noexcept nogil
     cdef void spread(
         self, const char* values, Py_ssize_t n, Py_ssize_t length, char* out
     ) noexcept nogil

@@ -1,4 +1,5 @@
-"""What any pass of a deep network over some rows can give. walk.pyx and masked.pyx are the two."""
+"""What any pass of a deep network over some rows can give. ordered.pyx and masked.pyx are the
+two."""
 
 from libc.math cimport NAN, sqrt
 from libc.string cimport memcpy, memset
@@ -6,18 +7,18 @@ from libc.string cimport memcpy, memset
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport check_row_weights, heads_for
 from nade._core.reals cimport read, write
-from nade._core.sites cimport Head, cells_of
+from nade._core.sites cimport Head, values_of
 from nade._core.streams cimport uniform
 
 import numpy as np
 
 
 cdef class Pass:
-    """Goes through its rows once, a block at a time. Site s is cell s."""
+    """Goes through its rows once, a block at a time. Site s is variable s."""
 
     def __init__(self, layout, Stack stack not None, rows not None):
-        self.stack, self.heads = stack, heads_for(layout.sites, stack.tiles, rows)
-        self.sheet, self.sites = &self.heads.sheet, self.heads.sites.at
+        self.stack, self.heads = stack, heads_for(layout.sites, stack.kernels, rows)
+        self.ws, self.sites = &self.heads.ws, self.heads.sites.at
         self.n_sites, self.size = self.heads.sites.n_sites, stack.size
         self.first_width, self.top_width = stack.layers[0].width, stack.top.width
         self.feature_of, self.flag_of = layout.features, layout.flags
@@ -28,31 +29,31 @@ cdef class Pass:
             self.truth = <double*>stack.arena.take(self.n_sites * BLOCK * sizeof(double))
 
     cdef bint forward_next(self) noexcept nogil:
-        """Puts the next block, if there is one, on the sheet with its outputs."""
+        """Puts the next block, if there is one, on the workspace with its outputs."""
 
     cdef const Site* visit(self, int step, double* weight) noexcept nogil:
-        """The next site, with the sheet ready for its head, and its weight in each row"""
+        """The next site, with the workspace ready for its head, and its weight in each row"""
 
     cdef void leave(self, int step) noexcept nogil:
         pass
 
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil:
-        """From the sheet's deltas. With a ``probe``, they are curvatures: only U and b get sums,
-        and the layers get the gradient of a noise that has those variances."""
+        """From the workspace's deltas. With a ``probe``, they are curvatures: only U and b get
+        sums, and the layers get the gradient of a noise that has those variances."""
 
-    cdef void hide_cells(self) noexcept nogil:
-        """A head leaves out any relation to a cell that is NaN."""
+    cdef void hide_values(self) noexcept nogil:
+        """A head leaves out any relation to a variable that is NaN."""
         cdef Py_ssize_t i
         if self.truth:
-            memcpy(self.truth, self.sheet.cells, self.n_sites * BLOCK * sizeof(double))
+            memcpy(self.truth, self.ws.variables, self.n_sites * BLOCK * sizeof(double))
             for i in range(self.n_sites * BLOCK):
-                self.sheet.cells[i] = NAN
+                self.ws.variables[i] = NAN
 
-    cdef void show(self, int cell, uint32_t rows) noexcept nogil:
+    cdef void show(self, int variable, uint32_t rows) noexcept nogil:
         cdef int r
         for r in range(BLOCK if self.truth else 0):
             if rows >> r & 1:
-                cells_of(self.sheet, cell)[r] = self.truth[cell * BLOCK + r]
+                values_of(self.ws, variable)[r] = self.truth[variable * BLOCK + r]
 
     cdef void spread(
         self, const char* values, Py_ssize_t n, Py_ssize_t length, char* out
@@ -90,7 +91,8 @@ cdef class Pass:
             write(curvatures, i, self.size, root if uniform(stream) < 0.5 else -root)
 
     def score(self, double[:, ::1] out not None):
-        """Each row's weighted log-probability: in total, or if ``out`` is wider, cell by cell"""
+        """Each row's weighted log-probability: in total, or if ``out`` is wider, variable by
+        variable"""
         if out.shape[0] != self.heads.n_rows or out.shape[1] not in (1, self.n_sites):
             raise ValueError("out does not match the rows")
         cdef double[BLOCK] weight, log_p
@@ -104,7 +106,7 @@ cdef class Pass:
                 for step in range(self.n_sites):
                     site = self.visit(step, weight)
                     self.heads.score(site, log_p)
-                    for r in range(self.sheet.block.n_rows):
+                    for r in range(self.ws.block.n_rows):
                         if weight[r]:
                             out[self.heads.first + r, wide * site.column] += weight[r] * log_p[r]
                     self.leave(step)
@@ -122,7 +124,7 @@ cdef class Pass:
         cdef bint probing = probe_seed is not None
         cdef uint64_t mode, stream = probe_seed or 0
         cdef int step, r
-        self.sheet.training = training
+        self.ws.training = training
         with nogil:
             mode = flush_subnormals()
             self.stack.clear_gradients()
@@ -133,9 +135,9 @@ cdef class Pass:
                     for r in range(BLOCK):
                         weight[r] *= of_rows[r]
                     if probing:
-                        (<Head>site.head).fisher_diagonal(self.sheet, site, weight)
+                        (<Head>site.head).fisher_diagonal(self.ws, site, weight)
                     else:
-                        (<Head>site.head).differentiate(self.sheet, site, weight)
+                        (<Head>site.head).differentiate(self.ws, site, weight)
                     self.leave(step)
                 self.backward(<char*>&out[0], &stream if probing else NULL)
             restore_subnormals(mode)
@@ -159,8 +161,8 @@ cdef class Pass:
                     other.visit(step, weight)
                     site = self.visit(step, weight)
                     memset(own, 0, sizeof(own))
-                    (<Head>site.head).add_divergence(self.sheet, other.sheet, site, own)
-                    for r in range(self.sheet.block.n_rows):
+                    (<Head>site.head).add_divergence(self.ws, other.ws, site, own)
+                    for r in range(self.ws.block.n_rows):
                         out[self.heads.first + r] += weight[r] * own[r] if weight[r] else 0
                     self.leave(step)
                     other.leave(step)

@@ -1,6 +1,6 @@
 cimport cython
 
-from nade._core.dispatch cimport BLOCK, Tiles
+from nade._core.dispatch cimport BLOCK, Microkernels
 from nade._core.memory cimport Arena
 
 
@@ -18,7 +18,7 @@ cdef struct Layer:
 cdef class Stack:
     cdef Arena arena
     cdef object memory, weights, taps
-    cdef const Tiles* tiles
+    cdef const Microkernels* kernels
     cdef const char* theta
     cdef Layer* layers
     cdef Layer* top

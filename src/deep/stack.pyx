@@ -8,7 +8,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from nade._core.blas cimport multiply
-from nade._core.dispatch cimport tiles_for
+from nade._core.dispatch cimport microkernels_for
 
 import numpy as np
 
@@ -22,7 +22,7 @@ cdef class Stack:
         if len(theta) != layout.n_parameters:
             raise ValueError("theta does not match the layout")
         self.weights, self.theta, self.size = theta, <const char*>&weights[0], theta.itemsize
-        self.tiles, self.arena, self.taps = tiles_for(self.size), Arena(), layout.taps
+        self.kernels, self.arena, self.taps = microkernels_for(self.size), Arena(), layout.taps
         self.n_layers, self.n_places, self.keeps = len(layout.widths), n_places, keeps
         self.run, self.pad, self.has_taps = layout.run, layout.pad, layout.image is not None
         self.n_slots = self.slot(n_places - 1) + 1 if keeps or self.has_taps else self.run
@@ -95,12 +95,12 @@ cdef class Stack:
                 memcpy(z + r * line, w, line)
             for tap in range(layer.n_taps if k else 0):
                 if layer.taps[2 * tap] <= first // self.run:
-                    self.tiles.multiply(
+                    self.kernels.multiply(
                         m, layer.width, below.width,
                         self.h(below, first) - layer.taps[2 * tap + 1] * slot_bytes(self, below),
                         below.width, 1, w + (1 + tap * below.width) * line, z,
                     )
-            self.tiles.activate(
+            self.kernels.activate(
                 z, self.h(below, first) if layer.residual else NULL, m * layer.width,
                 self.h(layer, first),
             )
@@ -127,10 +127,10 @@ cdef class Stack:
             for run in range((self.n_places + self.run - 1) // self.run):
                 first = run * self.run
                 m, dz = min(self.run, self.n_places - first) * BLOCK, self.z(layer, first)
-                self.tiles.modulate(self.dh(layer, first), m * layer.width, dz)
+                self.kernels.modulate(self.dh(layer, first), m * layer.width, dz)
                 if gradient:
                     at = layer.at * self.size
-                    self.tiles.add_rows(1, dz, layer.width, gradient + at, 0, m, layer.width)
+                    self.kernels.add_rows(1, dz, layer.width, gradient + at, 0, m, layer.width)
                 for tap in range(layer.n_taps if k else 0):
                     if layer.taps[2 * tap] > run:
                         continue

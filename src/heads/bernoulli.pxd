@@ -1,16 +1,16 @@
 from libc.stdint cimport uint32_t
 
 from nade._core.dispatch cimport BLOCK
-from nade._core.sites cimport Sheet, Site
+from nade._core.sites cimport Workspace, Site
 
 
 # Inline, because a wide row of bits spends more time on its inputs than on their heads
-cdef inline void set_bit_input(Sheet* sheet, const Site* site) noexcept nogil:
+cdef inline void set_bit_input(Workspace* ws, const Site* site) noexcept nogil:
     cdef Py_ssize_t r, j = site.first_input
-    cdef uint32_t ones = sheet.ones[site.column]
+    cdef uint32_t ones = ws.ones[site.column]
     if site.offset * (1 - site.offset) == 0:
-        sheet.block.active[j] = ones ^ (sheet.live * (site.offset == 1))
+        ws.block.active[j] = ones ^ (ws.live * (site.offset == 1))
     else:
-        sheet.block.active[j] = sheet.live
+        ws.block.active[j] = ws.live
         for r in range(BLOCK):
-            sheet.block.inputs[j * BLOCK + r] = (ones >> r & 1) - site.offset
+            ws.block.inputs[j * BLOCK + r] = (ones >> r & 1) - site.offset

@@ -13,7 +13,7 @@ from nade._core.choices cimport RULED_OUT
 from nade._core.dispatch cimport BLOCK
 from nade._core.memory cimport Arena
 from nade._core.reals cimport read, write
-from nade._core.sites cimport Draw, Head, Sheet, Site, cells_of, deltas_of, outputs_of
+from nade._core.sites cimport Draw, Head, Workspace, Site, values_of, deltas_of, outputs_of
 from nade._core.streams cimport normal, uniform
 from nade._core.warps cimport Warp, clamp, stretch_at, unwarped, warped
 
@@ -22,7 +22,7 @@ cdef double LOG_ROOT_TWO_PI = 0.9189385332046727, ROOT_HALF = 0.7071067811865476
 cdef double FAR = 1e60
 # An outlier's input stops at this many deviations, and a log deviation at these.
 cdef double INPUT_LIMIT = 8, NARROWEST = -30, WIDEST = 4
-# In training, a cell further out than this many deviations pulls no harder.
+# In training, a variable further out than this many deviations pulls no harder.
 cdef double FURTHEST_PULL = 6
 
 
@@ -66,29 +66,29 @@ cdef inline double reach_at(const Scale* scale, double y) noexcept nogil:
     return stretch_at(&scale.warp, y) * scale.warp.spread
 
 
-cdef int special_of(const Scale* scale, double cell) noexcept nogil:
-    """The cell's place among the atoms and the gap, or -1"""
+cdef int special_of(const Scale* scale, double value) noexcept nogil:
+    """The variable's place among the atoms and the missing value, or -1"""
     cdef int k
     for k in range(scale.n_atoms):
-        if scale.atoms[k] == cell:
+        if scale.atoms[k] == value:
             return k
-    return scale.n_atoms if scale.missing and isnan(cell) else -1
+    return scale.n_atoms if scale.missing and isnan(value) else -1
 
 
-cdef Interval interval_of(const Scale* scale, double cell) noexcept nogil:
-    """The values of y that are observed as this cell"""
+cdef Interval interval_of(const Scale* scale, double value) noexcept nogil:
+    """The values of y that are observed as this variable"""
     cdef Interval span
-    cdef double reach = reach_at(scale, cell)
-    cdef bint bottom = scale.integer and cell <= scale.low
-    cdef bint top = scale.integer and cell >= scale.high
-    cdef bint narrow = scale.resolution < 1e-5 * max(reach, fabs(cell - scale.warp.origin))
+    cdef double reach = reach_at(scale, value)
+    cdef bint bottom = scale.integer and value <= scale.low
+    cdef bint top = scale.integer and value >= scale.high
+    cdef bint narrow = scale.resolution < 1e-5 * max(reach, fabs(value - scale.warp.origin))
     if narrow and not (bottom or top):
-        span.middle = warp(scale, cell)
+        span.middle = warp(scale, value)
         span.width = scale.resolution / reach / scale.warp.deviation
         span.low, span.high = span.middle - span.width / 2, span.middle + span.width / 2
     else:
-        span.low = -FAR if bottom else warp(scale, cell - scale.resolution / 2)
-        span.high = FAR if top else warp(scale, cell + scale.resolution / 2)
+        span.low = -FAR if bottom else warp(scale, value - scale.resolution / 2)
+        span.high = FAR if top else warp(scale, value + scale.resolution / 2)
         span.middle, span.width = (span.low + span.high) / 2, span.high - span.low
     span.log_width = log(max(span.width, 1e-300))
     return span
@@ -151,17 +151,17 @@ cdef inline double distance(const Interval* span, double mean) noexcept nogil:
 
 
 cdef void add_components(
-    const Scale* scale, const double* z, double cell, double* joint, bint training,
+    const Scale* scale, const double* z, double value, double* joint, bint training,
     double* gradient,
 ) noexcept nogil:
     """joint[k] = logit k + log of component k's mass. Writes those masses' derivatives."""
     cdef int k, n = scale.n_components
-    cdef Interval span = interval_of(scale, cell), mirror
+    cdef Interval span = interval_of(scale, value), mirror
     cdef bint reflected = scale.low == 0 and not scale.integer
     cdef double mean, raw, log_deviation, precision, pull
     cdef Mass mass
     if reflected:
-        mirror = interval_of(scale, -cell)
+        mirror = interval_of(scale, -value)
     for k in range(n):
         mean, raw = z[scale.n_logits + k], z[scale.n_logits + n + k]
         log_deviation = clamp(raw, NARROWEST, WIDEST)
@@ -191,18 +191,18 @@ cdef void add_components(
 
 
 cdef double log_probability(
-    const Scale* scale, const double* z, double cell, double* work, bint training,
+    const Scale* scale, const double* z, double value, double* work, bint training,
     double* gradient,
 ) noexcept nogil:
     """Also writes d log p / dz to ``gradient`` unless it is NULL. ``work`` holds 2 n_logits."""
-    cdef int k, n = scale.n_components, special = special_of(scale, cell)
+    cdef int k, n = scale.n_components, special = special_of(scale, value)
     cdef double* prior = work
     cdef double* posterior = work + scale.n_logits
     cdef double log_p = -softmax(z, scale.n_logits, prior)
     # An integer's bin holds its atom and the Gaussians' mass. A real's atom stands alone.
     cdef bint gaussian = special < 0 or (scale.integer and special < scale.n_atoms)
     if gaussian:
-        add_components(scale, z, cell, posterior, training, gradient)
+        add_components(scale, z, value, posterior, training, gradient)
         if special >= 0:
             posterior[n] = z[n + special]
         log_p += softmax(posterior, n + (special >= 0), posterior) - log(scale.resolution)
@@ -223,10 +223,10 @@ cdef double log_probability(
     return log_p
 
 
-cdef double draw_cell(
+cdef double draw_value(
     const Scale* scale, const double* z, int chosen, uint64_t* stream
 ) noexcept nogil:
-    """A cell from the component, atom or gap that the logits have chosen"""
+    """A variable from the component, atom or gap that the logits have chosen"""
     cdef int n = scale.n_components
     if chosen >= n:
         return scale.atoms[chosen - n] if chosen - n < scale.n_atoms else NAN
@@ -269,69 +269,69 @@ cdef class Gaussians(Head):
             Warp(head.origin, head.spread, -head.knot, head.knot, head.mean, head.deviation), atoms,
         )
 
-    cdef double* read_row(self, Sheet* sheet, const Site* site, int r) noexcept nogil:
+    cdef double* read_row(self, Workspace* ws, const Site* site, int r) noexcept nogil:
         """z, followed by room for three times as much"""
         cdef int k
         for k in range(self.n_outputs):
-            (<double*>sheet.work)[k] = read(outputs_of(sheet, site), k * BLOCK + r, sheet.itemsize)
-        return <double*>sheet.work
+            (<double*>ws.work)[k] = read(outputs_of(ws, site), k * BLOCK + r, ws.itemsize)
+        return <double*>ws.work
 
     cdef void write_row(
-        self, Sheet* sheet, const Site* site, int r, double weight, const double* values
+        self, Workspace* ws, const Site* site, int r, double weight, const double* values
     ) noexcept nogil:
         cdef int k
         for k in range(self.n_outputs):
             write(
-                deltas_of(sheet, site), k * BLOCK + r, sheet.itemsize,
+                deltas_of(ws, site), k * BLOCK + r, ws.itemsize,
                 weight * values[k] if weight else 0,
             )
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil:
-        cdef uint32_t* active = sheet.block.active + site.first_input
-        cdef double cell
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
+        cdef uint32_t* active = ws.block.active + site.first_input
+        cdef double value
         cdef int r
         memset(active, 0, self.n_inputs * sizeof(uint32_t))
-        for r in range(sheet.block.n_rows):
-            cell = cells_of(sheet, site.column)[r]
+        for r in range(ws.block.n_rows):
+            value = values_of(ws, site.column)[r]
             active[0] |= 1u << r
-            active[special_of(&self.scale, cell) + 1] |= 1u << r
-            sheet.block.inputs[site.first_input * BLOCK + r] = (
-                0 if isnan(cell) else clamp(warp(&self.scale, cell), -INPUT_LIMIT, INPUT_LIMIT)
+            active[special_of(&self.scale, value) + 1] |= 1u << r
+            ws.block.inputs[site.first_input * BLOCK + r] = (
+                0 if isnan(value) else clamp(warp(&self.scale, value), -INPUT_LIMIT, INPUT_LIMIT)
             )
 
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil:
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         cdef double* z
         cdef int r
         memset(log_p, 0, BLOCK * sizeof(double))
-        for r in range(sheet.block.n_rows):
-            z = self.read_row(sheet, site, r)
+        for r in range(ws.block.n_rows):
+            z = self.read_row(ws, site, r)
             log_p[r] = log_probability(
-                &self.scale, z, cells_of(sheet, site.column)[r], z + self.n_outputs, False, NULL
+                &self.scale, z, values_of(ws, site.column)[r], z + self.n_outputs, False, NULL
             )
 
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         cdef double* z
         cdef int r
         for r in range(BLOCK):
-            z = self.read_row(sheet, site, r)
+            z = self.read_row(ws, site, r)
             if weight[r]:
                 log_probability(
-                    &self.scale, z, cells_of(sheet, site.column)[r], z + 2 * self.n_outputs,
-                    sheet.training, z + self.n_outputs,
+                    &self.scale, z, values_of(ws, site.column)[r], z + 2 * self.n_outputs,
+                    ws.training, z + self.n_outputs,
                 )
-            self.write_row(sheet, site, r, weight[r], z + self.n_outputs)
+            self.write_row(ws, site, r, weight[r], z + self.n_outputs)
 
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         """What it would be if the component were observed, which bounds the true one"""
         cdef int r, k, n = self.scale.n_components, means = self.scale.n_logits
         cdef double* z
         cdef double* out
         for r in range(BLOCK):
-            z = self.read_row(sheet, site, r)
+            z = self.read_row(ws, site, r)
             out = z + self.n_outputs
             softmax(z, means, out)
             for k in range(n):
@@ -339,18 +339,18 @@ cdef class Gaussians(Head):
                 out[means + n + k] = 2 * out[k]
             for k in range(means):
                 out[k] *= 1 - out[k]
-            self.write_row(sheet, site, r, weight[r], out)
+            self.write_row(ws, site, r, weight[r], out)
 
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         cdef int r, k, n = self.scale.n_components, means = self.scale.n_logits
         cdef double* z
         cdef double* y
         cdef double* p
         cdef double* q
-        for r in range(sheet.block.n_rows):
-            z, y = self.read_row(sheet, site, r), self.read_row(other, site, r)
+        for r in range(ws.block.n_rows):
+            z, y = self.read_row(ws, site, r), self.read_row(other, site, r)
             p, q = z + self.n_outputs, y + self.n_outputs
             softmax(z, means, p)
             softmax(y, means, q)
@@ -362,16 +362,16 @@ cdef class Gaussians(Head):
                     + 2 * (z[k + n] - y[k + n]) ** 2
                 )
 
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
-        """A cell outside the limits is kept, with no weight."""
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
+        """A variable outside the limits is kept, with no weight."""
         cdef double* z
         cdef double* p
-        cdef double log_total, rest, cell
+        cdef double log_total, rest, value
         cdef int r, k, n
         for r in range(BLOCK):
             if not draw.rows >> r & 1:
                 continue
-            z, n = self.read_row(sheet, site, r), self.scale.n_logits
+            z, n = self.read_row(ws, site, r), self.scale.n_logits
             p = z + self.n_outputs
             log_total = softmax(z, n, p)
             if draw.present >> r & 1 and self.scale.missing:
@@ -380,6 +380,6 @@ cdef class Gaussians(Head):
             k, rest = 0, uniform(&draw.streams[r]) - p[0]
             while rest >= 0 and k < n - 1:
                 k, rest = k + 1, rest - p[k + 1]
-            cell = cells_of(sheet, site.column)[r] = draw_cell(&self.scale, z, k, &draw.streams[r])
-            if draw.present >> r & 1 and not draw.low[r] <= cell <= draw.high[r]:
+            value = values_of(ws, site.column)[r] = draw_value(&self.scale, z, k, &draw.streams[r])
+            if draw.present >> r & 1 and not draw.low[r] <= value <= draw.high[r]:
                 draw.log_weight[r] += RULED_OUT

@@ -1,23 +1,23 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from nade._core.dispatch cimport Tiles
+from nade._core.dispatch cimport Microkernels
 from nade._core.memory cimport Arena
-from nade._core.sites cimport Sheet, Site, Sites
+from nade._core.sites cimport Workspace, Site, Sites
 
 
-# What sampling does with a cell
+# What sampling does with a variable
 cpdef enum Role:
     FREE  # draws it
     KNOWN  # keeps it
-    PRESENT  # draws it, but never as a gap, and if it is a number, within its limits
+    PRESENT  # draws it, but never as a missing value, and if it is a number, within its limits
 
 
 @cython.final
 cdef class Heads:
     cdef Arena arena
     cdef Sites sites
-    cdef Sheet sheet
+    cdef Workspace ws
     cdef const unsigned char[:, ::1] bits  # the rows, if every site is Bernoulli
     cdef const double[:, ::1] numbers  # the rows, if not
     cdef Py_ssize_t n_rows
@@ -29,7 +29,7 @@ cdef class Heads:
 
     cdef int impose(self, roles, limits) except -1
     cdef bint begin_next(self) noexcept nogil
-    cdef bint load_next_cells(self) noexcept nogil
+    cdef bint load_next_values(self) noexcept nogil
     cdef bint load_next(self) noexcept nogil
     cdef void store(self, uint32_t rows) noexcept nogil
     cdef uint32_t rows_with(self, const Site* site, Role role) noexcept nogil
@@ -42,5 +42,5 @@ cdef class Heads:
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil
 
 
-cdef Heads heads_for(Sites sites, const Tiles* tiles, rows)
+cdef Heads heads_for(Sites sites, const Microkernels* kernels, rows)
 cdef int check_row_weights(Heads heads, const double[::1] row_weights) except -1

@@ -7,11 +7,11 @@ from libc.string cimport memset
 
 from nade._core.bernoulli cimport set_bit_input
 from nade._core.dispatch cimport BLOCK
-from nade._core.sites cimport WORK_PLANES, Draw, Head, bytes_of, cells_of
+from nade._core.sites cimport WORK_PLANES, Draw, Head, bytes_of, values_of
 from nade._core.streams cimport stream_of
 
 
-cdef Heads heads_for(Sites sites, const Tiles* tiles, rows):
+cdef Heads heads_for(Sites sites, const Microkernels* kernels, rows):
     cdef Heads heads = Heads.__new__(Heads)
     if sites.all_bernoulli:
         heads.bits = rows
@@ -21,27 +21,27 @@ cdef Heads heads_for(Sites sites, const Tiles* tiles, rows):
         raise ValueError(f"rows must have {sites.n_sites} columns")
     heads.sites, heads.n_rows, heads.block_rows, heads.arena = sites, rows.shape[0], BLOCK, Arena()
 
-    cdef Sheet* sheet = &heads.sheet
-    sheet.tiles, sheet.itemsize = tiles, tiles.itemsize
+    cdef Workspace* ws = &heads.ws
+    ws.kernels, ws.itemsize = kernels, kernels.itemsize
     cdef Py_ssize_t j, r, n_inputs = sites.n_inputs, block_bytes = BLOCK * sizeof(double)
-    cdef Py_ssize_t output_bytes = bytes_of(sheet, sites.n_outputs)
-    cdef Py_ssize_t n_cells = 0 if sites.all_bernoulli else sites.n_sites
+    cdef Py_ssize_t output_bytes = bytes_of(ws, sites.n_outputs)
+    cdef Py_ssize_t n_variables = 0 if sites.all_bernoulli else sites.n_sites
     cdef Py_ssize_t work_bytes = <Py_ssize_t>WORK_PLANES * sites.most_outputs * block_bytes
     # In one piece: malloc would hand several back to the system after every call.
-    sheet.outputs = <char*>heads.arena.take(
-        2 * output_bytes + work_bytes + (n_inputs + n_cells) * block_bytes
+    ws.outputs = <char*>heads.arena.take(
+        2 * output_bytes + work_bytes + (n_inputs + n_variables) * block_bytes
         + n_inputs * sizeof(uint32_t) + sites.n_sites * sizeof(uint16_t)
     )
-    sheet.deltas = sheet.outputs + output_bytes
-    sheet.work = sheet.deltas + output_bytes
-    sheet.cells = <double*>memset(sheet.work + work_bytes, 0, n_cells * block_bytes)
-    sheet.block.inputs = sheet.cells + n_cells * BLOCK
-    sheet.block.active = <uint32_t*>(sheet.block.inputs + n_inputs * BLOCK)
-    sheet.ones = <uint16_t*>memset(
-        sheet.block.active + n_inputs, 0, sites.n_sites * sizeof(uint16_t)
+    ws.deltas = ws.outputs + output_bytes
+    ws.work = ws.deltas + output_bytes
+    ws.variables = <double*>memset(ws.work + work_bytes, 0, n_variables * block_bytes)
+    ws.block.inputs = ws.variables + n_variables * BLOCK
+    ws.block.active = <uint32_t*>(ws.block.inputs + n_inputs * BLOCK)
+    ws.ones = <uint16_t*>memset(
+        ws.block.active + n_inputs, 0, sites.n_sites * sizeof(uint16_t)
     )
-    sheet.block.n_outputs, sheet.block.n_before = sites.n_outputs, sites.n_before
-    cdef double* inputs = sheet.block.inputs
+    ws.block.n_outputs, ws.block.n_before = sites.n_outputs, sites.n_before
+    cdef double* inputs = ws.block.inputs
     cdef double step
     for j in range(n_inputs):
         step = sites.steps[j]
@@ -59,7 +59,7 @@ cdef int check_row_weights(Heads heads, const double[::1] row_weights) except -1
 @cython.final
 cdef class Heads:
     cdef int impose(self, roles, limits) except -1:
-        """Give each cell a Role, and perhaps limits."""
+        """Give each variable a Role, and perhaps limits."""
         self.roles, self.limits, self.conditional = roles, limits, True
         if roles.shape != (self.n_rows, self.sites.n_sites) or (
             limits is not None and limits.shape != (*roles.shape, 2)
@@ -69,21 +69,21 @@ cdef class Heads:
 
     cdef bint begin_next(self) noexcept nogil:
         """Move on to the next block, if there is one."""
-        self.first += self.sheet.block.n_rows
-        self.sheet.block.n_rows = min(self.n_rows - self.first, self.block_rows)
-        self.sheet.block.active[0] = self.sheet.live = (1u << self.sheet.block.n_rows) - 1
-        return self.sheet.block.n_rows > 0
+        self.first += self.ws.block.n_rows
+        self.ws.block.n_rows = min(self.n_rows - self.first, self.block_rows)
+        self.ws.block.active[0] = self.ws.live = (1u << self.ws.block.n_rows) - 1
+        return self.ws.block.n_rows > 0
 
-    cdef bint load_next_cells(self) noexcept nogil:
+    cdef bint load_next_values(self) noexcept nogil:
         cdef Py_ssize_t r, c, n_sites = self.sites.n_sites
         cdef const unsigned char* row
-        cdef uint16_t* ones = self.sheet.ones
-        cdef double* cells = self.sheet.cells
+        cdef uint16_t* ones = self.ws.ones
+        cdef double* variables = self.ws.variables
         cdef uint16_t bit
         if not self.begin_next():
             return False
         memset(ones, 0, n_sites * sizeof(uint16_t))
-        for r in range(self.sheet.block.n_rows):
+        for r in range(self.ws.block.n_rows):
             bit = 1 << r
             if self.sites.all_bernoulli:
                 row = &self.bits[self.first + r, 0]
@@ -91,19 +91,19 @@ cdef class Heads:
                     ones[c] |= row[c] * bit
             else:
                 for c in range(n_sites):
-                    cells[c * BLOCK + r] = self.numbers[self.first + r, c]
-                    ones[c] |= (cells[c * BLOCK + r] == 1) * bit
+                    variables[c * BLOCK + r] = self.numbers[self.first + r, c]
+                    ones[c] |= (variables[c * BLOCK + r] == 1) * bit
         return True
 
     cdef bint load_next(self) noexcept nogil:
         """Move on to the next block, if there is one, and set all its inputs."""
         cdef const Site* sites = self.sites.at
         cdef int c
-        if not self.load_next_cells():
+        if not self.load_next_values():
             return False
         for c in range(self.sites.n_sites):
             if sites[c].is_bit:
-                set_bit_input(&self.sheet, &sites[c])
+                set_bit_input(&self.ws, &sites[c])
             else:
                 self.set_inputs(&sites[c])
         return True
@@ -111,31 +111,31 @@ cdef class Heads:
     cdef void store(self, uint32_t rows) noexcept nogil:
         """Write these rows of the block back. The caller has checked that it may."""
         cdef Py_ssize_t r, c, n_sites = self.sites.n_sites
-        cdef const uint16_t* ones = self.sheet.ones
+        cdef const uint16_t* ones = self.ws.ones
         cdef unsigned char* row
-        for r in range(self.sheet.block.n_rows):
+        for r in range(self.ws.block.n_rows):
             if rows >> r & 1 and self.sites.all_bernoulli:
                 row = <unsigned char*>&self.bits[self.first + r, 0]
                 for c in range(n_sites):
                     row[c] = ones[c] >> r & 1
             elif rows >> r & 1:
                 for c in range(n_sites):
-                    (<double*>&self.numbers[self.first + r, 0])[c] = cells_of(&self.sheet, c)[r]
+                    (<double*>&self.numbers[self.first + r, 0])[c] = values_of(&self.ws, c)[r]
 
     cdef uint32_t rows_with(self, const Site* site, Role role) noexcept nogil:
         if not self.conditional:
-            return self.sheet.live * (role == Role.FREE)
+            return self.ws.live * (role == Role.FREE)
         cdef uint32_t rows = 0
         cdef int r
-        for r in range(self.sheet.block.n_rows):
+        for r in range(self.ws.block.n_rows):
             rows |= <uint32_t>(self.roles[self.first + r, site.column] == role) << r
-        return rows & self.sheet.live
+        return rows & self.ws.live
 
     cdef void set_inputs(self, const Site* site) noexcept nogil:
-        (<Head>site.head).set_inputs(&self.sheet, site)
+        (<Head>site.head).set_inputs(&self.ws, site)
 
     cdef void score(self, const Site* site, double* log_p) noexcept nogil:
-        (<Head>site.head).score(&self.sheet, site, log_p)
+        (<Head>site.head).score(&self.ws, site, log_p)
 
     cdef void score_rows(self, double* total) noexcept nogil:
         """total[row] = the sum of `score` over the sites"""
@@ -143,8 +143,8 @@ cdef class Heads:
         cdef int r, s
         memset(total, 0, sizeof(log_p))
         if self.sites.all_bernoulli:
-            self.sheet.tiles.bernoulli_log(
-                self.sheet.outputs, self.sheet.ones, self.sites.columns, self.sites.n_sites, total
+            self.ws.kernels.bernoulli_log(
+                self.ws.outputs, self.ws.ones, self.sites.columns, self.sites.n_sites, total
             )
             return
         for s in range(self.sites.n_sites):
@@ -156,7 +156,7 @@ cdef class Heads:
         """This block's, from those of all rows. A weight of 0 silences the spare rows."""
         cdef int r
         for r in range(BLOCK):
-            out[r] = row_weights[self.first + r] if r < self.sheet.block.n_rows else 0
+            out[r] = row_weights[self.first + r] if r < self.ws.block.n_rows else 0
 
     cdef int number_rows(self, first_row) except -1:
         """Row n draws from stream first_row + n. With None, they all draw from one."""
@@ -169,12 +169,12 @@ cdef class Heads:
             streams[r] = stream_of(seed, self.first_stream + self.stream_step * (self.first + r))
 
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil:
-        """Draw the site's cells as their roles say, and set its inputs. Adds the log-probability
-        of each role's condition to log_weight."""
+        """Draw the site's variables as their roles say, and set its inputs. Adds the
+        log-probability of each role's condition to log_weight."""
         cdef double[BLOCK] log_p, low, high
         cdef uint32_t known = self.rows_with(site, Role.KNOWN)
         cdef Draw draw = Draw(
-            streams, self.sheet.live & ~known, self.rows_with(site, Role.PRESENT), &low[0],
+            streams, self.ws.live & ~known, self.rows_with(site, Role.PRESENT), &low[0],
             &high[0], log_weight,
         )
         cdef int r
@@ -184,10 +184,10 @@ cdef class Heads:
                 low[r] = self.limits[self.first + r, site.column, 0]
                 high[r] = self.limits[self.first + r, site.column, 1]
         if draw.rows:
-            (<Head>site.head).draw(&self.sheet, site, &draw)
+            (<Head>site.head).draw(&self.ws, site, &draw)
         for r in range(BLOCK if site.is_bit and not self.sites.all_bernoulli else 0):
-            if self.sheet.live >> r & 1:
-                cells_of(&self.sheet, site.column)[r] = self.sheet.ones[site.column] >> r & 1
+            if self.ws.live >> r & 1:
+                values_of(&self.ws, site.column)[r] = self.ws.ones[site.column] >> r & 1
         if known:
             self.score(site, log_p)
             for r in range(BLOCK):

@@ -12,26 +12,26 @@ from nade._core.choices cimport (
 from nade._core.dispatch cimport BLOCK
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
-    Draw, Head, Sheet, Site, bytes_of, cells_of, deltas_of, outputs_of, plane,
+    Draw, Head, Workspace, Site, bytes_of, values_of, deltas_of, outputs_of, plane,
 )
 from nade._core.streams cimport uniform
 
 
 cdef inline void write_row_deltas(
-    Sheet* sheet, const Site* site, const double* weight, const double* values
+    Workspace* ws, const Site* site, const double* weight, const double* values
 ) noexcept nogil:
-    cdef char* deltas = deltas_of(sheet, site)
-    cdef int r, size = sheet.itemsize
+    cdef char* deltas = deltas_of(ws, site)
+    cdef int r, size = ws.itemsize
     for r in range(BLOCK):
         write(deltas, r, size, weight[r] * values[r])
 
 
-cdef inline void bit_variance(Sheet* sheet, const Site* site, double* out) noexcept nogil:
+cdef inline void bit_variance(Workspace* ws, const Site* site, double* out) noexcept nogil:
     """p (1 - p). Against 0s the residual is -p, and against 1s it is 1 - p: neither cancels."""
     cdef double[BLOCK] q
     cdef int r
-    sheet.tiles.bernoulli_residual(outputs_of(sheet, site), 0, out)
-    sheet.tiles.bernoulli_residual(outputs_of(sheet, site), ~0u, q)
+    ws.kernels.bernoulli_residual(outputs_of(ws, site), 0, out)
+    ws.kernels.bernoulli_residual(outputs_of(ws, site), ~0u, q)
     for r in range(BLOCK):
         out[r] *= -q[r]
 
@@ -44,67 +44,67 @@ cdef class Bernoulli(Head):
         self.n_inputs = self.n_outputs = 1
         self.fixed_steps = True
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil:
-        set_bit_input(sheet, site)
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
+        set_bit_input(ws, site)
 
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil:
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         memset(log_p, 0, BLOCK * sizeof(double))
-        sheet.tiles.bernoulli_log(outputs_of(sheet, site), sheet.ones, &site.column, 1, log_p)
+        ws.kernels.bernoulli_log(outputs_of(ws, site), ws.ones, &site.column, 1, log_p)
 
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         cdef double[BLOCK] residual
-        sheet.tiles.bernoulli_residual(outputs_of(sheet, site), sheet.ones[site.column], residual)
-        write_row_deltas(sheet, site, weight, residual)
+        ws.kernels.bernoulli_residual(outputs_of(ws, site), ws.ones[site.column], residual)
+        write_row_deltas(ws, site, weight, residual)
 
     cdef void apply_fisher(
-        self, Sheet* sheet, const Site* site, const double* weight, uint64_t* streams
+        self, Workspace* ws, const Site* site, const double* weight, uint64_t* streams
     ) noexcept nogil:
         cdef double[BLOCK] variance
         cdef int r
-        bit_variance(sheet, site, variance)
+        bit_variance(ws, site, variance)
         for r in range(BLOCK):
-            variance[r] *= read(deltas_of(sheet, site), r, sheet.itemsize)
-        write_row_deltas(sheet, site, weight, variance)
+            variance[r] *= read(deltas_of(ws, site), r, ws.itemsize)
+        write_row_deltas(ws, site, weight, variance)
 
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         cdef double[BLOCK] variance
-        bit_variance(sheet, site, variance)
-        write_row_deltas(sheet, site, weight, variance)
+        bit_variance(ws, site, variance)
+        write_row_deltas(ws, site, weight, variance)
 
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         cdef double[BLOCK] minus_p, minus_other
-        cdef const char* z = outputs_of(sheet, site)
+        cdef const char* z = outputs_of(ws, site)
         cdef const char* other_z = outputs_of(other, site)
-        cdef int r, size = sheet.itemsize
-        sheet.tiles.bernoulli_residual(z, 0, minus_p)
-        sheet.tiles.bernoulli_residual(other_z, 0, minus_other)
+        cdef int r, size = ws.itemsize
+        ws.kernels.bernoulli_residual(z, 0, minus_p)
+        ws.kernels.bernoulli_residual(other_z, 0, minus_other)
         for r in range(BLOCK):
             total[r] += (minus_other[r] - minus_p[r]) * (read(z, r, size) - read(other_z, r, size))
 
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         """Tests u exp(-z) < 1 - u for u < p, so a 0 stays possible where p has rounded to 1."""
         cdef double[BLOCK] odds  # room for either precision
         cdef double u
         cdef uint32_t ones = 0
-        cdef int r, size = sheet.itemsize
-        sheet.tiles.exponentiate(outputs_of(sheet, site), BLOCK, -1, odds)
+        cdef int r, size = ws.itemsize
+        ws.kernels.exponentiate(outputs_of(ws, site), BLOCK, -1, odds)
         for r in range(BLOCK):
             u = uniform(&draw.streams[r])
             ones |= <uint32_t>(u * read(odds, r, size) < 1 - u) << r
-        sheet.ones[site.column] = ones & draw.rows | sheet.ones[site.column] & ~draw.rows
+        ws.ones[site.column] = ones & draw.rows | ws.ones[site.column] & ~draw.rows
 
     cdef void guess(
-        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+        self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
         cdef int r
         for r in range(BLOCK):
-            out[r] = read(outputs_of(sheet, site), r, sheet.itemsize) > 0
+            out[r] = read(outputs_of(ws, site), r, ws.itemsize) > 0
 
 
 @cython.final
@@ -119,53 +119,53 @@ cdef class Softmax(Head):
         self.n_inputs, self.n_outputs, self.missing = n_labels - 1, n_labels, missing
         self.fixed_steps = True
 
-    cdef int valid(self, double cell) noexcept nogil:
-        """Always an index, whatever the cell holds"""
-        return <int>cell if 0 <= cell < self.n_outputs else 0
+    cdef int valid(self, double variable) noexcept nogil:
+        """Always an index, whatever the variable holds"""
+        return <int>variable if 0 <= variable < self.n_outputs else 0
 
-    cdef char* shares(self, Sheet* sheet, const Site* site) noexcept nogil:
+    cdef char* shares(self, Workspace* ws, const Site* site) noexcept nogil:
         cdef double[BLOCK] top, total
-        sheet.tiles.softmax(outputs_of(sheet, site), NULL, self.n_outputs, sheet.work, top, total)
-        return sheet.work
+        ws.kernels.softmax(outputs_of(ws, site), NULL, self.n_outputs, ws.work, top, total)
+        return ws.work
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil:
-        cdef uint32_t* active = sheet.block.active + site.first_input
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
+        cdef uint32_t* active = ws.block.active + site.first_input
         cdef int r, k, silent = self.valid(site.offset)
         memset(active, 0, self.n_inputs * sizeof(uint32_t))
-        for r in range(sheet.block.n_rows):
-            k = self.valid(cells_of(sheet, site.column)[r])
+        for r in range(ws.block.n_rows):
+            k = self.valid(values_of(ws, site.column)[r])
             if k != silent:
                 active[k - (k > silent)] |= 1u << r
 
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil:
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         cdef double[BLOCK] top, total
-        cdef const char* z = outputs_of(sheet, site)
+        cdef const char* z = outputs_of(ws, site)
         cdef int r, k
         memset(log_p, 0, BLOCK * sizeof(double))
-        sheet.tiles.softmax(z, NULL, self.n_outputs, sheet.work, top, total)
-        for r in range(sheet.block.n_rows):
-            k = self.valid(cells_of(sheet, site.column)[r])
-            log_p[r] = read(z, k * BLOCK + r, sheet.itemsize) - top[r] - log(total[r])
+        ws.kernels.softmax(z, NULL, self.n_outputs, ws.work, top, total)
+        for r in range(ws.block.n_rows):
+            k = self.valid(values_of(ws, site.column)[r])
+            log_p[r] = read(z, k * BLOCK + r, ws.itemsize) - top[r] - log(total[r])
 
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
-        cdef char* p = self.shares(sheet, site)
+        cdef char* p = self.shares(ws, site)
         cdef double[BLOCK] negated
         cdef int r, at
         for r in range(BLOCK):
-            at, negated[r] = self.valid(cells_of(sheet, site.column)[r]) * BLOCK + r, -weight[r]
-            write(p, at, sheet.itemsize, read(p, at, sheet.itemsize) - 1)
-        write_weighted(sheet, p, negated, self.n_outputs, deltas_of(sheet, site))
+            at, negated[r] = self.valid(values_of(ws, site.column)[r]) * BLOCK + r, -weight[r]
+            write(p, at, ws.itemsize, read(p, at, ws.itemsize) - 1)
+        write_weighted(ws, p, negated, self.n_outputs, deltas_of(ws, site))
 
     cdef void apply_fisher(
-        self, Sheet* sheet, const Site* site, const double* weight, uint64_t* streams
+        self, Workspace* ws, const Site* site, const double* weight, uint64_t* streams
     ) noexcept nogil:
         """diag(p) - p p^T"""
-        cdef const char* p = self.shares(sheet, site)
-        cdef char* deltas = deltas_of(sheet, site)
+        cdef const char* p = self.shares(ws, site)
+        cdef char* deltas = deltas_of(ws, site)
         cdef double[BLOCK] along
-        cdef int i, size = sheet.itemsize
+        cdef int i, size = ws.itemsize
         memset(along, 0, sizeof(along))
         for i in range(self.n_outputs * BLOCK):
             along[i % BLOCK] += read(p, i, size) * read(deltas, i, size)
@@ -176,43 +176,43 @@ cdef class Softmax(Head):
             )
 
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
-        cdef const char* p = self.shares(sheet, site)
-        write_variances(sheet, p, weight, self.n_outputs, deltas_of(sheet, site))
+        cdef const char* p = self.shares(ws, site)
+        write_variances(ws, p, weight, self.n_outputs, deltas_of(ws, site))
 
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         add_logit_divergence(
-            sheet, outputs_of(sheet, site), self.shares(sheet, site), outputs_of(other, site),
+            ws, outputs_of(ws, site), self.shares(ws, site), outputs_of(other, site),
             self.shares(other, site), self.n_outputs, total,
         )
 
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         cdef double[BLOCK] top, total, kept_top, kept_total
-        cdef const char* z = outputs_of(sheet, site)
-        cdef char* kept = plane(sheet, site, 1)
+        cdef const char* z = outputs_of(ws, site)
+        cdef char* kept = plane(ws, site, 1)
         cdef int r, n = self.n_outputs
-        sheet.tiles.softmax(z, NULL, n, sheet.work, top, total)
+        ws.kernels.softmax(z, NULL, n, ws.work, top, total)
         if draw.present:
-            memcpy(kept, z, bytes_of(sheet, n))
+            memcpy(kept, z, bytes_of(ws, n))
             for r in range(BLOCK if self.missing and n > 1 else 0):
-                write(kept, (n - 1) * BLOCK + r, sheet.itemsize, RULED_OUT)
-            sheet.tiles.softmax(kept, NULL, n, kept, kept_top, kept_total)
+                write(kept, (n - 1) * BLOCK + r, ws.itemsize, RULED_OUT)
+            ws.kernels.softmax(kept, NULL, n, kept, kept_top, kept_total)
         for r in range(BLOCK):
             if draw.present >> r & 1:
                 draw.log_weight[r] += kept_top[r] - top[r] + log(kept_total[r] / total[r])
             if draw.rows >> r & 1:
-                cells_of(sheet, site.column)[r] = choose(
-                    sheet, kept if draw.present >> r & 1 else sheet.work, n, r, &draw.streams[r]
+                values_of(ws, site.column)[r] = choose(
+                    ws, kept if draw.present >> r & 1 else ws.work, n, r, &draw.streams[r]
                 )
 
     cdef void guess(
-        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+        self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
-        cdef const char* z = outputs_of(sheet, site)
-        cdef int r, k, best, size = sheet.itemsize
+        cdef const char* z = outputs_of(ws, site)
+        cdef int r, k, best, size = ws.itemsize
         for r in range(BLOCK):
             best = 0
             for k in range(self.n_outputs - self.missing):

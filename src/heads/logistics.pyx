@@ -12,7 +12,7 @@ from nade._core.dispatch cimport BLOCK, Bins, Component
 from nade._core.memory cimport Arena
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
-    Draw, Head, Sheet, Site, bytes_of, cells_of, deltas_of, outputs_of, plane,
+    Draw, Head, Workspace, Site, bytes_of, values_of, deltas_of, outputs_of, plane,
 )
 from nade._core.streams cimport uniform
 from nade._core.warps cimport Warp, clamp, stretch_at, unwarped, warped
@@ -21,7 +21,7 @@ from nade._core.windows cimport Window
 cdef enum:
     MOST_PARTS = 2
     QUANTILES = 8
-    LOGITS = 0  # the planes of the sheet's work
+    LOGITS = 0  # the planes of the workspace's work
     PRIOR = 1
     JOINT = 2
     FACTORS = 3
@@ -48,12 +48,12 @@ cdef struct Part:
     double log_slope  # of the warp, at its origin
 
 
-# What the earlier cells of each row decide
+# What the earlier variables of each row decide
 cdef struct Context:
-    uint32_t open  # the rows in which the cell has anything to say
+    uint32_t open  # the rows in which the variable has anything to say
     double low[BLOCK]
     double high[BLOCK]
-    double shift[MOST_PARTS][BLOCK]  # NaN where a parent is a gap
+    double shift[MOST_PARTS][BLOCK]  # NaN where a parent is missing
 
 
 cdef double* copied(values, Arena arena) except NULL:
@@ -116,7 +116,7 @@ cdef class Logistics(Head):
         own.warp = Warp(warp.origin, warp.spread, warp.low, warp.high, warp.mean, warp.deviation)
         own.log_slope = -log(own.warp.spread * own.warp.deviation)
         own.n_parents, own.n_atoms, own.n_knots = map(len, (part.parents, part.atoms, part.knots))
-        own.parents = copied([cell for cell, _ in part.parents], self.arena)
+        own.parents = copied([variable for variable, _ in part.parents], self.arena)
         own.coefficients = copied([coefficient for _, coefficient in part.parents], self.arena)
         own.atoms, own.knots = copied(part.atoms, self.arena), copied(part.knots, self.arena)
         own.first_component, own.end_component = first, first + len(part.centres)
@@ -135,32 +135,32 @@ cdef class Logistics(Head):
         return 0
 
     def check(self, n_columns):
-        cells = self.window.cells_read()
+        variables = self.window.variables_read()
         for p in range(self.n_parts):
-            cells += [self.parts[p].parents[i] for i in range(self.parts[p].n_parents)]
-        if not all(0 <= cell < n_columns for cell in cells):
+            variables += [self.parts[p].parents[i] for i in range(self.parts[p].n_parents)]
+        if not all(0 <= variable < n_columns for variable in variables):
             raise ValueError("a head reads a cell that the rows lack")
 
     cdef double nearest(self, double y) noexcept nogil:
-        """On the grid. A tie is far from a half, where a mean of two cells would often fall."""
+        """On the grid. A tie is far from a half, where a mean of two variables would often fall."""
         cdef double step = self.window.grid.step, phase = self.window.grid.phase
         return phase + step * floor((y - phase) / step + 0.5003) if step else y
 
-    cdef void find_context(self, const Sheet* sheet, Context* context) noexcept nogil:
+    cdef void find_context(self, const Workspace* ws, Context* context) noexcept nogil:
         cdef const Part* part
         cdef double shift
         cdef int r, p, i
         context.open = 0
-        for r in range(sheet.block.n_rows):
+        for r in range(ws.block.n_rows):
             context.low[r], context.high[r] = self.window.low, self.window.high
-            if self.window.fixed or self.window.find(sheet, r, &context.low[r], &context.high[r]):
+            if self.window.fixed or self.window.find(ws, r, &context.low[r], &context.high[r]):
                 context.open |= 1u << r
             for p in range(self.n_parts):
                 part, shift = &self.parts[p], 0
                 for i in range(part.n_parents):
-                    shift += part.coefficients[i] * cells_of(sheet, <int>part.parents[i])[r]
+                    shift += part.coefficients[i] * values_of(ws, <int>part.parents[i])[r]
                 if part.n_parents:
-                    shift += self.window.clock_shift(sheet, r) if p == 0 else 0
+                    shift += self.window.clock_shift(ws, r) if p == 0 else 0
                 context.shift[p][r] = shift
 
     cdef int atom_at(self, const Part* part, double shift, double y) noexcept nogil:
@@ -170,27 +170,28 @@ cdef class Logistics(Head):
         cdef int k = count_up_to(part.atoms, part.n_atoms, y - shift + 0.9994 * self.half_step) - 1
         return k if k >= 0 and self.nearest(shift + part.atoms[k]) == y else -1
 
-    cdef char* logits(self, Sheet* sheet, const Site* site, const Context* context) noexcept nogil:
-        """Less the parts whose parents are gaps, and the atoms that fall outside the window"""
+    cdef char* logits(self, Workspace* ws, const Site* site, const Context* context) noexcept nogil:
+        """Less the parts whose parents are missing values, and the atoms that fall outside the
+        window"""
         if self.window.fixed and self.n_parts == 1:
-            return outputs_of(sheet, site)
-        cdef char* z = plane(sheet, site, LOGITS)
+            return outputs_of(ws, site)
+        cdef char* z = plane(ws, site, LOGITS)
         cdef const Part* part
         cdef int p, r, k
-        memcpy(z, outputs_of(sheet, site), bytes_of(sheet, self.n_logits))
+        memcpy(z, outputs_of(ws, site), bytes_of(ws, self.n_logits))
         for p in range(self.n_parts):
             part = &self.parts[p]
-            for r in range(sheet.block.n_rows):
+            for r in range(ws.block.n_rows):
                 if isnan(context.shift[p][r]):
                     for k in range(part.first_component, part.end_component):
-                        write(z, k * BLOCK + r, sheet.itemsize, RULED_OUT)
+                        write(z, k * BLOCK + r, ws.itemsize, RULED_OUT)
                 self.rule_out_atoms(
-                    sheet, part, context.shift[p][r], context.low[r], context.high[r], r, z
+                    ws, part, context.shift[p][r], context.low[r], context.high[r], r, z
                 )
         return z
 
     cdef void rule_out_atoms(
-        self, const Sheet* sheet, const Part* part, double shift, double low, double high, int r,
+        self, const Workspace* ws, const Part* part, double shift, double low, double high, int r,
         char* z,
     ) noexcept nogil:
         cdef double first = low - shift - 1.0006 * self.half_step
@@ -198,20 +199,20 @@ cdef class Logistics(Head):
         cdef int k
         for k in range(part.n_atoms):
             if not first <= part.atoms[k] <= last:
-                write(z, (part.first_atom + k) * BLOCK + r, sheet.itemsize, RULED_OUT)
+                write(z, (part.first_atom + k) * BLOCK + r, ws.itemsize, RULED_OUT)
 
     cdef double to_warped(self, const Part* part, double residual) noexcept nogil:
         return clamp(warped(&part.warp, residual), -FAR, FAR)
 
     cdef void weigh(
-        self, Sheet* sheet, const Site* site, const Context* context, const double* lows,
+        self, Workspace* ws, const Site* site, const Context* context, const double* lows,
         const double* highs, uint32_t rows, bint point, char* derivatives,
     ) noexcept nogil:
         """JOINT += the exponent, and FACTORS = the factor, of each component's mass on the values
         from lows to highs in these rows. With `point`, of its density over the first part's slope
         at its origin."""
-        cdef const char* means = outputs_of(sheet, site) + bytes_of(sheet, self.n_logits)
-        cdef Py_ssize_t at, to_scales = bytes_of(sheet, self.n_components)
+        cdef const char* means = outputs_of(ws, site) + bytes_of(ws, self.n_logits)
+        cdef Py_ssize_t at, to_scales = bytes_of(ws, self.n_components)
         cdef const Part* part
         cdef Bins bins
         cdef double shift, least = NAN, most = NAN, bottom = 0, top = 0, h = self.half_step
@@ -242,40 +243,40 @@ cdef class Logistics(Head):
                         stretch_at(&part.warp, lows[r] - shift) * part.warp.spread
                         * part.warp.deviation
                     )
-            k, at = part.first_component, bytes_of(sheet, part.first_component)
-            sheet.tiles.logistic(
+            k, at = part.first_component, bytes_of(ws, part.first_component)
+            ws.kernels.logistic(
                 &self.components[k], part.end_component - k, &bins, means + at,
-                means + to_scales + at, sheet.training, plane(sheet, site, JOINT) + at,
-                plane(sheet, site, FACTORS) + at, derivatives + at if derivatives else NULL,
+                means + to_scales + at, ws.training, plane(ws, site, JOINT) + at,
+                plane(ws, site, FACTORS) + at, derivatives + at if derivatives else NULL,
                 derivatives + to_scales + at if derivatives else NULL,
             )
 
     cdef uint32_t evaluate(
-        self, Sheet* sheet, const Site* site, double* log_p, int* matches, char* derivatives
+        self, Workspace* ws, const Site* site, double* log_p, int* matches, char* derivatives
     ) noexcept nogil:
         """Writes log p, PRIOR, and in JOINT the posterior of the components and then of one atom
         for each part, whose logits are matches[part, row] or -1. Returns the rows that count."""
         cdef Context context
-        self.find_context(sheet, &context)
-        cdef const char* z = self.logits(sheet, site, &context)
-        cdef char* joint = plane(sheet, site, JOINT)
-        cdef char* factors = plane(sheet, site, FACTORS)
+        self.find_context(ws, &context)
+        cdef const char* z = self.logits(ws, site, &context)
+        cdef char* joint = plane(ws, site, JOINT)
+        cdef char* factors = plane(ws, site, FACTORS)
         cdef double[BLOCK] values, top, total, joint_top, joint_total
-        cdef double cell, y, outside
+        cdef double variable, y, outside
         cdef uint32_t smooth = 0, counted = 0
-        cdef int r, p, k, at, size = sheet.itemsize, n = self.n_components
-        memcpy(joint, z, bytes_of(sheet, n))
+        cdef int r, p, k, at, size = ws.itemsize, n = self.n_components
+        memcpy(joint, z, bytes_of(ws, n))
         for r in range(BLOCK):
-            cell, log_p[r] = cells_of(sheet, site.column)[r], 0
+            variable, log_p[r] = values_of(ws, site.column)[r], 0
             for p in range(self.n_parts):
                 matches[p * BLOCK + r] = -1
-            if not context.open >> r & 1 or (isnan(cell) and not self.missing):
+            if not context.open >> r & 1 or (isnan(variable) and not self.missing):
                 continue
             counted |= 1u << r
-            if isnan(cell):
+            if isnan(variable):
                 matches[r] = self.n_logits - 1
                 continue
-            y = self.nearest(cell)
+            y = self.nearest(variable)
             values[r] = clamp(y, context.low[r], context.high[r])
             outside = fabs(y - values[r])
             if outside > self.half_step:
@@ -285,13 +286,13 @@ cdef class Logistics(Head):
                 for p in range(self.n_parts):
                     k = self.atom_at(&self.parts[p], context.shift[p][r], y)
                     matches[p * BLOCK + r] = self.parts[p].first_atom + k if k >= 0 else -1
-            if self.strict and cell != y:
+            if self.strict and variable != y:
                 log_p[r] += self.penalty
             # On a grid, a value has its atom and its bin's mass. Otherwise an atom stands alone.
             if self.half_step or matches[r] < 0:
                 smooth |= 1u << r
                 log_p[r] -= self.log_unit if self.half_step else -self.parts[0].log_slope
-        self.weigh(sheet, site, &context, values, values, smooth, not self.half_step, derivatives)
+        self.weigh(ws, site, &context, values, values, smooth, not self.half_step, derivatives)
         for r in range(BLOCK):
             for k in range(0 if smooth >> r & 1 else n):
                 write(joint, k * BLOCK + r, size, RULED_OUT)
@@ -299,25 +300,25 @@ cdef class Logistics(Head):
                 at, k = (n + p) * BLOCK + r, matches[p * BLOCK + r]
                 write(joint, at, size, read(z, k * BLOCK + r, size) if k >= 0 else RULED_OUT)
                 write(factors, at, size, 1)
-        sheet.tiles.softmax(z, NULL, self.n_logits, plane(sheet, site, PRIOR), top, total)
-        sheet.tiles.softmax(joint, factors, n + self.n_parts, joint, joint_top, joint_total)
-        for r in range(0 if derivatives else sheet.block.n_rows):
+        ws.kernels.softmax(z, NULL, self.n_logits, plane(ws, site, PRIOR), top, total)
+        ws.kernels.softmax(joint, factors, n + self.n_parts, joint, joint_top, joint_total)
+        for r in range(0 if derivatives else ws.block.n_rows):
             if counted >> r & 1:
                 log_p[r] += joint_top[r] - top[r] + log(joint_total[r] / total[r])
         return counted
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil:
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
         """For each part: the warped value, its shares of the two knots around it, and its atom"""
-        cdef uint32_t* active = sheet.block.active + site.first_input
-        cdef double* inputs = sheet.block.inputs + <Py_ssize_t>site.first_input * BLOCK
+        cdef uint32_t* active = ws.block.active + site.first_input
+        cdef double* inputs = ws.block.inputs + <Py_ssize_t>site.first_input * BLOCK
         cdef const Part* part
         cdef Context context
         cdef double y, t, share
         cdef int r, p, j, k
-        self.find_context(sheet, &context)
+        self.find_context(ws, &context)
         memset(active, 0, self.n_inputs * sizeof(uint32_t))
-        for r in range(sheet.block.n_rows):
-            y = self.nearest(cells_of(sheet, site.column)[r])
+        for r in range(ws.block.n_rows):
+            y = self.nearest(values_of(ws, site.column)[r])
             if isnan(y) and self.missing:
                 active[self.n_inputs - 1] |= 1u << r
             for p in range(self.n_parts):
@@ -338,25 +339,25 @@ cdef class Logistics(Head):
                 if k >= 0:
                     active[j + 1 + part.n_knots + k] |= 1u << r
 
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil:
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         cdef int[MOST_PARTS * BLOCK] matches
-        self.evaluate(sheet, site, log_p, matches, NULL)
+        self.evaluate(ws, site, log_p, matches, NULL)
 
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
-        cdef char* deltas = deltas_of(sheet, site)
-        cdef char* derivatives = deltas + bytes_of(sheet, self.n_logits)
-        cdef const char* posterior = plane(sheet, site, JOINT)
+        cdef char* deltas = deltas_of(ws, site)
+        cdef char* derivatives = deltas + bytes_of(ws, self.n_logits)
+        cdef const char* posterior = plane(ws, site, JOINT)
         cdef int[MOST_PARTS * BLOCK] matches
         cdef double[BLOCK] log_p, own, negated
-        cdef uint32_t counted = self.evaluate(sheet, site, log_p, matches, derivatives)
-        cdef int r, p, k, i, size = sheet.itemsize, n = self.n_components * BLOCK
+        cdef uint32_t counted = self.evaluate(ws, site, log_p, matches, derivatives)
+        cdef int r, p, k, i, size = ws.itemsize, n = self.n_components * BLOCK
         cdef double share
         for r in range(BLOCK):
             own[r] = weight[r] if counted >> r & 1 else 0
             negated[r] = -own[r]
-        write_weighted(sheet, plane(sheet, site, PRIOR), negated, self.n_logits, deltas)
+        write_weighted(ws, plane(ws, site, PRIOR), negated, self.n_logits, deltas)
         for k in range(self.n_components):
             for r in range(BLOCK):
                 i = k * BLOCK + r
@@ -373,26 +374,26 @@ cdef class Logistics(Head):
                     write(deltas, i, size, read(deltas, i, size) + share)
 
     cdef char* prior(
-        self, Sheet* sheet, const Site* site, Context* context, double* top, double* total
+        self, Workspace* ws, const Site* site, Context* context, double* top, double* total
     ) noexcept nogil:
         """Writes PRIOR, and returns the logits."""
-        self.find_context(sheet, context)
-        cdef char* z = self.logits(sheet, site, context)
-        sheet.tiles.softmax(z, NULL, self.n_logits, plane(sheet, site, PRIOR), top, total)
+        self.find_context(ws, context)
+        cdef char* z = self.logits(ws, site, context)
+        ws.kernels.softmax(z, NULL, self.n_logits, plane(ws, site, PRIOR), top, total)
         return z
 
-    cdef double mean_of(self, const Sheet* sheet, const Site* site, int k, int r) noexcept nogil:
+    cdef double mean_of(self, const Workspace* ws, const Site* site, int k, int r) noexcept nogil:
         cdef const Component* c = &self.components[k]
         cdef int at = (self.n_logits + k) * BLOCK + r
-        cdef double z = read(outputs_of(sheet, site), at, sheet.itemsize)
+        cdef double z = read(outputs_of(ws, site), at, ws.itemsize)
         return clamp(c.centre + c.unit * z, c.least_mean, c.most_mean)
 
     cdef double log_scale_of(
-        self, const Sheet* sheet, const Site* site, int k, int r
+        self, const Workspace* ws, const Site* site, int k, int r
     ) noexcept nogil:
         cdef const Component* c = &self.components[k]
         cdef int at = (self.n_logits + self.n_components + k) * BLOCK + r
-        cdef double z = read(outputs_of(sheet, site), at, sheet.itemsize)
+        cdef double z = read(outputs_of(ws, site), at, ws.itemsize)
         return clamp(c.log_scale + z, c.least_log_scale, c.most_log_scale)
 
     cdef double precision_of(self, int k, double log_scale) noexcept nogil:
@@ -402,48 +403,48 @@ cdef class Logistics(Head):
         return 1 / (VARIANCE * exp(2 * log_scale) + width * width / 12)
 
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         """What it would be if the component were observed, which bounds the true one"""
         cdef Context context
         cdef double[BLOCK] top, total, own
-        cdef char* deltas = deltas_of(sheet, site)
-        cdef int r, k, at, size = sheet.itemsize
+        cdef char* deltas = deltas_of(ws, site)
+        cdef int r, k, at, size = ws.itemsize
         cdef double share
-        self.prior(sheet, site, &context, top, total)
+        self.prior(ws, site, &context, top, total)
         for r in range(BLOCK):
             own[r] = weight[r] if context.open >> r & 1 else 0
-        write_variances(sheet, plane(sheet, site, PRIOR), own, self.n_logits, deltas)
+        write_variances(ws, plane(ws, site, PRIOR), own, self.n_logits, deltas)
         for k in range(self.n_components):
             for r in range(BLOCK):
-                share = own[r] * read(plane(sheet, site, PRIOR), k * BLOCK + r, size)
+                share = own[r] * read(plane(ws, site, PRIOR), k * BLOCK + r, size)
                 at = (self.n_logits + k) * BLOCK + r
                 write(deltas, at + self.n_components * BLOCK, size, share * SCALE_INFORMATION)
                 share *= self.components[k].unit ** 2
                 write(
                     deltas, at, size,
-                    share * self.precision_of(k, self.log_scale_of(sheet, site, k, r)),
+                    share * self.precision_of(k, self.log_scale_of(ws, site, k, r)),
                 )
 
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         """With the component observed, and each mean's move taken at the narrower of its scales"""
         cdef Context context
         cdef double[BLOCK] top, sums, own
-        cdef const char* z = self.prior(sheet, site, &context, top, sums)
+        cdef const char* z = self.prior(ws, site, &context, top, sums)
         cdef const char* other_z = self.prior(other, site, &context, top, sums)
-        cdef const char* p = plane(sheet, site, PRIOR)
+        cdef const char* p = plane(ws, site, PRIOR)
         cdef const char* other_p = plane(other, site, PRIOR)
         cdef double before, after, move, share
-        cdef int r, k, size = sheet.itemsize
+        cdef int r, k, size = ws.itemsize
         memset(own, 0, sizeof(own))
-        add_logit_divergence(sheet, z, p, other_z, other_p, self.n_logits, own)
-        for r in range(sheet.block.n_rows):
+        add_logit_divergence(ws, z, p, other_z, other_p, self.n_logits, own)
+        for r in range(ws.block.n_rows):
             for k in range(self.n_components):
-                before = self.log_scale_of(sheet, site, k, r)
+                before = self.log_scale_of(ws, site, k, r)
                 after = self.log_scale_of(other, site, k, r)
-                move = self.mean_of(sheet, site, k, r) - self.mean_of(other, site, k, r)
+                move = self.mean_of(ws, site, k, r) - self.mean_of(other, site, k, r)
                 share = (read(p, k * BLOCK + r, size) + read(other_p, k * BLOCK + r, size)) / 2
                 own[r] += share * (
                     move * move * self.precision_of(k, min(before, after))
@@ -452,46 +453,46 @@ cdef class Logistics(Head):
             total[r] += own[r] if context.open >> r & 1 else 0
 
     cdef uint32_t confine(
-        self, Sheet* sheet, const Site* site, const Context* context, const Draw* draw,
+        self, Workspace* ws, const Site* site, const Context* context, const Draw* draw,
         const char* z, double* lows, double* highs, double* top, double* total,
     ) noexcept nogil:
-        """JOINT = the shares of the logits, given that the cell is no gap and within the limits.
-        Returns the rows in which that can be."""
-        cdef char* joint = plane(sheet, site, JOINT)
+        """JOINT = the shares of the logits, given that the variable is not missing and within the
+        limits. Returns the rows in which that can be."""
+        cdef char* joint = plane(ws, site, JOINT)
         cdef uint32_t rows = 0
-        cdef int r, p, k, size = sheet.itemsize
-        memcpy(joint, z, bytes_of(sheet, self.n_logits))
-        for r in range(sheet.block.n_rows):
+        cdef int r, p, k, size = ws.itemsize
+        memcpy(joint, z, bytes_of(ws, self.n_logits))
+        for r in range(ws.block.n_rows):
             lows[r] = max(context.low[r], draw.low[r])
             highs[r] = min(context.high[r], draw.high[r])
             rows |= <uint32_t>(lows[r] <= highs[r] + self.half_step) << r
             for p in range(self.n_parts):
                 self.rule_out_atoms(
-                    sheet, &self.parts[p], context.shift[p][r], lows[r], highs[r], r, joint
+                    ws, &self.parts[p], context.shift[p][r], lows[r], highs[r], r, joint
                 )
             if self.missing:
                 write(joint, (self.n_logits - 1) * BLOCK + r, size, RULED_OUT)
         rows &= draw.present & context.open
-        self.weigh(sheet, site, context, lows, highs, rows, False, NULL)
+        self.weigh(ws, site, context, lows, highs, rows, False, NULL)
         for k in range(self.n_components * BLOCK, self.n_logits * BLOCK):
-            write(plane(sheet, site, FACTORS), k, size, 1)
-        sheet.tiles.softmax(joint, plane(sheet, site, FACTORS), self.n_logits, joint, top, total)
+            write(plane(ws, site, FACTORS), k, size, 1)
+        ws.kernels.softmax(joint, plane(ws, site, FACTORS), self.n_logits, joint, top, total)
         return rows
 
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         cdef Context context
         cdef double[BLOCK] top, total, kept_top, kept_total, lows, highs
-        cdef const char* z = self.prior(sheet, site, &context, top, total)
-        cdef double* cells = cells_of(sheet, site.column)
+        cdef const char* z = self.prior(ws, site, &context, top, total)
+        cdef double* variables = values_of(ws, site.column)
         cdef uint32_t kept = 0
         cdef int r, k
         if draw.present:
-            kept = self.confine(sheet, site, &context, draw, z, lows, highs, kept_top, kept_total)
+            kept = self.confine(ws, site, &context, draw, z, lows, highs, kept_top, kept_total)
         for r in range(BLOCK):
             if not draw.rows >> r & 1:
                 continue
             if not context.open >> r & 1:
-                cells[r] = NAN
+                variables[r] = NAN
                 continue
             if kept >> r & 1:
                 draw.log_weight[r] += kept_top[r] - top[r] + log(kept_total[r] / total[r])
@@ -500,36 +501,36 @@ cdef class Logistics(Head):
                 if draw.present >> r & 1:
                     draw.log_weight[r] += RULED_OUT
             k = choose(
-                sheet, plane(sheet, site, JOINT if kept >> r & 1 else PRIOR), self.n_logits, r,
+                ws, plane(ws, site, JOINT if kept >> r & 1 else PRIOR), self.n_logits, r,
                 &draw.streams[r],
             )
-            cells[r] = self.value_of(
-                sheet, site, &context, k, r, lows[r], highs[r], uniform(&draw.streams[r])
+            variables[r] = self.value_of(
+                ws, site, &context, k, r, lows[r], highs[r], uniform(&draw.streams[r])
             )
 
     cdef void guess(
-        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+        self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
         """Each component's mean is that of a few evenly spaced quantiles."""
         cdef Context context
         cdef double[BLOCK] top, total
         cdef double share, mass
         cdef int r, k, i, n
-        self.prior(sheet, site, &context, top, total)
+        self.prior(ws, site, &context, top, total)
         for r in range(BLOCK):
             out[r] = mass = 0
             for k in range(self.n_logits - self.missing if (rows & context.open) >> r & 1 else 0):
-                share = read(plane(sheet, site, PRIOR), k * BLOCK + r, sheet.itemsize)
+                share = read(plane(ws, site, PRIOR), k * BLOCK + r, ws.itemsize)
                 n = QUANTILES if k < self.n_components and share > MINOR else 1
                 for i in range(n if share > 1e-25 else 0):
                     mass += share / n
                     out[r] += share / n * self.value_of(
-                        sheet, site, &context, k, r, context.low[r], context.high[r], (i + 0.5) / n
+                        ws, site, &context, k, r, context.low[r], context.high[r], (i + 0.5) / n
                     )
             out[r] = out[r] / mass if mass else self.nearest(context.low[r])
 
     cdef double value_of(
-        self, const Sheet* sheet, const Site* site, const Context* context, int k, int r,
+        self, const Workspace* ws, const Site* site, const Context* context, int k, int r,
         double low, double high, double u,
     ) noexcept nogil:
         """A value from the component, atom or gap that the logits have chosen"""
@@ -544,7 +545,7 @@ cdef class Logistics(Head):
                 t = truncated_logistic(
                     self.to_warped(part, low - shift - self.half_step),
                     self.to_warped(part, high - shift + self.half_step),
-                    self.mean_of(sheet, site, k, r), exp(self.log_scale_of(sheet, site, k, r)),
+                    self.mean_of(ws, site, k, r), exp(self.log_scale_of(ws, site, k, r)),
                     u,
                 )
                 t = shift + unwarped(&part.warp, t)

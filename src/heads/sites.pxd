@@ -1,14 +1,14 @@
 cimport cython
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
-from nade._core.dispatch cimport BLOCK, Block, Tiles
+from nade._core.dispatch cimport BLOCK, Block, Microkernels
 from nade._core.memory cimport Arena
 
 
 cdef struct Site:
     void* head  # its Head
     bint is_bit  # whether that is Bernoulli
-    int column  # where a row holds this site's cell
+    int column  # where a row holds this site's variable
     int first_input, end_input
     int first_output, end_output
     double offset  # Bernoulli: the input is the bit less this. Softmax: the label with no input
@@ -16,16 +16,16 @@ cdef struct Site:
 
 # All that heads and a trunk know of each other, for one block of rows. The heads write the inputs
 # and the deltas, and the trunk writes the outputs.
-cdef struct Sheet:
-    const Tiles* tiles
+cdef struct Workspace:
+    const Microkernels* kernels
     int itemsize
     Block block  # with the inputs
     uint32_t live  # one bit for each of the block's rows
-    bint training  # whether a gradient may be bent to bound a cell's pull, or to pass a clamp
+    bint training  # whether a gradient may be bent to bound a variable's pull, or to pass a clamp
     char* outputs  # [output, row]
     char* deltas  # [output, row]: gradients at the outputs
     uint16_t* ones  # [column]: the rows in which a Bernoulli site holds a 1
-    double* cells  # [column, row]: what any other site holds
+    double* variables  # [column, row]: what any other site holds
     char* work  # WORK_PLANES planes, each of a double for each [output of one site, row]
 
 
@@ -47,23 +47,23 @@ cdef class Head:
     cdef int n_inputs, n_outputs
     cdef bint fixed_steps  # whether each input has only one value other than 0
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil
     cdef void apply_fisher(
-        self, Sheet* sheet, const Site* site, const double* weight, uint64_t* streams
+        self, Workspace* ws, const Site* site, const double* weight, uint64_t* streams
     ) noexcept nogil
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil
     cdef void guess(
-        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+        self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil
 
 
@@ -72,7 +72,7 @@ cdef class Sites:
     cdef Arena arena
     cdef list heads
     cdef Site* at
-    cdef int* columns  # at[s].column again, for the tiles
+    cdef int* columns  # at[s].column again, for the microkernels
     cdef readonly int n_sites, n_inputs, n_outputs
     cdef int most_outputs  # at one site
     cdef int* n_before  # [output]: how many inputs come before it
@@ -87,21 +87,21 @@ cdef class Sites:
     cdef int link(self) except -1
 
 
-cdef inline Py_ssize_t bytes_of(const Sheet* sheet, Py_ssize_t n_outputs) noexcept nogil:
-    return n_outputs * BLOCK * sheet.itemsize
+cdef inline Py_ssize_t bytes_of(const Workspace* ws, Py_ssize_t n_outputs) noexcept nogil:
+    return n_outputs * BLOCK * ws.itemsize
 
 
-cdef inline char* outputs_of(const Sheet* sheet, const Site* site) noexcept nogil:
-    return sheet.outputs + bytes_of(sheet, site.first_output)
+cdef inline char* outputs_of(const Workspace* ws, const Site* site) noexcept nogil:
+    return ws.outputs + bytes_of(ws, site.first_output)
 
 
-cdef inline char* deltas_of(const Sheet* sheet, const Site* site) noexcept nogil:
-    return sheet.deltas + bytes_of(sheet, site.first_output)
+cdef inline char* deltas_of(const Workspace* ws, const Site* site) noexcept nogil:
+    return ws.deltas + bytes_of(ws, site.first_output)
 
 
-cdef inline double* cells_of(const Sheet* sheet, Py_ssize_t column) noexcept nogil:
-    return sheet.cells + column * BLOCK
+cdef inline double* values_of(const Workspace* ws, Py_ssize_t column) noexcept nogil:
+    return ws.variables + column * BLOCK
 
 
-cdef inline char* plane(const Sheet* sheet, const Site* site, int index) noexcept nogil:
-    return sheet.work + <Py_ssize_t>index * (site.end_output - site.first_output) * BLOCK * 8
+cdef inline char* plane(const Workspace* ws, const Site* site, int index) noexcept nogil:
+    return ws.work + <Py_ssize_t>index * (site.end_output - site.first_output) * BLOCK * 8

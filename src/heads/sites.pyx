@@ -1,4 +1,4 @@
-"""The order in which a row is walked, and the head, inputs and outputs of each site on the way."""
+"""The order in which a row is read, and the head, inputs and outputs of each site on the way."""
 
 cimport cython
 from libc.limits cimport INT_MAX
@@ -8,68 +8,68 @@ from nade._core.reals cimport read, write
 
 
 cdef class Head:
-    """What a cell means: its inputs to a trunk, and its distribution given the trunk's outputs.
+    """What a variable means: its inputs to a trunk, and its distribution given the trunk's outputs.
 
     Each method works on a whole block. A row's weight of 0 gives it deltas of 0, whatever it holds.
     """
 
     def check(self, n_columns):
-        """Raises if the head reads a cell that rows of this width lack."""
+        """Raises if the head reads a variable that rows of this width lack."""
 
-    cdef void set_inputs(self, Sheet* sheet, const Site* site) noexcept nogil:
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
         pass
 
-    cdef void score(self, Sheet* sheet, const Site* site, double* log_p) noexcept nogil:
-        """log_p[row] = the log-probability of the site's cell"""
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
+        """log_p[row] = the log-probability of the site's variable"""
 
     cdef void differentiate(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         """deltas = weight[row] * d log p / d outputs"""
 
     cdef void apply_fisher(
-        self, Sheet* sheet, const Site* site, const double* weight, uint64_t* streams
+        self, Workspace* ws, const Site* site, const double* weight, uint64_t* streams
     ) noexcept nogil:
         """deltas = weight[row] * (the head's Fisher matrix) deltas. Where that has no closed form,
         it is the outer product of the gradient at a draw from the head."""
         cdef double[BLOCK] kept, along, ones
-        cdef char* deltas = deltas_of(sheet, site)
-        cdef char* tangent = plane(sheet, site, WORK_PLANES - 1)
-        cdef Draw draw = Draw(streams, sheet.live, 0, NULL, NULL, NULL)
+        cdef char* deltas = deltas_of(ws, site)
+        cdef char* tangent = plane(ws, site, WORK_PLANES - 1)
+        cdef Draw draw = Draw(streams, ws.live, 0, NULL, NULL, NULL)
         cdef Py_ssize_t i, size = self.n_outputs * BLOCK
-        memcpy(tangent, deltas, bytes_of(sheet, self.n_outputs))
-        memcpy(kept, cells_of(sheet, site.column), sizeof(kept))
+        memcpy(tangent, deltas, bytes_of(ws, self.n_outputs))
+        memcpy(kept, values_of(ws, site.column), sizeof(kept))
         for i in range(BLOCK):
             along[i], ones[i] = 0, weight[i] != 0
-        self.draw(sheet, site, &draw)
-        self.differentiate(sheet, site, ones)
-        memcpy(cells_of(sheet, site.column), kept, sizeof(kept))
+        self.draw(ws, site, &draw)
+        self.differentiate(ws, site, ones)
+        memcpy(values_of(ws, site.column), kept, sizeof(kept))
         for i in range(size):
-            along[i % BLOCK] += read(deltas, i, sheet.itemsize) * read(tangent, i, sheet.itemsize)
+            along[i % BLOCK] += read(deltas, i, ws.itemsize) * read(tangent, i, ws.itemsize)
         for i in range(size):
             write(
-                deltas, i, sheet.itemsize,
-                weight[i % BLOCK] * along[i % BLOCK] * read(deltas, i, sheet.itemsize),
+                deltas, i, ws.itemsize,
+                weight[i % BLOCK] * along[i % BLOCK] * read(deltas, i, ws.itemsize),
             )
 
     cdef void fisher_diagonal(
-        self, Sheet* sheet, const Site* site, const double* weight
+        self, Workspace* ws, const Site* site, const double* weight
     ) noexcept nogil:
         """deltas = weight[row] * the diagonal of the head's Fisher matrix, or a bound on it"""
 
     cdef void add_divergence(
-        self, Sheet* sheet, Sheet* other, const Site* site, double* total
+        self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         """total[row] += the symmetric KL divergence between the distributions on two sheets. For
         logits z it is sum (p - p') (z - z'), which stays large where only one side is certain."""
 
-    cdef void draw(self, Sheet* sheet, const Site* site, const Draw* draw) noexcept nogil:
+    cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         pass
 
     cdef void guess(
-        self, Sheet* sheet, const Site* site, uint32_t rows, double* out
+        self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
-        """For these rows at least: the likeliest label that is no gap, or a number's mean"""
+        """For these rows at least: the likeliest label that is not missing, or a number's mean"""
 
 
 @cython.final

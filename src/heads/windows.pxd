@@ -1,6 +1,6 @@
 cimport cython
 
-from nade._core.sites cimport Sheet
+from nade._core.sites cimport Workspace
 
 
 cdef struct Grid:
@@ -12,11 +12,11 @@ cdef class Window:
     cdef bint on_grid, fixed
     cdef Grid grid
     cdef double low, high
-    cdef int parent  # the cell that holds the start of the period, or -1
+    cdef int parent  # the variable that holds the start of the period, or -1
     cdef double period
     cdef const double[::1] clock_changes, clock_shifts
-    cdef const double[:, ::1] orders  # (cell, side, margin)
-    cdef const double[:, ::1] finer  # (step, phase) of the column's finer cells, finest first
+    cdef const double[:, ::1] orders  # (variable, side, margin)
+    cdef const double[:, ::1] finer  # (step, phase) of the column's finer variables, finest first
 
-    cdef bint find(self, const Sheet* sheet, int r, double* low, double* high) noexcept nogil
-    cdef double clock_shift(self, const Sheet* sheet, int r) noexcept nogil
+    cdef bint find(self, const Workspace* ws, int r, double* low, double* high) noexcept nogil
+    cdef double clock_shift(self, const Workspace* ws, int r) noexcept nogil

@@ -1,4 +1,4 @@
-"""The least and the greatest value that a number may take, given the earlier cells of its row.
+"""The least and the greatest value that a number may take, given the earlier variables of its row.
 
 nade._networks.heads.Window defines it.
 """
@@ -6,7 +6,7 @@ nade._networks.heads.Window defines it.
 cimport cython
 from libc.math cimport ceil, floor, isnan
 
-from nade._core.sites cimport cells_of
+from nade._core.sites cimport values_of
 from nade._core.warps cimport clamp
 
 import numpy as np
@@ -34,26 +34,27 @@ cdef class Window:
         if not (self.fixed or self.on_grid):
             raise ValueError("a window that moves needs a grid")
 
-    def cells_read(self):
+    def variables_read(self):
         return [*np.asarray(self.orders)[:, 0], *[self.parent] * (self.parent >= 0)]
 
-    cdef bint find(self, const Sheet* sheet, int r, double* low, double* high) noexcept nogil:
-        """False if the row has a gap for the period, which leaves this cell nothing to say"""
+    cdef bint find(self, const Workspace* ws, int r, double* low, double* high) noexcept nogil:
+        """False if the row has a missing value for the period, which leaves this variable nothing
+        to say"""
         cdef double step = self.grid.step, phase = self.grid.phase, edge, side
         cdef Py_ssize_t i, k
         low[0], high[0] = self.low, self.high
         if self.parent >= 0:
-            edge = cells_of(sheet, self.parent)[r]
+            edge = values_of(ws, self.parent)[r]
             if isnan(edge):
                 return False
             low[0] = clamp(grid_ceiling(edge, step, phase), self.low, self.high)
             high[0] = clamp(grid_ceiling(edge + self.period, step, phase) - step, low[0], self.high)
         for i in range(self.orders.shape[0]):
             side = self.orders[i, 1]
-            edge = cells_of(sheet, <Py_ssize_t>self.orders[i, 0])[r] + side * self.orders[i, 2]
+            edge = values_of(ws, <Py_ssize_t>self.orders[i, 0])[r] + side * self.orders[i, 2]
             if isnan(edge):
                 continue
-            # The nearest allowed value of the finest cell, and then the periods that hold it
+            # The nearest allowed value of the finest variable, and then the periods that hold it
             for k in range(self.finer.shape[0] + 1):
                 step = self.finer[k, 0] if k < self.finer.shape[0] else self.grid.step
                 phase = self.finer[k, 1] if k < self.finer.shape[0] else self.grid.phase
@@ -64,14 +65,14 @@ cdef class Window:
             (low if side > 0 else high)[0] = clamp(edge, low[0], high[0])
         return True
 
-    cdef double clock_shift(self, const Sheet* sheet, int r) noexcept nogil:
+    cdef double clock_shift(self, const Workspace* ws, int r) noexcept nogil:
         """How much later than usual the local clocks begin the row's period"""
         cdef Py_ssize_t middle, first = 0, end = self.clock_changes.shape[0]
         if end == 0 or self.parent < 0:
             return 0
         while end - first > 1:
             middle = (first + end) // 2
-            if self.clock_changes[middle] <= cells_of(sheet, self.parent)[r]:
+            if self.clock_changes[middle] <= values_of(ws, self.parent)[r]:
                 first = middle
             else:
                 end = middle

@@ -7,7 +7,9 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from nade._core.blas cimport SIDE, gemm, pieces
-from nade._core.dispatch cimport BLOCK, Tiles, flush_subnormals, restore_subnormals, tiles_for
+from nade._core.dispatch cimport (
+    BLOCK, Microkernels, flush_subnormals, microkernels_for, restore_subnormals,
+)
 from nade._core.memory cimport Arena
 
 
@@ -15,7 +17,7 @@ from nade._core.memory cimport Arena
 cdef class Layer:
     """One layer's Bernoulli factors. Each matrix has a row for each row of the block."""
 
-    cdef const Tiles* tiles
+    cdef const Microkernels* kernels
     cdef Py_ssize_t n_units
     cdef double* logits  # lambda
     cdef double* targets  # E_q[eta]
@@ -23,7 +25,7 @@ cdef class Layer:
 
     def __cinit__(self, Arena arena not None, Py_ssize_t n_units):
         cdef Py_ssize_t n_bytes = SIDE * n_units * sizeof(double)
-        self.tiles, self.n_units = tiles_for(sizeof(double)), n_units
+        self.kernels, self.n_units = microkernels_for(sizeof(double)), n_units
         # The sigmoid works on whole vectors, so it reads a little past the rows in use.
         self.logits = <double*>memset(arena.take(n_bytes), 0, n_bytes)
         self.targets = <double*>memset(arena.take(n_bytes), 0, n_bytes)
@@ -35,7 +37,7 @@ cdef class Layer:
     cdef void find_means(self, Py_ssize_t n_rows) noexcept nogil:
         cdef Py_ssize_t i, size = n_rows * self.n_units
         for i in range(pieces(size, BLOCK)):  # 0 - sigmoid
-            self.tiles.bernoulli_residual(self.logits + i * BLOCK, 0, self.means + i * BLOCK)
+            self.kernels.bernoulli_residual(self.logits + i * BLOCK, 0, self.means + i * BLOCK)
         for i in range(size):
             self.means[i] = -self.means[i]
 

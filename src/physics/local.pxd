@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint16_t
 
-from nade._core.dispatch cimport BLOCK, Tiles
+from nade._core.dispatch cimport BLOCK, Microkernels
 from nade._core.memory cimport Arena
 
 
@@ -27,7 +27,7 @@ cdef class Wiring:
 cdef class Tables:
     cdef Arena arena
     cdef Wiring wiring
-    cdef const Tiles* tiles
+    cdef const Microkernels* kernels
     cdef const float[::1] theta
     cdef float* turns  # -2 W, for a spin that turns down, and then 2 W
     cdef float* starts  # [site]: a when every spin is up

@@ -16,7 +16,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from nade._core.blas cimport gemm, pieces
-from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals, tiles_for
+from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals, microkernels_for
 from nade._core.memory cimport Arena
 from nade._core.streams cimport stream_of, uniform
 from nade._core.units cimport (
@@ -83,7 +83,8 @@ cdef class Tables:
         cdef Py_ssize_t i, width = wiring.width
         if theta.shape[0] != wiring.n_shared + wiring.n_kinds * wiring.stride:
             raise ValueError("theta does not match the wiring")
-        self.wiring, self.theta, self.tiles, self.arena = wiring, theta, tiles_for(4), Arena()
+        self.wiring, self.theta, self.arena = wiring, theta, Arena()
+        self.kernels = microkernels_for(4)
         self.turns = <float*>self.arena.take(2 * wiring.n_shared * sizeof(float))
         self.starts = <float*>self.arena.take(wiring.n_sites * width * sizeof(float))
         for i in range(wiring.n_shared):
@@ -185,7 +186,7 @@ def sample(Tables tables, unsigned char[:, ::1] rows not None, uint64_t seed, ui
                 streams[r] = stream_of(seed, first_row + first + r)
             for i in range(rows.shape[1]):
                 walk.arrive(i)
-                tables.tiles.bernoulli_residual(walk.z, 0xFFFF, chance_up)
+                tables.kernels.bernoulli_residual(walk.z, 0xFFFF, chance_up)
                 for r in range(walk.n_rows):
                     walk.bits[i * BLOCK + r] = uniform(&streams[r]) > chance_up[r]
                     rows[first + r, walk.wiring.order[i]] = walk.bits[i * BLOCK + r]
@@ -214,7 +215,7 @@ def score(
             for i in range(rows.shape[1]):
                 walk.arrive(i)
                 walk.leave(i)
-                tables.tiles.bernoulli_log(walk.z, &walk.ones, &column, 1, total)
+                tables.kernels.bernoulli_log(walk.z, &walk.ones, &column, 1, total)
                 for r in range(walk.n_rows if keeps else 0):
                     logits[first + r, i] = walk.z[r]
             for r in range(walk.n_rows):
@@ -263,7 +264,7 @@ cdef void set_curvatures(Walk walk, double* out) noexcept nogil:
     """p (1 - p)"""
     cdef double[BLOCK] residual
     cdef int r
-    walk.tables.tiles.bernoulli_residual(walk.z, 0xFFFF, residual)
+    walk.tables.kernels.bernoulli_residual(walk.z, 0xFFFF, residual)
     for r in range(BLOCK):
         out[r] = residual[r] * (1 - residual[r])
 
@@ -316,7 +317,7 @@ def add_gradients(
                     walk.arrive(i)
                     walk.leave(i)
                     if tangent is None:
-                        tables.tiles.bernoulli_residual(walk.z, walk.ones, residual)
+                        tables.kernels.bernoulli_residual(walk.z, walk.ones, residual)
                     else:
                         set_fisher_deltas(walk, tangent, i, residual)
                     for r in range(walk.n_rows):

@@ -67,7 +67,7 @@ cdef class Mover:
                 site.free, site.direct = walk.free[r], walk.direct[r]
                 site.n_before, site.bit = walk.n_before[r], walk.bits[i * BLOCK + r]
             walk.leave(i)
-            self.tables.tiles.bernoulli_residual(walk.z, ~walk.ones, chance)
+            self.tables.kernels.bernoulli_residual(walk.z, ~walk.ones, chance)
             for r in range(walk.n_rows):
                 self.sites[r * n + i].chance = fabs(chance[r])
 
@@ -117,7 +117,7 @@ cdef class Mover:
             inverse *= sites[i].chance
             if inverse < 1e-200:
                 total, inverse = total + log(inverse), 1
-        self.tables.tiles.exponentiate(self.exponents, n_changed, 1, self.exponents)
+        self.tables.kernels.exponentiate(self.exponents, n_changed, 1, self.exponents)
         for i in range(n_changed):
             inverse *= 1 + <double>self.exponents[i]
             if inverse > 1e200:

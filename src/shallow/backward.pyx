@@ -4,7 +4,7 @@ from cython cimport floating
 from libc.stdint cimport uint64_t
 
 from nade._core.dispatch cimport BLOCK, Panel, flush_subnormals, restore_subnormals
-from nade._core.forward cimport walk_in_range
+from nade._core.forward cimport forward_in_range
 from nade._core.heads cimport check_row_weights
 from nade._core.sites cimport Head, Site
 from nade._core.trunk cimport state_of
@@ -16,7 +16,7 @@ cdef void add_linear_gradient(
 ) noexcept nogil:
     """db += deltas.sum(axis=1), dV += x deltas"""
     cdef floating* db = <floating*>gradient.b
-    cdef floating* lateral = <floating*>trunk.lateral
+    cdef floating* direct_sums = <floating*>trunk.direct_sums
     cdef const Panel* panel
     cdef Py_ssize_t p, o, r, n_rows = trunk.block.n_rows
     cdef floating total
@@ -27,18 +27,18 @@ cdef void add_linear_gradient(
         db[o] += total
     for p in range(gradient.n_direct_panels):
         panel = &gradient.direct_panels[p]
-        trunk.clear_lateral(panel)
+        trunk.clear_direct(panel)
         for r in range(n_rows):
             for o in range(panel.n_units):
-                lateral[r * panel.width + o] = deltas[(panel.first_unit + o) * BLOCK + r]
+                direct_sums[r * panel.width + o] = deltas[(panel.first_unit + o) * BLOCK + r]
         trunk.feed(panel, panel.first_unit + panel.n_units, True)
 
 
-cdef void walk_back(Trunk trunk, Gradient gradient) noexcept nogil:
-    """After a forward walk, add the gradient of sum(deltas * outputs)."""
+cdef void backward(Trunk trunk, Gradient gradient) noexcept nogil:
+    """After a forward pass, add the gradient of sum(deltas * outputs)."""
     cdef int p
     for p in range(trunk.weights.n_panels - 1, -1, -1):
-        trunk.tiles.walk_back(
+        trunk.kernels.backward(
             trunk.block, &trunk.weights.panels[p], state_of(trunk, p), trunk.deltas,
             &gradient.panels[p],
         )
@@ -51,23 +51,23 @@ cdef void walk_back(Trunk trunk, Gradient gradient) noexcept nogil:
 cdef void add_block(Trunk trunk, const double* weight, Gradient gradient) noexcept nogil:
     cdef const Site* site
     cdef int s
-    walk_in_range(trunk)
+    forward_in_range(trunk)
     for s in range(trunk.sites.n_sites):
         site = &trunk.sites.at[s]
-        (<Head>site.head).differentiate(trunk.sheet, site, weight)
-    walk_back(trunk, gradient)
+        (<Head>site.head).differentiate(trunk.ws, site, weight)
+    backward(trunk, gradient)
 
 
 def gradient(
     Weights weights not None, rows, const double[::1] row_weights not None, bint training=False
 ):
-    """The Gradient of sum(row_weights * log p(rows)). See Sheet for ``training``."""
+    """The Gradient of sum(row_weights * log p(rows)). See Workspace for ``training``."""
     cdef Trunk trunk = Trunk(weights, rows)
     check_row_weights(trunk.heads, row_weights)
     cdef Gradient total = Gradient(weights)
     cdef double[BLOCK] weight
     cdef uint64_t mode
-    trunk.sheet.training = training
+    trunk.ws.training = training
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True):

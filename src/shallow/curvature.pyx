@@ -4,9 +4,9 @@ from cython cimport floating
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from nade._core.backward cimport add_block, walk_back
+from nade._core.backward cimport add_block, backward
 from nade._core.dispatch cimport BLOCK, Block, Panel, flush_subnormals, restore_subnormals
-from nade._core.forward cimport walk_in_range
+from nade._core.forward cimport forward_in_range
 from nade._core.heads cimport Heads, check_row_weights
 from nade._core.reals cimport read
 from nade._core.sites cimport Head, Site
@@ -14,14 +14,14 @@ from nade._core.trunk cimport Trunk, state_of
 from nade._core.weights cimport Gradient, Weights
 
 
-cdef void walk_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
-    """The forward walk, which also leaves J tangent = db + dV x + dU h + U dh in the deltas"""
+cdef void forward_with_tangent(Trunk trunk, Weights tangent) noexcept nogil:
+    """The forward pass, which also leaves J tangent = db + dV x + dU h + U dh in the deltas"""
     cdef int p
     trunk.list_inputs(0, trunk.sites.n_outputs)
     trunk.start_outputs(trunk.weights, 0, trunk.sites.n_outputs, trunk.outputs)
     trunk.start_outputs(tangent, 0, trunk.sites.n_outputs, trunk.deltas)
     for p in range(trunk.weights.n_panels):
-        trunk.tiles.walk_tangent(
+        trunk.kernels.forward_tangent(
             trunk.block, &trunk.weights.panels[p], &tangent.panels[p], state_of(trunk, p),
             trunk.outputs, trunk.deltas,
         )
@@ -39,7 +39,7 @@ def fisher_product(
     cdef Heads heads = trunk.heads
     check_row_weights(heads, row_weights)
     if (
-        tangent.sites is not weights.sites or tangent.tiles != weights.tiles
+        tangent.sites is not weights.sites or tangent.kernels != weights.kernels
         or (tangent.n_hidden, tangent.direct) != (weights.n_hidden, weights.direct)
     ):
         raise ValueError("the tangent does not match the weights")
@@ -53,24 +53,24 @@ def fisher_product(
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True):
-            walk_with_tangent(trunk, tangent)
+            forward_with_tangent(trunk, tangent)
             if trunk.escaped():
                 trunk.block.additive = True
-                walk_with_tangent(trunk, tangent)
+                forward_with_tangent(trunk, tangent)
             heads.block_weights(&row_weights[0], weight)
             heads.start_streams(0, streams)
             for s in range(trunk.sites.n_sites):
                 site = &trunk.sites.at[s]
-                (<Head>site.head).apply_fisher(trunk.sheet, site, weight, streams)
-            walk_back(trunk, total)
+                (<Head>site.head).apply_fisher(trunk.ws, site, weight, streams)
+            backward(trunk, total)
         restore_subnormals(mode)
     return total
 
 
 def divergences(Weights weights not None, Weights other not None, rows, double[::1] out not None):
     """out[n] = the sum over sites of the symmetric KL divergence between two networks'
-    conditionals, given the earlier cells of row n"""
-    if other.sites is not weights.sites or other.tiles != weights.tiles:
+    conditionals, given the earlier variables of row n"""
+    if other.sites is not weights.sites or other.kernels != weights.kernels:
         raise ValueError("the weights do not match")
     cdef Trunk trunk = Trunk(weights, rows), moved = Trunk(other, rows)
     cdef Heads heads = trunk.heads
@@ -82,12 +82,12 @@ def divergences(Weights weights not None, Weights other not None, rows, double[:
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True) and moved.begin_next(True):
-            walk_in_range(trunk)
-            walk_in_range(moved)
+            forward_in_range(trunk)
+            forward_in_range(moved)
             memset(total, 0, sizeof(total))
             for s in range(weights.sites.n_sites):
                 site = &trunk.sites.at[s]
-                (<Head>site.head).add_divergence(trunk.sheet, moved.sheet, site, total)
+                (<Head>site.head).add_divergence(trunk.ws, moved.ws, site, total)
             memcpy(&out[heads.first], total, trunk.block.n_rows * sizeof(double))
         restore_subnormals(mode)
 
@@ -117,18 +117,18 @@ def layer_statistics(
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True):
-            walk_in_range(trunk)
+            forward_in_range(trunk)
             heads.block_weights(&row_weights[0], weight)
             for i in range(trunk.sites.n_sites):
                 site = &trunk.sites.at[i]
-                (<Head>site.head).fisher_diagonal(trunk.sheet, site, weight)
+                (<Head>site.head).fisher_diagonal(trunk.ws, site, weight)
             for r in range(trunk.block.n_rows):
                 row = heads.first + r
                 for i in range(trunk.sites.n_inputs):
                     inputs[row, i] = (block.active[i] >> r & 1) * block.inputs[i * BLOCK + r]
                 for i in range(trunk.sites.n_outputs):
                     curvatures[row, i] = read(trunk.deltas, i * BLOCK + r, trunk.itemsize)
-            walk_back(trunk, total)
+            backward(trunk, total)
         restore_subnormals(mode)
     return total
 
@@ -136,20 +136,20 @@ def layer_statistics(
 cdef Py_ssize_t copy_hidden(
     Trunk trunk, const int64_t* keys, Py_ssize_t n_keys, int64_t first_key, char* out
 ) noexcept nogil:
-    """Walk one block, copy h for those of the keys that fall in it, and count them."""
+    """Run one block forward, copy h for those of the keys that fall in it, and count them."""
     cdef const Panel* panel
     cdef char* state
-    cdef Py_ssize_t p, i = 0, row_bytes = trunk.tiles.units * trunk.itemsize
+    cdef Py_ssize_t p, i = 0, row_bytes = trunk.kernels.units * trunk.itemsize
     cdef int reached, end
     trunk.list_inputs(0, trunk.sites.n_outputs)
     for p in range(trunk.weights.n_panels):
         panel, state, i, reached = &trunk.weights.panels[p], state_of(trunk, p), 0, 0
         while i < n_keys and keys[i] - first_key < trunk.sites.n_outputs * BLOCK:
             end = max(0, keys[i] - first_key) // BLOCK + 1
-            trunk.tiles.walk(trunk.block, panel, state, reached, end, NULL)
+            trunk.kernels.forward(trunk.block, panel, state, reached, end, NULL)
             memcpy(
                 out + (i * trunk.weights.n_hidden + panel.first_unit) * trunk.itemsize,
-                state + trunk.tiles.hidden_at + (keys[i] & (BLOCK - 1)) * row_bytes,
+                state + trunk.kernels.hidden_at + (keys[i] & (BLOCK - 1)) * row_bytes,
                 panel.n_units * trunk.itemsize,
             )
             i, reached = i + 1, end

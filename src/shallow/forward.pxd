@@ -1,5 +1,5 @@
 from nade._core.trunk cimport Trunk
 
 
-cdef void walk(Trunk trunk) noexcept nogil
-cdef void walk_in_range(Trunk trunk) noexcept nogil
+cdef void forward(Trunk trunk) noexcept nogil
+cdef void forward_in_range(Trunk trunk) noexcept nogil

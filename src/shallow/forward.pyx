@@ -8,18 +8,18 @@ from nade._core.sites cimport Site
 from nade._core.weights cimport Weights
 
 
-cdef void walk(Trunk trunk) noexcept nogil:
+cdef void forward(Trunk trunk) noexcept nogil:
     """Fill the trunk's outputs from its inputs."""
     trunk.start_outputs(trunk.weights, 0, trunk.sites.n_outputs, trunk.outputs)
-    trunk.walk(0, trunk.sites.n_outputs)
+    trunk.forward(0, trunk.sites.n_outputs)
 
 
-cdef void walk_in_range(Trunk trunk) noexcept nogil:
+cdef void forward_in_range(Trunk trunk) noexcept nogil:
     """Walk, with the whole block in additive state if any of its rows needs that."""
-    walk(trunk)
+    forward(trunk)
     if trunk.escaped():
         trunk.block.additive = True
-        walk(trunk)
+        forward(trunk)
 
 
 cdef void write_scores(Heads heads, uint32_t rows, double* out, bint by_column) noexcept nogil:
@@ -49,13 +49,13 @@ def score(Weights weights not None, rows, double[:, ::1] out not None):
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(True):
-            walk(trunk)
-            write_scores(heads, trunk.sheet.live, &out[heads.first, 0], by_column)
+            forward(trunk)
+            write_scores(heads, trunk.ws.live, &out[heads.first, 0], by_column)
             # Only the rows that need it take the other path's rounding, so that no row's
             # score depends on its neighbours.
             escaped = trunk.escaped()
             if escaped:
                 trunk.block.additive = True
-                walk(trunk)
+                forward(trunk)
                 write_scores(heads, escaped, &out[heads.first, 0], by_column)
         restore_subnormals(mode)

@@ -1,4 +1,4 @@
-"""Ancestral sampling: the forward walk, with each value drawn as its site is reached."""
+"""Ancestral sampling: the forward pass, with each value drawn as its site is reached."""
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
@@ -18,7 +18,7 @@ cdef void draw_block(Trunk trunk, uint64_t seed, double* log_weight) noexcept no
     for s in range(trunk.sites.n_sites):
         site = &trunk.sites.at[s]
         trunk.start_outputs(trunk.weights, site.first_output, site.end_output, trunk.outputs)
-        trunk.walk(site.first_output, site.end_output)
+        trunk.forward(site.first_output, site.end_output)
         trunk.heads.draw(site, streams, log_weight)
 
 
@@ -28,8 +28,8 @@ def sample(
 ):
     """Fill ``rows`` with the draws numbered from ``first_row`` on, or if that is None, alike.
 
-    ``roles`` gives each cell a Role. ``log_weights`` then receives the log-probability of the
-    conditions that they put on each row, each given the cells before it.
+    ``roles`` gives each variable a Role. ``log_weights`` then receives the log-probability of the
+    conditions that they put on each row, each given the variables before it.
     """
     cdef Trunk trunk = Trunk(weights, rows)
     cdef bint conditional = roles is not None
@@ -45,7 +45,7 @@ def sample(
     with nogil:
         mode = flush_subnormals()
         while trunk.begin_next(conditional):
-            unfinished = trunk.sheet.live
+            unfinished = trunk.ws.live
             # A row that escapes replays its stream. Fresh numbers would bias the sample against it.
             while unfinished:
                 draw_block(trunk, seed, log_weight)

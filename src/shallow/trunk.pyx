@@ -1,4 +1,4 @@
-"""The working memory of one walk over a block of rows, and the steps that all walks share.
+"""The working memory of one pass over a block of rows, and the steps that all passes share.
 
 The trunk turns inputs into outputs and knows nothing of what either stands for: see src/heads.
 """
@@ -16,7 +16,7 @@ cdef void fill_outputs(
     Trunk trunk, Weights weights, int first, int end, floating* out
 ) noexcept nogil:
     cdef const floating* b = <const floating*>weights.b
-    cdef const floating* lateral = <const floating*>trunk.lateral
+    cdef const floating* direct_sums = <const floating*>trunk.direct_sums
     cdef const Panel* panel
     cdef Py_ssize_t o, r, stop
     cdef floating bias
@@ -25,14 +25,14 @@ cdef void fill_outputs(
         for r in range(BLOCK):
             out[o * BLOCK + r] = bias
     while weights.direct and first < end:
-        panel = &weights.direct_panels[first // trunk.tiles.units]
+        panel = &weights.direct_panels[first // trunk.kernels.units]
         stop = min(end, panel.first_unit + panel.n_units)
         if first == panel.first_unit:
-            trunk.clear_lateral(panel)
+            trunk.clear_direct(panel)
         trunk.feed(panel, stop, False)
         for o in range(first, stop):
             for r in range(BLOCK):
-                out[o * BLOCK + r] += lateral[r * panel.width + o - panel.first_unit]
+                out[o * BLOCK + r] += direct_sums[r * panel.width + o - panel.first_unit]
         first = stop
 
 
@@ -40,17 +40,17 @@ cdef void fill_outputs(
 cdef class Trunk:
     def __cinit__(self, Weights weights not None, rows not None):
         self.weights, self.sites = weights, weights.sites
-        self.tiles, self.itemsize = weights.tiles, weights.itemsize
-        self.heads = heads_for(self.sites, self.tiles, rows)
-        self.sheet, self.block = &self.heads.sheet, &self.heads.sheet.block
-        self.outputs, self.deltas = self.sheet.outputs, self.sheet.deltas
-        cdef Py_ssize_t lateral_bytes = output_at(self, self.tiles.units)
-        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * self.tiles.state_bytes
+        self.kernels, self.itemsize = weights.kernels, weights.itemsize
+        self.heads = heads_for(self.sites, self.kernels, rows)
+        self.ws, self.block = &self.heads.ws, &self.heads.ws.block
+        self.outputs, self.deltas = self.ws.outputs, self.ws.deltas
+        cdef Py_ssize_t direct_bytes = output_at(self, self.kernels.units)
+        cdef Py_ssize_t state_bytes = <Py_ssize_t>weights.n_panels * self.kernels.state_bytes
         cdef Py_ssize_t word_bytes = (self.sites.n_inputs // WORD + 1) * BLOCK * sizeof(uint64_t)
         self.arena = Arena()
-        self.states = <char*>self.arena.take(state_bytes + lateral_bytes + word_bytes)
-        self.lateral = self.states + state_bytes
-        self.block.by_row = <uint64_t*>memset(self.lateral + lateral_bytes, 0, word_bytes)
+        self.states = <char*>self.arena.take(state_bytes + direct_bytes + word_bytes)
+        self.direct_sums = self.states + state_bytes
+        self.block.by_row = <uint64_t*>memset(self.direct_sums + direct_bytes, 0, word_bytes)
 
     cdef bint begin_next(self, bint load) noexcept nogil:
         """Take up the next block of rows, in the faster form of state that the weights allow."""
@@ -60,13 +60,13 @@ cdef class Trunk:
     cdef void list_inputs(self, int first, int end) noexcept nogil:
         """List by row the inputs that these outputs are the first to see."""
         if first < end:
-            self.tiles.list_inputs(
+            self.kernels.list_inputs(
                 self.block, self.sites.n_before[first - 1] if first else 0,
                 self.sites.n_before[end - 1],
             )
 
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil:
-        """out = b + V x, for the outputs from `first` to `end`. Like `walk`, it either starts
+        """out = b + V x, for the outputs from `first` to `end`. Like `forward`, it either starts
         at 0 or goes on from the last call, and reads only the inputs before those outputs."""
         if first == 0:
             self.n_listed = 0
@@ -75,40 +75,40 @@ cdef class Trunk:
         else:
             fill_outputs(self, weights, first, end, <double*>out)
 
-    cdef void walk(self, int first, int end) noexcept nogil:
+    cdef void forward(self, int first, int end) noexcept nogil:
         """outputs += U h. Each panel goes all the way in turn, so that its state stays in L1.
-        A walk that goes on takes them in reverse, to begin with those that are still there."""
+        A pass that goes on takes them in reverse, to begin with those that are still there."""
         cdef int i, p, n_panels = self.weights.n_panels
         self.reverse = first and not self.reverse
         if self.block.additive:
             self.list_inputs(first, end)
         for i in range(n_panels):
             p = n_panels - 1 - i if self.reverse else i
-            self.tiles.walk(
+            self.kernels.forward(
                 self.block, &self.weights.panels[p], state_of(self, p), first, end, self.outputs
             )
 
     cdef uint32_t escaped(self) noexcept nogil:
-        """The rows whose walk must be repeated with additive state"""
+        """The rows whose pass must be repeated with additive state"""
         cdef uint32_t rows = 0
         cdef int p
         for p in range(0 if self.block.additive else self.weights.n_panels):
-            rows |= self.tiles.escaped(
+            rows |= self.kernels.escaped(
                 state_of(self, p), self.weights.panels[p].width, self.block.n_rows
             )
-        return rows & self.sheet.live
+        return rows & self.ws.live
 
-    cdef void clear_lateral(self, const Panel* panel) noexcept nogil:
-        memset(self.lateral, 0, output_at(self, panel.width))
+    cdef void clear_direct(self, const Panel* panel) noexcept nogil:
+        memset(self.direct_sums, 0, output_at(self, panel.width))
         self.n_fed = 1  # the constant input is b's
 
     cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
-        """Pass the remaining inputs before output end - 1 between lateral and the panel."""
+        """Pass the remaining inputs before output end - 1 between direct_sums and the panel."""
         cdef int n_inputs = self.sites.n_before[end - 1]
         if n_inputs > max(self.n_listed, self.n_fed + 1):
-            self.tiles.list_inputs(self.block, self.n_listed, n_inputs)
+            self.kernels.list_inputs(self.block, self.n_listed, n_inputs)
             self.n_listed = n_inputs
-        self.tiles.feed(
-            self.block, self.n_fed, n_inputs, panel.width, panel.w, self.lateral, backward
+        self.kernels.feed(
+            self.block, self.n_fed, n_inputs, panel.width, panel.w, self.direct_sums, backward
         )
         self.n_fed = n_inputs

@@ -1,13 +1,13 @@
 cimport cython
 
-from nade._core.dispatch cimport Panel, Tiles
+from nade._core.dispatch cimport Panel, Microkernels
 from nade._core.memory cimport Arena
 from nade._core.sites cimport Sites
 
 
 cdef class Packed:
     cdef Arena arena
-    cdef const Tiles* tiles
+    cdef const Microkernels* kernels
     cdef readonly Sites sites
     cdef readonly int n_hidden
     cdef readonly Py_ssize_t n_parameters
@@ -21,10 +21,12 @@ cdef class Packed:
     cdef Py_ssize_t u_at, b_at, v_at  # where U, b and V begin in the flat vector
 
     cdef int lay_out(
-        self, const Tiles*, Sites, int n_hidden, bint tied, bint direct, bint factors, bint squares
+        self, const Microkernels*, Sites, int n_hidden, bint tied, bint direct, bint factors,
+        bint squares,
     ) except -1
     cdef Panel* cut(self, int n_units, int* n_panels) except NULL
-    cdef void share_out(self, bint factors, bint squares) noexcept
+    cdef void share_out(self, bint factors,
+        bint squares,) noexcept
     cdef char* claim(self, Py_ssize_t n_rows, Py_ssize_t width) noexcept
 
 

@@ -1,23 +1,24 @@
-"""Weights and gradients as the tiles want them, to and from the flat vector [c, W, U, b, V]."""
+"""Weights and gradients as the microkernels want them, to and from the flat vector [c, W, U, b,
+V]."""
 
 cimport cython
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
-from nade._core.dispatch cimport can_flush_subnormals, tiles_for
+from nade._core.dispatch cimport can_flush_subnormals, microkernels_for
 
 
 cdef class Packed:
-    """Parameters cut into panels, so that a walk reads each panel in order."""
+    """Parameters cut into panels, so that a pass reads each panel in order."""
 
     cdef int lay_out(
-        self, const Tiles* tiles, Sites sites, int n_hidden, bint tied, bint direct, bint factors,
-        bint squares,
+        self, const Microkernels* kernels, Sites sites, int n_hidden, bint tied, bint direct,
+        bint factors, bint squares,
     ) except -1:
         if n_hidden < 0 or (tied and sites.n_inputs != sites.n_outputs + 1):
             raise ValueError("these sites cannot have such a hidden layer")
         self.arena = Arena()
-        self.tiles, self.itemsize = tiles, tiles.itemsize
+        self.kernels, self.itemsize = kernels, kernels.itemsize
         self.sites, self.n_hidden, self.tied, self.direct = sites, n_hidden, tied, direct
         self.u_at = <Py_ssize_t>n_hidden * (1 if tied else sites.n_inputs)
         self.b_at = self.u_at + <Py_ssize_t>n_hidden * sites.n_outputs
@@ -31,7 +32,7 @@ cdef class Packed:
         return 0
 
     cdef Panel* cut(self, int n_units, int* n_panels) except NULL:
-        cdef int p, units = self.tiles.units, grain = self.tiles.grain
+        cdef int p, units = self.kernels.units, grain = self.kernels.grain
         n_panels[0] = (<Py_ssize_t>n_units + units - 1) // units
         cdef Panel* panels = <Panel*>self.arena.take(n_panels[0] * sizeof(Panel))
         for p in range(n_panels[0]):
@@ -86,7 +87,7 @@ cdef inline void move_all(Packed shape, Move move, char* flat, int size) noexcep
     move(flat + shape.b_at * size, shape.b, n_outputs)
     at = shape.v_at
     for i in range(1, shape.sites.n_inputs):
-        for p in range(shape.sites.first_fed[i] // shape.tiles.units, shape.n_direct_panels):
+        for p in range(shape.sites.first_fed[i] // shape.kernels.units, shape.n_direct_panels):
             panel = &shape.direct_panels[p]
             unfed = max(0, shape.sites.first_fed[i] - panel.first_unit)
             packed = (i * panel.width + unfed) * shape.itemsize
@@ -112,7 +113,8 @@ cdef class Weights(Packed):
             raise TypeError("theta must be float32 or float64")
         self.multiplicative = sites.fixed_steps and can_flush_subnormals()
         self.lay_out(
-            tiles_for(theta.itemsize), sites, n_hidden, tied, direct, self.multiplicative, False
+            microkernels_for(theta.itemsize), sites, n_hidden, tied, direct, self.multiplicative,
+            False,
         )
         if theta.shape != (self.n_parameters,):
             raise ValueError(f"theta must have shape ({self.n_parameters},)")
@@ -133,7 +135,7 @@ cdef class Weights(Packed):
             panel = &self.panels[p]
             for j in range(self.sites.n_inputs):
                 at = j * panel.width * self.itemsize
-                self.multiplicative = self.multiplicative and self.tiles.exponentiate(
+                self.multiplicative = self.multiplicative and self.kernels.exponentiate(
                     panel.w + at, panel.width, -self.sites.steps[j], panel.factors + at
                 )
 
@@ -160,13 +162,13 @@ cdef void add_doubles(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
 cdef class Gradient(Packed):
     """A sum of gradients with respect to ``weights``, starting at zero.
 
-    With ``diagonal``, backward walks sum squares instead, and the flat vector is not
+    With ``diagonal``, backward passes sum squares instead, and the flat vector is not
     [c, W, U, b, V] but [sum s (dz / dc)^2, sum s (dz / dW)^2, sum s h, sum s, sum s h^2].
     """
 
     def __cinit__(self, Weights weights not None, bint diagonal=False):
         self.lay_out(
-            weights.tiles, weights.sites, weights.n_hidden,
+            weights.kernels, weights.sites, weights.n_hidden,
             weights.tied and not diagonal, weights.direct and not diagonal, False, diagonal,
         )
         self.size = self.n_parameters + (self.b_at - self.u_at if diagonal else 0)

@@ -1,5 +1,5 @@
 /* The vocabulary for AVX2 with FMA. */
-#include "tiles.h"
+#include "microkernels.h"
 #ifdef NADE_X86
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
 /* The vocabulary for AVX-512F. */
-#include "tiles.h"
+#include "microkernels.h"
 #ifdef NADE_X86
 #include <immintrin.h>
 

@@ -1,4 +1,4 @@
-/* The backward walk. It undoes the forward one input by input, so no hidden state is stored.
+/* The backward pass. It undoes the forward one input by input, so no hidden state is stored.
  *
  * Sums that have `u_squares` are for the Fisher diagonal. Each factor between a delta and W is
  * then squared, and u_squares takes the sum of delta h^2.
@@ -44,7 +44,7 @@ INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const re
     EACH_VECTOR(i) put(state->da.row[r], i, sum[i]);
 }
 
-INLINE void walk_back_known(int width, nade_block block, nade_panel panel, State *state,
+INLINE void backward_known(int width, nade_block block, nade_panel panel, State *state,
                             const real *deltas, nade_panel sums, int squared)
 {
     ptrdiff_t settled[NADE_BLOCK]; /* the first output that is already in the row's da */
@@ -90,12 +90,12 @@ INLINE void walk_back_known(int width, nade_block block, nade_panel panel, State
     }
 }
 
-/* After a whole forward walk, adds the gradient of sum(deltas * outputs) to `sums`. */
-static void walk_back(const nade_block *block, const nade_panel *panel, void *state,
+/* After a whole forward pass, adds the gradient of sum(deltas * outputs) to `sums`. */
+static void backward(const nade_block *block, const nade_panel *panel, void *state,
                       const void *deltas, const nade_panel *sums)
 {
     if (sums->u_squares)
-        WITH_KNOWN_WIDTH(walk_back_known, panel->width, *block, *panel, state, deltas, *sums, 1);
+        WITH_KNOWN_WIDTH(backward_known, panel->width, *block, *panel, state, deltas, *sums, 1);
     else
-        WITH_KNOWN_WIDTH(walk_back_known, panel->width, *block, *panel, state, deltas, *sums, 0);
+        WITH_KNOWN_WIDTH(backward_known, panel->width, *block, *panel, state, deltas, *sums, 0);
 }

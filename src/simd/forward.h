@@ -1,4 +1,4 @@
-/* The walk from inputs to outputs, and its derivative along a change of the weights. */
+/* The pass from inputs to outputs, and its derivative along a change of the weights. */
 
 INLINE void project_group(int width, int n_rows, const real *h, const real *u, real *out)
 {
@@ -43,7 +43,7 @@ INLINE void apply(int width, const nade_block *block, const nade_panel *panel, S
 }
 
 /* The structures come by value, so that no store to the state can be taken to change them. */
-INLINE void walk_known(int width, nade_block block, nade_panel panel, State *state, int first,
+INLINE void forward_known(int width, nade_block block, nade_panel panel, State *state, int first,
                        int end, real *outputs)
 {
     ptrdiff_t j = first ? block.n_before[first - 1] : 1;
@@ -57,7 +57,7 @@ INLINE void walk_known(int width, nade_block block, nade_panel panel, State *sta
 
 /* outputs[o] += U[o] . h for first <= o < end, unless `outputs` is NULL. The state arrives as
  * output first - 1 saw it, if there is one, and leaves as output end - 1 saw it. */
-static void walk(const nade_block *block, const nade_panel *panel, void *state, int first, int end,
+static void forward(const nade_block *block, const nade_panel *panel, void *state, int first, int end,
                  void *outputs)
 {
     if (first == 0)
@@ -67,7 +67,7 @@ static void walk(const nade_block *block, const nade_panel *panel, void *state, 
         fetch(UNITS, row_of(panel->u, end, panel->width), 1);
         fetch(UNITS, row_of(w, block->n_before[first - 1], panel->width), 2);
     }
-    WITH_KNOWN_WIDTH(walk_known, panel->width, *block, *panel, state, first, end, outputs);
+    WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, first, end, outputs);
 }
 
 /* The tangent of an input that has just been applied: da += x dw, dh = h (1 - h) da */
@@ -80,7 +80,7 @@ INLINE void perturb(int width, State *state, ptrdiff_t r, const real *dw, double
     }
 }
 
-INLINE void walk_tangent_known(int width, nade_block block, nade_panel panel, nade_panel change,
+INLINE void forward_tangent_known(int width, nade_block block, nade_panel panel, nade_panel change,
                                State *state, real *outputs, real *changes)
 {
     for (int r = 0; r < NADE_BLOCK; r++)
@@ -100,11 +100,11 @@ INLINE void walk_tangent_known(int width, nade_block block, nade_panel panel, na
     }
 }
 
-/* A whole walk that also does changes[o] += dU[o] . h + U[o] . dh */
-static void walk_tangent(const nade_block *block, const nade_panel *panel, const nade_panel *change,
+/* A whole pass that also does changes[o] += dU[o] . h + U[o] . dh */
+static void forward_tangent(const nade_block *block, const nade_panel *panel, const nade_panel *change,
                          void *state, void *outputs, void *changes)
 {
     start(block, panel, state);
-    WITH_KNOWN_WIDTH(walk_tangent_known, panel->width, *block, *panel, *change, state, outputs,
+    WITH_KNOWN_WIDTH(forward_tangent_known, panel->width, *block, *panel, *change, state, outputs,
                      changes);
 }

@@ -1,4 +1,4 @@
-/* The tiles, written once. An instruction set's header defines the vocabulary (real, vec, LANES,
+/* The microkernels, written once. An instruction set's header defines the vocabulary (real, vec, LANES,
  * VECTORS and the v_ verbs) and then includes this file, once for each precision.
  *
  * A panel is VECTORS wide, few enough for one row of it to stay in registers.
@@ -6,7 +6,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "tiles.h"
+#include "microkernels.h"
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
@@ -35,7 +35,7 @@ INLINE int lowest_bit(uint64_t bits)
 #define UNITS (VECTORS * LANES)
 #define GRAIN (UNITS / 4)
 
-/* Calls an inline tile with its width as a constant, so that its loops unroll into registers. */
+/* Calls an inline microkernel with its width as a constant, so that its loops unroll into registers. */
 #define WITH_KNOWN_WIDTH(tile, width, ...)                   \
     ((width) == 4 * GRAIN   ? tile(4 * GRAIN, __VA_ARGS__)   \
      : (width) == 3 * GRAIN ? tile(3 * GRAIN, __VA_ARGS__)   \
@@ -56,7 +56,7 @@ INLINE real *row_of(const void *matrix, ptrdiff_t row, int width)
     return (real *)matrix + row * width;
 }
 
-/* Asks for the row that a walk through a matrix will reach in so many steps, if there is one. */
+/* Asks for the row that a pass through a matrix will reach in so many steps, if there is one. */
 INLINE void fetch(int width, const real *row, int steps)
 {
     UNROLL
@@ -78,9 +78,9 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "products.h"
 #include "softmax.h"
 
-const nade_tiles TABLE = {
+const nade_microkernels TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
-    walk, walk_tangent, escaped, walk_back, list_inputs, feed,
+    forward, forward_tangent, escaped, backward, list_inputs, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
     activate, modulate, add_rows, add_product, add_dots,
 };

@@ -6,7 +6,7 @@
  * from the factors, and their difference is taken by hand, so nothing underflows or cancels.
  */
 
-/* In training, a cell further out than this many scales pulls no harder. */
+/* In training, a value further out than this many scales pulls no harder. */
 #define FURTHEST_PULL 20
 
 /* 1 where x > 0, and 0 elsewhere */
@@ -83,7 +83,7 @@ INLINE void weigh_component(const nade_component *c, const nade_bins *bins,
 #define SCALED(row) v_mul(v_load(at[row] + r), precision)
 #define STANDARD(row) v_mul(v_sub(v_load(at[row] + r), m), precision)
         const vec a = STANDARD(LOW), b = point ? a : STANDARD(HIGH), least = v_set(1e-18);
-        const Mass cell = mass_between(a, b, v_max(SCALED(WIDTH), least), point, derivatives);
+        const Mass bin = mass_between(a, b, v_max(SCALED(WIDTH), least), point, derivatives);
         const Mass window = mass_between(STANDARD(FLOOR), STANDARD(CEILING),
                                          v_max(SCALED(SPAN), least), 0, derivatives);
         vec distance = v_add(v_min(v_max(a, zero), SCALED(UNDER)),
@@ -93,11 +93,11 @@ INLINE void weigh_component(const nade_component *c, const nade_bins *bins,
         vec own = point ? v_sub(v_sub(v_load(at[WIDTH] + r), log_s), distance) : v_negate(distance);
         v_store(exponent + r, v_add(v_load(exponent + r), own));
         v_store(factor + r,
-                v_div(v_mul(cell.inside, window.spread), v_mul(cell.spread, window.inside)));
+                v_div(v_mul(bin.inside, window.spread), v_mul(bin.spread, window.inside)));
         if (derivatives) {
             vec pull = training ? v_min(distance, v_set(FURTHEST_PULL)) : distance;
-            vec d_mean = v_mul(v_sub(cell.by_mean, window.by_mean), v_mul(precision, v_set(c->unit)));
-            vec d_log = v_add(pull, v_sub(cell.by_log_scale, window.by_log_scale));
+            vec d_mean = v_mul(v_sub(bin.by_mean, window.by_mean), v_mul(precision, v_set(c->unit)));
+            vec d_log = v_add(pull, v_sub(bin.by_log_scale, window.by_log_scale));
             v_store(by_mean + r, through_clamp(d_mean, raw_mean, m, training));
             v_store(by_log_scale + r, through_clamp(d_log, raw_log, log_s, training));
         }

@@ -1,5 +1,5 @@
 /* The vocabulary for 64-bit Arm. */
-#include "tiles.h"
+#include "microkernels.h"
 #ifdef NADE_ARM
 #include <arm_neon.h>
 

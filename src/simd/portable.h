@@ -2,7 +2,7 @@
  * compilers map onto whatever registers the baseline has. */
 #include <string.h>
 
-#include "tiles.h"
+#include "microkernels.h"
 
 #if BITS == 32
 typedef float real;
@@ -25,7 +25,7 @@ typedef uint64_t word;
         return v;                       \
     }
 
-#ifdef __GNUC__ /* which does not find the vectors again in a tile that it has unrolled */
+#ifdef __GNUC__ /* which does not find the vectors again in a microkernel that it has unrolled */
 typedef real lanes __attribute__((vector_size(16)));
 #define ARITHMETIC(operator) { return (vec){a.lane operator b.lane}; }
 #else

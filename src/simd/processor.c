@@ -1,9 +1,9 @@
 /* What the processor offers: its instruction sets and its handling of subnormals. */
-#include "tiles.h"
+#include "microkernels.h"
 
 #define OFFER(set)                                                          \
     do {                                                                    \
-        extern const nade_tiles nade_##set##_float32, nade_##set##_float64; \
+        extern const nade_microkernels nade_##set##_float32, nade_##set##_float64; \
         nade_instruction_set found = {#set, &nade_##set##_float32, &nade_##set##_float64}; \
         out[count++] = found;                                               \
     } while (0)

@@ -98,7 +98,7 @@ POLARS = {
 }
 NUMPY = {"moment": ["M8[s]", "M8[ns]"], "date": ["M8[D]"], "span": ["m8[s]"], "real": ["f4"]}
 OBJECTS = {kind: [object] for kind in ARROW}
-NO_GAPS = ("bool", "int8", "uint64", "Sparse[bool]")
+NO_MISSING = ("bool", "int8", "uint64", "Sparse[bool]")
 
 # name: (dtypes, a table of one column, its dtype, its cells)
 LIBRARIES = {
@@ -161,24 +161,24 @@ CASES = [
 
 @pytest.mark.parametrize("library, kind, dtype", CASES)
 def test_a_dtype_comes_back(library, kind, dtype, tmp_path):
-    _, build, dtype_of, cells_of = LIBRARIES[library]
+    _, build, dtype_of, variables_of = LIBRARIES[library]
     rng = np.random.default_rng(len(str(dtype)))
     cells = [MAKERS[kind](rng) for _ in range(N)]
     gappy = [None if rng.random() < 0.2 else cell for cell in cells]
-    for fitted in [cells] if isinstance(dtype, str) and dtype in NO_GAPS else [cells, gappy]:
+    for fitted in [cells] if isinstance(dtype, str) and dtype in NO_MISSING else [cells, gappy]:
         X = build(fitted, dtype)
         NADE(**QUICK).fit(X).save(tmp_path / "model")
         model = nade.load(tmp_path / "model").set_params(handle_unknown="error")
         samples = model.sample(100, 0)
         assert type(samples) is type(X) and dtype_of(samples) == dtype_of(X)
-        assert any(map(pd.isna, cells_of(samples))) == (fitted is gappy)
+        assert any(map(pd.isna, variables_of(samples))) == (fitted is gappy)
         # What was drawn is on the grid and within the bounds, after all its conversions.
         assert model.score_samples(samples).min() > model.score_samples(X).min() - 7
 
-        asked = X if fitted is cells and dtype in NO_GAPS else build(gappy, dtype)
+        asked = X if fitted is cells and dtype in NO_MISSING else build(gappy, dtype)
         filled = model.impute(asked, 0)
         assert dtype_of(filled) == dtype_of(asked)
-        for before, after in zip(cells_of(asked), cells_of(filled), strict=True):
+        for before, after in zip(variables_of(asked), variables_of(filled), strict=True):
             assert not pd.isna(after) and (pd.isna(before) or before == after)
 
 
@@ -186,7 +186,7 @@ def test_a_dtype_comes_back(library, kind, dtype, tmp_path):
 def test_a_few_rows_are_encoded_as_many_are(library, kind, dtype):
     build, rng = LIBRARIES[library][1], np.random.default_rng(0)
     cells = [MAKERS[kind](rng) for _ in range(N)]
-    if not (isinstance(dtype, str) and dtype in NO_GAPS):
+    if not (isinstance(dtype, str) and dtype in NO_MISSING):
         cells[3::7] = [None] * len(cells[3::7])
     table = as_table(build(cells, dtype))
     columns = infer_columns(table)

@@ -51,9 +51,9 @@ def columns():
     return infer_columns(as_table(TABLE))
 
 
-def outcome(columns, X, refusal):
+def outcome(columns, X, on_unknown):
     try:
-        rows, unseen = columns.encode(columns.check(X), refusal)
+        rows, unseen = columns.encode(columns.check(X), on_unknown)
     except (TypeError, ValueError, NotImplementedError) as error:
         return type(error), str(error)
     return repr(rows.tolist()), unseen is None or unseen.tolist()
@@ -61,13 +61,13 @@ def outcome(columns, X, refusal):
 
 @pytest.mark.parametrize("name", TABLE)
 @pytest.mark.parametrize("refusal", [None, "Refused."])
-def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, refusal, monkeypatch):
+def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, on_unknown, monkeypatch):
     first, second = TABLE.dropna()[:2].to_dict("records")
     tables = [[first | {name: value}, second][:n] for value in ODD for n in (1, 2)]
     tables += [pd.DataFrame(records) for records in tables[::2]]
-    quick = [outcome(columns, X, refusal) for X in tables]
+    quick = [outcome(columns, X, on_unknown) for X in tables]
     monkeypatch.setattr(schema, "FEW_ROWS", 0)
-    assert quick == [outcome(columns, X, refusal) for X in tables]
+    assert quick == [outcome(columns, X, on_unknown) for X in tables]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_a_timestamp_with_every_cycle_is_normalised_and_sampled_as_scored(zone):
     X = pd.DataFrame({"at": hours[rng().integers(len(hours), size=1500)]})
     X.loc[:99, "at"] = pd.NaT
     model = jittered(X)
-    assert model.columns_["at"].n_cells == 4
+    assert model.columns_["at"].n_variables == 4
     times = support(model.columns_["at"], zone).insert(0, pd.NaT)
     p = np.exp(model.score_samples(pd.DataFrame({"at": times})))
     assert p.sum() == pytest.approx(1, abs=1e-9)

@@ -106,7 +106,7 @@ def test_no_round_lowers_the_elbo(step_size):
 @pytest.mark.parametrize("schedule", SCHEDULES[2::2])
 def test_samples_match_scores(schedule):
     net = AutoregressiveRBM(*weights(scale=0.8), **schedule)
-    n_rows = 100_000  # more than one slab
+    n_rows = 100_000  # more than one chunk
     counts = np.bincount(net.sample(n_rows, 0) @ 2 ** np.arange(5, -1, -1), minlength=64)
 
     def p_value(model):
@@ -138,7 +138,7 @@ def test_a_score_depends_on_neither_batch_nor_threads(monkeypatch):
     threaded = dataclasses.replace(net, n_jobs=3)
     np.testing.assert_array_equal(threaded.score_samples(rows), scores)
     np.testing.assert_array_equal(threaded.sample(1100, 0), rows)
-    monkeypatch.setattr(_rbm, "SLAB_CELLS", 1)
+    monkeypatch.setattr(_rbm, "CHUNK_CELLS", 1)
     np.testing.assert_allclose(net.score_samples(rows), scores, rtol=1e-13)
 
 

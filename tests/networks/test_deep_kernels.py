@@ -88,7 +88,7 @@ def test_the_gradient_of_every_kind_matches_finite_differences(numeric):
     twin.assert_close(directions @ model.gradient(X), expected, 1e-6)
 
 
-def cells_of(model, X):
+def variables_of(model, X):
     return model.columns_.encode(as_table(X)).rows
 
 
@@ -100,18 +100,18 @@ def masked_scores(network, rows, weights, theta=None):
 
 @pytest.mark.parametrize("numeric", ["table, any order"], indirect=True)
 def test_training_asks_the_very_conditionals_that_scoring_uses(numeric):
-    network, rows = numeric[0]._fitted.network, cells_of(*numeric)[:20]
+    network, rows = numeric[0]._fitted.network, variables_of(*numeric)[:20]
     for member in network.members:
-        expected = member.score_cells(rows)
-        for t, cell in enumerate(member.order):
+        expected = member.score_variables(rows)
+        for t, variable in enumerate(member.order):
             weights = np.zeros(rows.shape)
-            weights[:, member.order[:t]], weights[:, cell] = KNOWN, 1
-            twin.assert_close(masked_scores(network, rows, weights), expected[:, cell], 1e-10)
+            weights[:, member.order[:t]], weights[:, variable] = KNOWN, 1
+            twin.assert_close(masked_scores(network, rows, weights), expected[:, variable], 1e-10)
 
 
 @pytest.mark.parametrize("numeric", ["table, any order"], indirect=True)
 def test_the_masked_gradient_matches_finite_differences(numeric):
-    network, rows = numeric[0]._fitted.network, cells_of(*numeric)[:45]
+    network, rows = numeric[0]._fitted.network, variables_of(*numeric)[:45]
     asked, weights = masked(network.layout, rows, 0, 0), rng_of(1).normal(size=45 * MASKS)
     directions = rng_of(2).normal(size=(4, len(network.theta)))
     expected = twin.finite_differences(
@@ -133,7 +133,9 @@ def test_the_training_gradient_is_on_average_that_of_the_mean_score_over_all_ord
         return np.mean([moved.chain(X, order) for order in itertools.permutations(range(3))])
 
     directions = rng_of(1).normal(size=(8, len(network.theta)))
-    actual = network.gradient(np.resize(cells_of(model, X), (n, 3)), np.full(n, 1 / n), 0, SERIAL)
+    actual = network.gradient(
+        np.resize(variables_of(model, X), (n, 3)), np.full(n, 1 / n), 0, SERIAL
+    )
     expected = twin.finite_differences(mean_score, network.theta, directions)
     twin.assert_close(directions @ actual, expected, 0.02)
 
@@ -142,8 +144,8 @@ def test_each_cell_of_a_time_weighs_as_much_as_any_and_follows_its_coarser_ones(
     X = trips[["start", "fare"]][:300]
     model = jittered(X)
     layout = model._fitted.network.layout
-    assert layout.n_cells > 2
-    _, weights = masked(layout, cells_of(model, X).repeat(50, axis=0), 0, 0)
+    assert layout.n_variables > 2
+    _, weights = masked(layout, variables_of(model, X).repeat(50, axis=0), 0, 0)
     np.testing.assert_allclose(weights.clip(0).mean(axis=0) * MASKS, 1, atol=0.04)
     time = weights[:, layout.owners == 0]
     assert (time[:, :-1][time[:, 1:] != 0] == KNOWN).all()
@@ -215,7 +217,7 @@ def test_two_times_in_turn_sum_to_one_and_are_sampled_as_scored_from_either_end(
 
     start = 24 * rng_of(0).integers(0, 5, 600) + rng_of(1).integers(8, 18, 600)
     model = jittered(frame(np.c_[start, start + rng_of(2).integers(1, 30, 600)]), (3, 3), 0.2)
-    assert model._fitted.network.layout.n_cells > 2
+    assert model._fitted.network.layout.n_variables > 2
     drawn = (model.sample(20_000, 0) - pd.Timestamp("2024-03-04")) / pd.Timedelta(hours=1)
     origin = pd.Timestamp("2024-03-04").value / 3.6e12
     ends = [np.array([c.scale.low, c.scale.high]) / 3.6e9 - origin for c in model.columns_]
@@ -236,7 +238,9 @@ def test_a_step_is_measured_by_the_divergences_of_the_conditionals(case):
             rows = np.where(np.arange(X.shape[1]) == j, label, X[:20])
             p, q = (each.score_columns(rows)[:, j] for each in (model, moved))
             expected += (np.exp(p) - np.exp(q)) * (p - q)
-    actual = model._fitted.network.divergences(moved._fitted.network, cells_of(model, X[:20]), 0)
+    actual = model._fitted.network.divergences(
+        moved._fitted.network, variables_of(model, X[:20]), 0
+    )
     twin.assert_close(actual, expected, 1e-9)
 
 

@@ -27,12 +27,12 @@ class Chain:
     def _sum(self, rows, values):
         return np.bincount(self._places(rows).ravel(), values.ravel(), 2 * D)
 
-    def score_cells(self, rows, skipped=None):
+    def score_variables(self, rows, skipped=None):
         terms = -np.logaddexp(0, (1 - 2.0 * rows) * self.theta[self._places(rows)])
         return terms if skipped is None else terms * ~skipped
 
     def score(self, rows, workers=None):
-        return self.score_cells(rows[:]).sum(axis=1)
+        return self.score_variables(rows[:]).sum(axis=1)
 
     def sample(self, n_rows, seed, workers=None):
         rows = np.zeros((n_rows, D), np.uint8)
@@ -44,7 +44,7 @@ class Chain:
         for i in range(D):
             drawn = rng.logistic(size=len(rows)) < self.theta[self._places(rows)[:, i]]
             rows[:, i] = np.where(roles[:, i] == Role.KNOWN, rows[:, i], drawn)
-        return (self.score_cells(rows) * (roles == Role.KNOWN)).sum(axis=1)
+        return (self.score_variables(rows) * (roles == Role.KNOWN)).sum(axis=1)
 
     def judged(self):
         return self
@@ -96,7 +96,7 @@ class ChainArchitecture:
     def check_width(self, n_columns):
         assert n_columns == D
 
-    def start(self, cells, preview, n_rows, rng):
+    def start(self, variables, preview, n_rows, rng):
         return Chain(np.zeros(2 * D))
 
     def changed(self, network):

@@ -1,10 +1,10 @@
-/* Holds every tile of every instruction set on offer to scalar arithmetic, without Python, so
+/* Holds every microkernel of every instruction set on offer to scalar arithmetic, without Python, so
  * that it can be cross-compiled and run in an emulator. Prints the names of the sets. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tiles.h"
+#include "microkernels.h"
 
 enum { SITES = 6, ROWS = 13, MOST_UNITS = 128 };
 
@@ -12,19 +12,19 @@ typedef struct {
     _Alignas(64) double memory[4 * NADE_BLOCK * MOST_UNITS];
 } Array;
 
-static const nade_tiles *tiles;
+static const nade_microkernels *kernels;
 static int failures;
 
-static void *at(Array *array, int i) { return (char *)array->memory + i * tiles->itemsize; }
+static void *at(Array *array, int i) { return (char *)array->memory + i * kernels->itemsize; }
 
 static double get(Array *array, int i)
 {
-    return tiles->itemsize == 4 ? *(float *)at(array, i) : *(double *)at(array, i);
+    return kernels->itemsize == 4 ? *(float *)at(array, i) : *(double *)at(array, i);
 }
 
 static void set(Array *array, int i, double value)
 {
-    if (tiles->itemsize == 4)
+    if (kernels->itemsize == 4)
         *(float *)at(array, i) = (float)value;
     else
         *(double *)at(array, i) = value;
@@ -32,9 +32,9 @@ static void set(Array *array, int i, double value)
 
 static void expect(const char *what, double actual, double expected)
 {
-    double tolerance = tiles->itemsize == 4 ? 1e-5 : 1e-12;
+    double tolerance = kernels->itemsize == 4 ? 1e-5 : 1e-12;
     if (!(fabs(actual - expected) <= tolerance * (1 + fabs(expected))) && failures++ < 10)
-        fprintf(stderr, "%s, %d bytes: %.15g, not %.15g\n", what, tiles->itemsize, actual, expected);
+        fprintf(stderr, "%s, %d bytes: %.15g, not %.15g\n", what, kernels->itemsize, actual, expected);
 }
 
 static double noise(void) { return 2.0 * rand() / RAND_MAX - 1; }
@@ -47,7 +47,7 @@ static char *bytes(Array *array) { return (char *)array->memory; }
 static const int n_before[SITES] = {1, 2, 3, 4, 5, 6};
 
 /* Walks forward site by site, again whole with a tangent, and back. */
-static void check_walks(char *state, int width, int additive, int squared)
+static void check_passes(char *state, int width, int additive, int squared)
 {
     Array w = {0}, u = {0}, factors = {0}, delta = {0}, z = {0}, z_again = {0}, dz = {0};
     Array dw = {0}, du = {0}, du_squared = {0};
@@ -65,19 +65,19 @@ static void check_walks(char *state, int width, int additive, int squared)
         for (int i = s * width; i < (s + 1) * width; i++)
             set(&w, i, 3 * noise()), set(&u, i, noise());
         int in_range =
-            tiles->exponentiate(at(&w, s * width), width, s ? 1 : -1, at(&factors, s * width));
+            kernels->exponentiate(at(&w, s * width), width, s ? 1 : -1, at(&factors, s * width));
         expect("in range", in_range, 1);
     }
 
-    tiles->list_inputs(&block, 0, SITES);
+    kernels->list_inputs(&block, 0, SITES);
     for (int s = 0; s < SITES; s++)
-        tiles->walk(&block, &panel, state, s, s + 1, z.memory);
+        kernels->forward(&block, &panel, state, s, s + 1, z.memory);
     /* Along the weights themselves, so that da = a and dU = U */
-    tiles->walk_tangent(&block, &panel, &panel, state, z_again.memory, dz.memory);
+    kernels->forward_tangent(&block, &panel, &panel, state, z_again.memory, dz.memory);
     for (int s = 0; s < SITES; s++) {
         double log_p[NADE_BLOCK] = {0}, residual[NADE_BLOCK];
-        tiles->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){active[s]}, &(int){0}, 1, log_p);
-        tiles->bernoulli_residual(at(&z, s * NADE_BLOCK), active[s], residual);
+        kernels->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){active[s]}, &(int){0}, 1, log_p);
+        kernels->bernoulli_residual(at(&z, s * NADE_BLOCK), active[s], residual);
         for (int r = 0, i = s * NADE_BLOCK; r < ROWS; r++, i++) {
             double sum = 0, tangent = 0, logit = get(&z, i), bit = active[s] >> r & 1;
             for (int k = 0; k < width; k++) {
@@ -93,7 +93,7 @@ static void check_walks(char *state, int width, int additive, int squared)
         }
     }
 
-    tiles->walk_back(&block, &panel, state, delta.memory, &sums);
+    kernels->backward(&block, &panel, state, delta.memory, &sums);
     for (int s = SITES - 1; s >= 0; s--)
         for (int k = 0; k < width; k++) {
             double w_sum = 0, u_sum = 0, square_sum = 0;
@@ -117,16 +117,16 @@ static void check_feed(int width)
     double x[SITES * NADE_BLOCK] = {0};
     x[NADE_BLOCK + 3] = 2, x[4 * NADE_BLOCK + 3] = x[4 * NADE_BLOCK + 15] = -3;
     nade_block block = {NADE_BLOCK, SITES, 1, n_before, active, x, by_row};
-    tiles->list_inputs(&block, 0, SITES);
-    Array v = {0}, dv = {0}, lateral = {0};
+    kernels->list_inputs(&block, 0, SITES);
+    Array v = {0}, dv = {0}, direct_sums = {0};
     for (int i = 0; i < SITES * width; i++)
         set(&v, i, noise());
-    tiles->feed(&block, 1, SITES, width, v.memory, lateral.memory, 0);
-    tiles->feed(&block, 1, SITES, width, dv.memory, lateral.memory, 1);
+    kernels->feed(&block, 1, SITES, width, v.memory, direct_sums.memory, 0);
+    kernels->feed(&block, 1, SITES, width, dv.memory, direct_sums.memory, 1);
     for (int k = 0; k < width; k++) {
         double last = -3 * get(&v, 4 * width + k), both = last + 2 * get(&v, width + k);
-        expect("fed once", get(&lateral, 15 * width + k), last);
-        expect("fed twice", get(&lateral, 3 * width + k), both);
+        expect("fed once", get(&direct_sums, 15 * width + k), last);
+        expect("fed twice", get(&direct_sums, 3 * width + k), both);
         expect("fed back", get(&dv, 4 * width + k), -3 * (both + last));
     }
 }
@@ -139,12 +139,12 @@ static void check_escape(char *state, int width)
     Array w = {0}, factors = {0};
     nade_block block = {ROWS, 1, 0, inputs, active, NULL};
     nade_panel panel = {0, width, width, NULL, NULL, bytes(&factors), NULL};
-    set(&w, width - 1, tiles->itemsize == 4 ? 46 : 358);
+    set(&w, width - 1, kernels->itemsize == 4 ? 46 : 358);
     for (int j = 0; j < *inputs; j++)
-        tiles->exponentiate(w.memory, width, signs[j], at(&factors, j * width));
-    tiles->walk(&block, &panel, state, 0, 1, NULL);
-    expect("escaped", tiles->escaped(state, width, ROWS), 1 << 1 | 1 << 9);
-    expect("out of range", tiles->exponentiate(w.memory, width, 2, factors.memory), 0);
+        kernels->exponentiate(w.memory, width, signs[j], at(&factors, j * width));
+    kernels->forward(&block, &panel, state, 0, 1, NULL);
+    expect("escaped", kernels->escaped(state, width, ROWS), 1 << 1 | 1 << 9);
+    expect("out of range", kernels->exponentiate(w.memory, width, 2, factors.memory), 0);
 }
 
 /* With logits far enough apart to underflow, and with or without factors */
@@ -154,7 +154,7 @@ static void check_softmax(int n, int weighted)
     double top[NADE_BLOCK], total[NADE_BLOCK];
     for (int i = 0; i < n * NADE_BLOCK; i++)
         set(&z, i, noise() * (i % 2 ? 3 : 900)), set(&factors, i, weighted ? 2 + noise() : 1);
-    tiles->softmax(z.memory, weighted ? factors.memory : NULL, n, p.memory, top, total);
+    kernels->softmax(z.memory, weighted ? factors.memory : NULL, n, p.memory, top, total);
     for (int r = 0; r < NADE_BLOCK; r++) {
         double most = -INFINITY, sum = 0;
         for (int i = r; i < n * NADE_BLOCK; i += NADE_BLOCK)
@@ -193,9 +193,9 @@ static void check_logistic(int point, int training)
         set(&mean, r, 2 * noise()), set(&log_scale, r, r ? 1.2 * noise() : 0);
         set(&exponent, r, 1), set(&plain_exponent, r, 1);
     }
-    tiles->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, exponent.memory,
+    kernels->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, exponent.memory,
                     factor.memory, by_mean.memory, by_log.memory);
-    tiles->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, plain_exponent.memory,
+    kernels->logistic(&c, 1, &bins, mean.memory, log_scale.memory, training, plain_exponent.memory,
                     plain_factor.memory, NULL, NULL);
     for (int r = 0; r < NADE_BLOCK; r++) {
         double raw_mean = c.centre + c.unit * get(&mean, r);
@@ -230,9 +230,9 @@ static void check_activation(int residual)
     Array z = {0}, skip = {0}, h = {0};
     fill(&z, N, 8), fill(&skip, N, 1), set(&z, 0, 800), set(&z, 1, -800);
     Array slope = z;
-    tiles->activate(slope.memory, residual ? skip.memory : NULL, N, h.memory);
+    kernels->activate(slope.memory, residual ? skip.memory : NULL, N, h.memory);
     Array product = slope;
-    tiles->modulate(skip.memory, N, product.memory);
+    kernels->modulate(skip.memory, N, product.memory);
     for (int i = 0; i < N; i++) {
         double a = get(&z, i), gate = sigmoid(a);
         expect("unit", get(&h, i), a * gate + residual * get(&skip, i));
@@ -247,7 +247,7 @@ static void check_add_rows(int width, int x_step, int y_step)
     Array x = {0}, y = {0};
     fill(&x, 3 * width, 1), fill(&y, 3 * width + 1, 1);
     Array expected = y;
-    tiles->add_rows(-1.5, x.memory, x_step, y.memory, y_step, 3, width);
+    kernels->add_rows(-1.5, x.memory, x_step, y.memory, y_step, 3, width);
     for (int r = 0; r < 3; r++)
         for (int k = 0, i = r * y_step; k < width; k++, i++)
             set(&expected, i, get(&expected, i) - 1.5 * get(&x, r * x_step + k));
@@ -265,7 +265,7 @@ static void check_products(int m, int width, int depth, int transposed)
         set(a, last * down + p * across, get(a, p * across));
     for (int i = 0; i <= m * width; i++)
         set(&c, i, 1);
-    tiles->multiply(m, width, depth, a, down, across, b, c.memory);
+    kernels->multiply(m, width, depth, a, down, across, b, c.memory);
     for (int r = 0; r < m; r++)
         for (int k = 0; k < width; k++) {
             double sum = 1;
@@ -278,7 +278,7 @@ static void check_products(int m, int width, int depth, int transposed)
 
     for (int i = 0; i < 3 * NADE_BLOCK; i++)
         set(&outputs, i, 1);
-    tiles->project(u.memory, 3, c.memory, width, outputs.memory);
+    kernels->project(u.memory, 3, c.memory, width, outputs.memory);
     for (int i = 0; i < 3 * NADE_BLOCK; i++) {
         double sum = 1;
         for (int k = 0; k < width; k++)
@@ -295,11 +295,11 @@ int main(void)
     int n_sets = nade_instruction_sets(sets);
     nade_flush_subnormals();
     for (int i = 0; i < 2 * n_sets; i++) {
-        tiles = i % 2 ? sets[i / 2].float64 : sets[i / 2].float32;
-        char *state = aligned_alloc(64, tiles->state_bytes);
-        for (int width = tiles->grain; width <= tiles->units; width += tiles->grain) {
+        kernels = i % 2 ? sets[i / 2].float64 : sets[i / 2].float32;
+        char *state = aligned_alloc(64, kernels->state_bytes);
+        for (int width = kernels->grain; width <= kernels->units; width += kernels->grain) {
             for (int form = 0; form < 4; form++)
-                check_walks(state, width, form & 1, form >> 1);
+                check_passes(state, width, form & 1, form >> 1);
             check_feed(width);
             check_escape(state, width);
         }

@@ -98,9 +98,9 @@ def test_the_exact_step_ignores_a_linear_reparametrisation():
     assert gaps[2] < 1e-6 < 0.01 < disagreement(lambda m: m.gradient(X))
 
 
-@pytest.mark.parametrize("band_bytes", [2**27, 4000])
-def test_the_sample_space_solve_is_spring(model, monkeypatch, band_bytes):
-    monkeypatch.setattr(curvatures, "BAND_BYTES", band_bytes)
+@pytest.mark.parametrize("chunk_bytes", [2**27, 4000])
+def test_the_sample_space_solve_is_spring(model, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(curvatures, "CHUNK_BYTES", chunk_bytes)
     rng, rows = np.random.default_rng(0), model.sample(30, 0).view(np.uint8)
     mass, energies = rng.dirichlet(np.ones(30)), rng.normal(size=30)
     batch = Batch(rows, mass * (energies - mass @ energies), mass, 30)
@@ -163,7 +163,7 @@ def test_a_step_climbs_and_reaches_the_radius(model, curvature):
 
 @pytest.mark.parametrize("curvature", ["kronecker", "cg"])
 def test_the_radius_holds_where_the_fisher_matrix_is_blind(curvature):
-    """The model is nearly certain of 0s and the rows are all 1s, so F foretells no change."""
+    """The model is nearly certain of 0s and the rows are all 1s, so F predicts no change."""
     weights = twin.random_weights(6, 40, offset=None) | {"b": np.full(6, -7.0)}
     before = NADE.from_weights(**weights, dtype="float64")
     network, rows = before._fitted.network, np.ones((200, 6), np.uint8)

@@ -68,11 +68,11 @@ def test_new_scales_for_one_column_leave_the_others_as_they_were(teacher, bits):
     before, old = model._fitted.network, model.columns_
     model.partial_fit(np.c_[bits[:1500], rng.normal(1000, size=1500)])
     assert model.columns_[10].bounds[1] > 1000 > old[10].bounds[1]
-    cells, rows = model.columns_.cells(np.arange(11)), before.sample(50, 0)
+    cells, rows = model.columns_.variables(np.arange(11)), before.sample(50, 0)
     same = {j: j for j in range(10)}
     regrown = model._architecture().regrow(before, cells, same, rows, rng)
     np.testing.assert_allclose(
-        regrown.score_cells(rows)[:, :10], before.score_cells(rows)[:, :10], 1e-5
+        regrown.score_variables(rows)[:, :10], before.score_variables(rows)[:, :10], 1e-5
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from nade._columns.base import Column, Survey, refuse_infinity
 from nade._columns.discovery.parts import count
 from nade._columns.discovery.relations import MOST_ROWS, relate, unrelated
-from nade._columns.kinds.bits import bit_cells, threshold
+from nade._columns.kinds.bits import as_bits, threshold
 from nade._columns.kinds.ignored import Ignored
 from nade._columns.kinds.labels import Binary, Categorical, are_whole
 from nade._columns.kinds.numbers import Integer, Number, Real
@@ -19,7 +19,7 @@ from nade._data.dtypes import is_labelled
 from nade._data.matching import position_of
 from nade._data.tables import Table
 from nade._data.text_checks import complaint
-from nade._data.values import gaps_in
+from nade._data.values import missing_in
 from nade._utils.arrays import Array, Doubles
 from nade._utils.memory import check_memory
 from nade._utils.options import check_choice
@@ -76,8 +76,10 @@ def infer_columns(
     columns = Columns(tuple(items), table.form, binarize)
     if sum(column.is_numeric for column in columns) == 0 or len(columns) == 1:
         return columns
-    some = np.random.default_rng(0).permutation(table.n_rows)[: min(MOST_ROWS, 8 * table.slab_rows)]
-    numbers = columns.last_cells(columns.encode(table.take(some)).rows)
+    some = np.random.default_rng(0).permutation(table.n_rows)[
+        : min(MOST_ROWS, 8 * table.chunk_rows)
+    ]
+    numbers = columns.last_variables(columns.encode(table.take(some)).rows)
     return relate(
         columns, numbers, columns.order("auto" if isinstance(ordering, str) else ordering)
     )
@@ -122,9 +124,9 @@ def _columns_of_bits(table: Table, binarize: float | None) -> list[Column] | Non
     """If every cell is 0 or 1, or every cell -1 or 1. One pass by rows, however wide the table."""
     for low in (0, -1):
         ones = np.zeros(table.n_columns, np.int64)
-        for slab in table.slabs():
-            matrix = table.take(slab).matrix()
-            if matrix is None or (bits := bit_cells(matrix, low, binarize)) is None:
+        for chunk in table.chunks():
+            matrix = table.take(chunk).matrix()
+            if matrix is None or (bits := as_bits(matrix, low, binarize)) is None:
                 break
             ones += bits.sum(axis=0, dtype=np.int64)
         else:
@@ -161,7 +163,7 @@ def _pooled(
     leaves their range."""
     if len(set(kinds)) > 1 or len(set(limits.values())) > 1 or 0 < len(limits) < len(kinds):
         raise ValueError("With image_shape, columns= and bounds= must treat all pixels alike.")
-    kind, distinct, counts, n_gaps = kinds[0], np.empty(0, np.uint8), np.empty(0), 0.0
+    kind, distinct, counts, n_missing = kinds[0], np.empty(0, np.uint8), np.empty(0), 0.0
     for j in range(table.n_columns):
         survey = _survey(table, j, weights, kind, binarize, (None, None))[0]
         if survey.distinct.dtype.kind not in "biuf":
@@ -171,7 +173,7 @@ def _pooled(
         distinct, counts = count(
             np.append(distinct, survey.distinct), np.append(counts, survey.counts)
         )
-        n_gaps += survey.n_gaps
+        n_missing += survey.n_missing
         if len(distinct) > MOST_LEVELS:
             raise ValueError(
                 f"With image_shape, pixels may have {MOST_LEVELS:,} different values, and these "
@@ -179,7 +181,7 @@ def _pooled(
             )
     # Only as many rows' worth of evidence as the table has, for neighbours are much alike
     share = 1 / table.n_columns
-    survey = survey._replace(distinct=distinct, counts=counts * share, n_gaps=n_gaps * share)
+    survey = survey._replace(distinct=distinct, counts=counts * share, n_missing=n_missing * share)
     if kind == "auto" and (kind := _choose_kind(survey, distinct)) == "categorical":
         kind = "integer" if len(distinct) > 2 else kind
     ends = (
@@ -204,15 +206,15 @@ def _survey(
     name = table.name(j)
     values = threshold(name, table.column(j), binarize)
     refuse_infinity(name, values)
-    gaps = gaps_in(values)
-    distinct, counts = _count(values[~gaps], weights[~gaps])
+    missing = missing_in(values)
+    distinct, counts = _count(values[~missing], weights[~missing])
     if distinct.dtype.kind == "f" and weights.max() > HEAVIEST_MEASUREMENT:
-        lone = np.unique(values[~gaps], return_counts=True)[1] == 1
+        lone = np.unique(values[~missing], return_counts=True)[1] == 1
         measured = lone & (np.round(distinct, 6) != distinct)
         counts[measured] = np.minimum(counts[measured], HEAVIEST_MEASUREMENT)
-    n_gaps, declared = float(weights[gaps].sum()), kind != "auto"
+    n_missing, declared = float(weights[missing].sum()), kind != "auto"
     return Survey(
-        name, table.dtype(j), distinct, counts, n_gaps, len(gaps), declared, bounds
+        name, table.dtype(j), distinct, counts, n_missing, len(missing), declared, bounds
     ), values
 
 
@@ -242,7 +244,7 @@ def _choose_kind(survey: Survey, values: Array) -> str:
         if dirt:
             warn_user(dirt, UserWarning)
     labelled |= is_text
-    if not survey.n_gaps and len(distinct) <= 2:
+    if not survey.n_missing and len(distinct) <= 2:
         found = set(distinct.tolist())
         if found <= {0, 1} or found <= {-1, 1} or (labelled and len(found) == 2):
             return "binary"

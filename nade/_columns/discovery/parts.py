@@ -34,7 +34,8 @@ def n_knots(n_rows: float) -> int:
 
 
 def resolution_of(values: Doubles) -> float:
-    """Of different values with no grid: the lower quartile of the gaps between neighbours"""
+    """Of different values with no grid: the lower quartile of the missing values between
+    neighbours"""
     if len(values) == 1:
         return 1e-3 * abs(float(values[0])) or 1.0
     gap = float(np.quantile(np.diff(values), 0.25, method="lower"))

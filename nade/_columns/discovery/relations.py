@@ -15,7 +15,7 @@ from nade._columns.discovery.parts import fit_residual
 from nade._columns.kinds.numbers import Number
 from nade._columns.kinds.times import DAY, Datetime, Time
 from nade._columns.schema import Columns
-from nade._networks.heads import Cells, Head, Logistics, Window
+from nade._networks.heads import Head, Logistics, Variables, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, MOST_PARENTS = 30, 8192, 256, 32
@@ -43,7 +43,7 @@ class Relation(NamedTuple):
 
 
 def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
-    """``numbers`` has each column's last cell, for a fair sample of the rows."""
+    """``numbers`` has each column's last variable, for a fair sample of the rows."""
     items = list(unrelated(columns).items)
     usable = [j for j in order.tolist() if _is_linear(items[j])]
     if len(numbers) < FEWEST_ROWS or len(usable) > MOST_COLUMNS:
@@ -58,15 +58,17 @@ def relate(columns: Columns, numbers: Doubles, order: Indices) -> Columns:
             lags = _residuals(numbers, j, relation.parents)
             if np.ptp(np.nanquantile(lags, [0.025, 0.975])) < CLOSE:
                 items[j] = column.without_calendar(numbers[:, j])
-    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    last_variables = np.cumsum([column.n_variables for column in items]) - 1
     for j in reversed(numeric):
         column = items[j]
         assert isinstance(column, Number)
         orders = _orders(numbers, j, usable[: usable.index(j)], items)
-        cells = tuple((int(last_cells[other]), side, margin) for other, side, margin in orders)
-        heads = _own_heads(_ordered(column, cells))
+        variables = tuple(
+            (int(last_variables[other]), side, margin) for other, side, margin in orders
+        )
+        heads = _own_heads(_ordered(column, variables))
         if j in found:
-            heads = _with_relation(column, heads, numbers, j, found[j], last_cells)
+            heads = _with_relation(column, heads, numbers, j, found[j], last_variables)
         items[j] = column.with_heads(heads)
         for other, side, margin in orders:
             items[other] = _leaving_room(items[other], column.window, side, margin)
@@ -102,9 +104,9 @@ def _solved(terms: dict[int, float], j: int) -> dict[int, float]:
     return {k: -c / terms[j] for k, c in terms.items() if k != j}
 
 
-def cells_of(columns: Columns, order: Indices) -> Cells:
-    return columns.cells(order)._replace(
-        arranged=lambda order: columns.cell_order(columns.in_turn(order)),
+def variables_of(columns: Columns, order: Indices) -> Variables:
+    return columns.variables(order)._replace(
+        arranged=lambda order: columns.variable_order(columns.in_turn(order)),
         both_ways=partial(_both_ways, columns),
     )
 
@@ -112,13 +114,13 @@ def cells_of(columns: Columns, order: Indices) -> Cells:
 def _both_ways(columns: Columns, rows: Array) -> dict[int, Head]:
     """A term that has no relation of its own gets that of a total, solved for it. A time that
     another must follow must precede it. Each holds only where the others are known first."""
-    numbers, items = columns.last_cells(rows[:MOST_ROWS]), list(columns.items)
-    last_cells = np.cumsum([column.n_cells for column in items]) - 1
+    numbers, items = columns.last_variables(rows[:MOST_ROWS]), list(columns.items)
+    last_variables = np.cumsum([column.n_variables for column in items]) - 1
     for j, total in enumerate(columns):
         if not _has_parts(total):
             continue
         parents = total.relation[0] if total.relation else ()
-        terms = {j: -1.0} | {int(columns.owners[cell]): c for cell, c in parents}
+        terms = {j: -1.0} | {int(columns.owners[variable]): c for variable, c in parents}
         for k in list(terms)[1:]:
             term, solved = items[k], _solved(terms, k)
             if (
@@ -127,12 +129,12 @@ def _both_ways(columns: Columns, rows: Array) -> dict[int, Head]:
                 and np.isfinite(_residuals(numbers, k, solved)).sum() >= FEWEST_ROWS
                 and (relation := _worthwhile(numbers, k, term, solved))
             ):
-                heads = _with_relation(term, _own_heads(term), numbers, k, relation, last_cells)
+                heads = _with_relation(term, _own_heads(term), numbers, k, relation, last_variables)
                 items[k] = term.with_heads(heads)
-        for cell, side, margin in total.window.orders:
-            leader, order = items[columns.owners[cell]], (int(last_cells[j]), -side, margin)
+        for variable, side, margin in total.window.orders:
+            leader, order = items[columns.owners[variable]], (int(last_variables[j]), -side, margin)
             assert isinstance(leader, Number)
-            items[columns.owners[cell]] = _ordered(leader, (*leader.window.orders, order))
+            items[columns.owners[variable]] = _ordered(leader, (*leader.window.orders, order))
             items[j] = _leaving_room(items[j], leader.window, -side, margin)
     return replace(columns, items=tuple(items)).heads
 
@@ -174,7 +176,7 @@ def _own_heads(column: Number) -> list[Logistics]:
 
 
 def _is_linear(column: Column) -> bool:
-    """Whether its cell is a linear function of its value, as that of evenly spaced labels is"""
+    """Whether its variable is a linear function of its value, as that of evenly spaced labels is"""
     labels = column.labels
     if column.is_numeric or column.missing or not 2 <= len(labels) <= 64:
         return column.is_numeric
@@ -336,7 +338,7 @@ def _simplified(
 def _orders(
     numbers: Doubles, j: int, earlier: list[int], items: list[Column]
 ) -> tuple[tuple[int, int, float], ...]:
-    """(column, side, margin), as a Window has them by cell"""
+    """(column, side, margin), as a Window has them by variable"""
     return tuple(
         (other, side, float(least > 0))
         for other, lags in _lags(numbers, j, earlier, items)
@@ -377,14 +379,14 @@ def _with_relation(
     numbers: Doubles,
     j: int,
     relation: Relation,
-    last_cells: Array,
+    last_variables: Array,
 ) -> list[Logistics]:
-    """A coarser cell follows the same relation: its bin holds the finer bins of its period."""
-    parents = tuple((int(last_cells[k]), c) for k, c in relation.parents.items())
+    """A coarser variable follows the same relation: its bin holds the finer bins of its period."""
+    parents = tuple((int(last_variables[k]), c) for k, c in relation.parents.items())
     residuals = _residuals(numbers, j, relation.parents)
     kept = ~np.isnan(residuals)
     values, weights = numbers[kept, j], np.ones(np.count_nonzero(kept))
-    cells, shifts = column.cells_of(values), values - residuals[kept]
+    variables, shifts = column.variables_of(values), values - residuals[kept]
     largest = max(
         np.quantile(np.abs(c * numbers[kept, k]), 0.99) for k, c in relation.parents.items()
     )
@@ -395,11 +397,15 @@ def _with_relation(
         step, is_last = head.window.step, k == len(heads) - 1
         own = residuals[kept]
         if not is_last:
-            own = cells[:, k + 1] - shifts - (step - heads[k + 1].window.step) / 2
+            own = variables[:, k + 1] - shifts - (step - heads[k + 1].window.step) / 2
         part = fit_residual(own, weights, step, noise, parents, is_last)
         part = replace(part, shares=tuple(float(odds * share) for share in part.shares))
-        gap_odds = head.gap_share / (1 - head.gap_share) * (1 + odds)
+        missing_odds = head.gap_share / (1 - head.gap_share) * (1 + odds)
         related.append(
-            replace(head, parts=(head.parts[0], part), gap_share=float(gap_odds / (1 + gap_odds)))
+            replace(
+                head,
+                parts=(head.parts[0], part),
+                gap_share=float(missing_odds / (1 + missing_odds)),
+            )
         )
     return related

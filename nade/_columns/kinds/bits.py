@@ -9,8 +9,8 @@ from nade._columns.base import refuse_infinity
 from nade._utils.arrays import Array
 
 
-def bit_cells(matrix: Array, low: int | None, binarize: float | None) -> Array | None:
-    """The cells as C-ordered bytes, if each is 1 or ``low`` or can be thresholded"""
+def as_bits(matrix: Array, low: int | None, binarize: float | None) -> Array | None:
+    """The variables as C-ordered bytes, if each is 1 or ``low`` or can be thresholded"""
     if binarize is not None:
         valid, ones = bool(np.isfinite(matrix).all()), matrix > binarize
     elif low == 0 and matrix.itemsize == 1 and matrix.view(np.uint8).max() <= 1:

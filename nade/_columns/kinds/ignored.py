@@ -11,7 +11,7 @@ from nade._utils.registry import stored
 @stored("columns.ignore")
 @dataclass(frozen=True)
 class Ignored(Column):
-    """It has no cells, so it is never read. Tables may lack it, and samples do."""
+    """It has no variables, so it is never read. Tables may lack it, and samples do."""
 
     kind = "ignore"
 
@@ -20,12 +20,12 @@ class Ignored(Column):
         return cls(name, None, (), False, 0.0, 0.0)
 
     @property
-    def n_cells(self) -> int:
+    def n_variables(self) -> int:
         return 0
 
     @property
     def n_outcomes(self) -> int:
         return 1
 
-    def heads(self, first_cell: int) -> list[Head | None]:
+    def heads(self, first_variable: int) -> list[Head | None]:
         return []

@@ -1,4 +1,4 @@
-"""Binary and categorical columns. A cell is the index of a label."""
+"""Binary and categorical columns. A variable is the index of a label."""
 
 import contextlib
 import math
@@ -16,9 +16,9 @@ from nade._data.values import (
     LARGEST_INTEGER,
     as_label,
     from_list,
-    gaps_in,
-    is_gap,
+    is_missing,
     is_plain_number,
+    missing_in,
 )
 from nade._networks.heads import Head, Softmax
 from nade._utils.arrays import Array, Doubles, Indices, Mask
@@ -42,10 +42,10 @@ class Categorical(Column):
         if distinct.dtype.kind == "f" and are_whole(distinct):
             labels = tuple(map(int, labels))
         commonest = labels[int(survey.counts.argmax())] if labels else None
-        labels = cls._completed(name, labels, survey.n_gaps > 0)
+        labels = cls._completed(name, labels, survey.n_missing > 0)
         typical = labels.index(commonest) if labels else 0
         score = unseen_score(survey.n_rows, len(labels))
-        column = cls(name, survey.dtype, labels, survey.n_gaps > 0, float(typical), score)
+        column = cls(name, survey.dtype, labels, survey.n_missing > 0, float(typical), score)
         if survey.bounds != (None, None) and not column.keeps_bounds(*survey.bounds):
             raise ValueError(
                 f"Column {name!r} has the labels {column.summary}, which are not all numbers "
@@ -62,28 +62,28 @@ class Categorical(Column):
         shown = ", ".join(map(repr, self.labels[:5]))
         return shown if len(self.labels) <= 5 else f"{shown}, ... ({len(self.labels)} labels)"
 
-    def heads(self, first_cell: int) -> list[Head | None]:
+    def heads(self, first_variable: int) -> list[Head | None]:
         return [Softmax(self.n_outcomes, self.missing)]
 
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
-        if values.dtype.kind in "mM" and not gaps_in(values).all():
+        if values.dtype.kind in "mM" and not missing_in(values).all():
             raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
         if values.dtype.kind == "f":
             refuse_infinity(self.name, values)
             values = snapped(values, self._fractions)
         if values.dtype.kind in "OmM" or self._needs_objects:
             codes = map(self._codes.get, values.tolist(), repeat(-1))
-            cells = np.fromiter(codes, float, len(values))
+            variables = np.fromiter(codes, float, len(values))
         else:
             labels = self._outcomes[: len(self.labels)].astype(np.float64)
             found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)
-            cells = np.where(labels[found] == values, found, -1.0)
+            variables = np.where(labels[found] == values, found, -1.0)
         if self.missing:
-            others = np.flatnonzero(cells < 0)
-            cells[others[gaps_in(values[others])]] = len(self.labels)
-        unseen = cells < 0
-        cells[unseen] = self.typical
-        return cells[:, None], unseen
+            others = np.flatnonzero(variables < 0)
+            variables[others[missing_in(values[others])]] = len(self.labels)
+        unseen = variables < 0
+        variables[unseen] = self.typical
+        return variables[:, None], unseen
 
     def encode_plain(self, value: Any) -> Sequence[float] | None:
         if type(value) is str or (
@@ -91,10 +91,10 @@ class Categorical(Column):
         ):
             code = self._codes.get(value)
             return None if code is None else (code,)
-        return (len(self.labels),) if self.missing and is_gap(value) else None
+        return (len(self.labels),) if self.missing and is_missing(value) else None
 
-    def decode(self, cells: Array) -> Array:
-        return self._outcomes[cells[:, 0].astype(np.intp)]
+    def decode(self, variables: Array) -> Array:
+        return self._outcomes[variables[:, 0].astype(np.intp)]
 
     def one_value(self, value: Any) -> Array:
         with contextlib.suppress(TypeError):
@@ -102,8 +102,8 @@ class Categorical(Column):
                 return values
         return from_list([as_label(value)], self.name)
 
-    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
-        places = owners * self.n_outcomes + cells[:, 0].astype(np.intp)
+    def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+        places = owners * self.n_outcomes + variables[:, 0].astype(np.intp)
         sums = np.bincount(places, weights, n_owners * self.n_outcomes)
         return sums.reshape(n_owners, -1).astype(np.float64, copy=False)
 
@@ -167,7 +167,7 @@ class Binary(Categorical):
     def is_numeric_binary(self) -> bool:
         return self.labels in ((0, 1), (-1, 1))
 
-    def heads(self, first_cell: int) -> list[Head | None]:
+    def heads(self, first_variable: int) -> list[Head | None]:
         return [None]
 
 

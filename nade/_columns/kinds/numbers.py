@@ -1,4 +1,4 @@
-"""Integer and real columns. A cell is the number itself, or NaN for a gap."""
+"""Integer and real columns. A variable is the number itself, or NaN for a missing value."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -14,7 +14,7 @@ from nade._columns.discovery.grids import ROUND_NUMBERS, Grid, as_written, find_
 from nade._columns.discovery.parts import N_QUANTILES, count, fit_part, resolution_in, resolution_of
 from nade._columns.kinds.labels import are_whole
 from nade._data.dtypes import core, family, numpy_dtype
-from nade._data.values import LARGEST_INTEGER, from_list, gaps_in, is_gap, is_plain_number
+from nade._data.values import LARGEST_INTEGER, from_list, is_missing, is_plain_number, missing_in
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.registry import stored
@@ -28,7 +28,8 @@ NARROW = 1e7
 
 @dataclass(frozen=True)
 class Number(Column):
-    """``scale`` is the head of its last cell: Logistics or, in a file of format 1, Gaussians."""
+    """``scale`` is the head of its last variable: Logistics or, in a file of format 1,
+    Gaussians."""
 
     declared: tuple[float, float] = (-math.inf, math.inf)  # by bounds=
 
@@ -39,7 +40,7 @@ class Number(Column):
 
     @classmethod
     def infer(cls, survey: Survey) -> "Number":
-        blank = cls(survey.name, survey.dtype, (), survey.n_gaps > 0, 0.0, 0.0)._shaped(survey)
+        blank = cls(survey.name, survey.dtype, (), survey.n_missing > 0, 0.0, 0.0)._shaped(survey)
         if not len(survey.distinct):
             raise ValueError(f"Column {blank.name!r} has no values, so it cannot be {cls.kind}.")
         numbers, counts = count(blank.numbers(survey.distinct), survey.counts)
@@ -50,15 +51,15 @@ class Number(Column):
                 f"Column {blank.name!r} holds {odd}, outside its bounds {survey.bounds}."
             )
         return replace(blank, declared=(low, high))._fitted(
-            numbers, counts, survey.n_gaps, survey.declared, roomy=False
+            numbers, counts, survey.n_missing, survey.declared, roomy=False
         )
 
     def refitted(self, numbers: Doubles, weights: Doubles, n_rows: float) -> "Number":
-        """For a stream that has moved to these, with NaN for a gap, and may move on"""
-        gaps = np.isnan(numbers)
-        values, counts = count(numbers[~gaps].clip(*self.declared), weights[~gaps])
+        """For a stream that has moved to these, with NaN for a missing value, and may move on"""
+        missing = np.isnan(numbers)
+        values, counts = count(numbers[~missing].clip(*self.declared), weights[~missing])
         declared_real = not self.step and are_whole(np.array(self.bounds))
-        fitted = self._fitted(values, counts, float(weights[gaps].sum()), declared_real, True)
+        fitted = self._fitted(values, counts, float(weights[missing].sum()), declared_real, True)
         return replace(fitted, unseen_score=unseen_score(n_rows, fitted._extent))
 
     def _shaped(self, survey: Survey) -> Self:
@@ -66,7 +67,7 @@ class Number(Column):
         return self
 
     def _fitted(
-        self, values: Doubles, counts: Doubles, n_gaps: float, declared: bool, roomy: bool
+        self, values: Doubles, counts: Doubles, n_missing: float, declared: bool, roomy: bool
     ) -> "Number":
         grid = self._grid(values, counts, declared)
         window = Window(-math.inf, math.inf, *grid)
@@ -76,12 +77,12 @@ class Number(Column):
         own = inferred_bounds(values, counts, grid.step, resolution, self.has_natural_limits, roomy)
         ends = [end if math.isfinite(end) else b for end, b in zip(self.declared, own, strict=True)]
         window = replace(window, **self._ends(window, np.clip(ends, inside.low, inside.high)))
-        n_rows = float(counts.sum() + n_gaps)
+        n_rows = float(counts.sum() + n_missing)
         head = Logistics(
             window,
             (fit_part(values, counts, grid.step, resolution),),
             self.missing,
-            (n_gaps + 0.5) / (n_rows + 1),
+            (n_missing + 0.5) / (n_rows + 1),
             self.is_whole,
             unseen_score(n_rows, 1),
             resolution,
@@ -136,7 +137,7 @@ class Number(Column):
     def summary(self) -> str:
         low, high, *atoms = map(self._shown, (*self.bounds, *self.scale.atoms[:5]))
         text = f"{low} to {high}, resolution {self._shown_step()}"
-        if atoms and self.n_cells == 1:
+        if atoms and self.n_variables == 1:
             text += ", point masses at " + ", ".join(atoms) + ", ..." * (len(self.scale.atoms) > 5)
         return text
 
@@ -146,16 +147,16 @@ class Number(Column):
     def _shown_step(self) -> str:
         return f"{self.scale.resolution:.3g}"
 
-    def heads(self, first_cell: int) -> list[Head | None]:
+    def heads(self, first_variable: int) -> list[Head | None]:
         return [self.scale]
 
     def with_heads(self, heads: list[Logistics]) -> Self:
         return replace(self, scale=heads[-1])
 
     def numbers(self, values: Array) -> Doubles:
-        """With NaN for a gap"""
+        """With NaN for a missing value"""
         if values.dtype.kind in "OmM":
-            present = values[~gaps_in(values)]
+            present = values[~missing_in(values)]
             if values.dtype != object and len(present):
                 raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
             for text in (value for value in present if isinstance(value, str | bool | np.bool_)):
@@ -163,7 +164,7 @@ class Number(Column):
                     f"Column {self.name!r} is {self.kind}, but holds the text {text!r}. Convert it "
                     "to numbers, with NaN for a missing value."
                 )
-            return np.where(gaps_in(values), np.nan, values.astype(object)).astype(np.float64)
+            return np.where(missing_in(values), np.nan, values.astype(object)).astype(np.float64)
         refuse_infinity(self.name, values)
         return snapped(values, self.scale.atoms if self.scale and not self.step else ())
 
@@ -200,13 +201,13 @@ class Number(Column):
 
     def spread(self, n_bins: int) -> Doubles:
         """The edges of bins that held about equal shares of the training values"""
-        plain = self.n_cells == 1 and isinstance(self.scale, Logistics)
+        plain = self.n_variables == 1 and isinstance(self.scale, Logistics)
         known = self.scale.parts[0].quantiles if plain else self.bounds
         return np.interp(np.linspace(0, 1, n_bins + 1), np.linspace(0, 1, len(known)), known)
 
     def landmarks(self) -> Doubles:
         """Cuts on both sides of its ends and of its heaviest point masses"""
-        atoms = np.array(self.scale.atoms if self.n_cells == 1 else ())
+        atoms = np.array(self.scale.atoms if self.n_variables == 1 else ())
         if isinstance(self.scale, Logistics) and len(atoms):
             atoms = atoms[np.argsort(self.scale.parts[0].shares[-len(atoms) :])[-MOST_LANDMARKS:]]
         points = np.unique([*atoms, *self.bounds])
@@ -233,19 +234,23 @@ class Number(Column):
             numbers = np.round(numbers) if self.is_whole else numbers
             unseen |= (numbers < self.scale.low) | (numbers > self.scale.high)
         numbers[unseen] = self.typical
-        return self.cells_of(numbers), unseen
+        return self.variables_of(numbers), unseen
 
     def encode_plain(self, value: Any) -> Sequence[float] | None:
         number = self._plain_number(value)
         if number is None:
-            return (math.nan,) * self.n_cells if self.missing and is_gap(value) else None
+            return (math.nan,) * self.n_variables if self.missing and is_missing(value) else None
         low, high, atoms = self._plain_range
         if not low <= number <= high:
             return None
         for atom in atoms:
             if 0 < abs(number - atom) <= 1e-6 * abs(atom) + 1e-37:  # it may be ``snapped``
                 return None
-        return (number,) if self.n_cells == 1 else self.cells_of(np.array([number]))[0].tolist()
+        return (
+            (number,)
+            if self.n_variables == 1
+            else self.variables_of(np.array([number]))[0].tolist()
+        )
 
     def _plain_number(self, value: Any) -> float | None:
         return float(value) if is_plain_number(value) else None
@@ -261,9 +266,9 @@ class Number(Column):
         keeps_sign = self.has_natural_limits and self.bounds[0] >= 0 and self.window.low >= 0
         return max(low, 0) if keeps_sign and not adapting else low, high
 
-    def forbids(self, cells: Doubles, adapting: bool = False) -> Mask:
+    def forbids(self, variables: Doubles, adapting: bool = False) -> Mask:
         low, high = self._allowed(adapting)
-        outside: Mask = (cells[:, -1] < low) | (cells[:, -1] > high)
+        outside: Mask = (variables[:, -1] < low) | (variables[:, -1] > high)
         return outside
 
     def one_value(self, value: Any) -> Array:
@@ -294,18 +299,19 @@ class Number(Column):
         )
 
     def limits(self, low: float, high: float) -> Doubles | None:
-        """(cells, 2): the range of each cell, unless no value that it draws lies in this one"""
+        """(variables, 2): the range of each variable, unless no value that it draws lies in this
+        one"""
         window = self.window
         low, high = window.ceiling(max(low, window.low)), window.floor(min(high, window.high))
-        return self.cells_of(np.array([low, high])).T if low <= high + self.step / 2 else None
+        return self.variables_of(np.array([low, high])).T if low <= high + self.step / 2 else None
 
-    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+    def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
         """The mean within the training range, less the median"""
-        moved = np.nan_to_num(cells[:, -1].clip(self.bounds[0], self.bounds[1]) - self.typical)
+        moved = np.nan_to_num(variables[:, -1].clip(self.bounds[0], self.bounds[1]) - self.typical)
         return np.bincount(owners, weights * moved, n_owners)[:, None].astype(np.float64)
 
     def guess(self, tally: Doubles) -> Doubles:
-        return self.cells_of(self.rounded(self.typical + tally[:, 0]))
+        return self.variables_of(self.rounded(self.typical + tally[:, 0]))
 
     def rounded(self, guesses: Array) -> Array:
         values: Array = self.window.nearest(guesses.clip(self.bounds[0], self.bounds[1]))
@@ -346,12 +352,12 @@ class Integer(Number):
         low, high = super()._capacity()
         return max(low, -LARGEST_INTEGER), min(high, LARGEST_INTEGER)
 
-    def decode(self, cells: Array) -> Array:
-        numbers, gaps = cells[:, -1], np.isnan(cells[:, -1])
-        if (gaps.any() and self.dtype != "object") or (numbers[~gaps] % 1).any():
+    def decode(self, variables: Array) -> Array:
+        numbers, missing = variables[:, -1], np.isnan(variables[:, -1])
+        if (missing.any() and self.dtype != "object") or (numbers[~missing] % 1).any():
             return numbers
         whole = np.nan_to_num(numbers).astype(np.int64)
-        return np.where(gaps, np.array(None), whole) if gaps.any() else whole
+        return np.where(missing, np.array(None), whole) if missing.any() else whole
 
 
 @stored("columns.real")
@@ -367,8 +373,8 @@ class Real(Number):
             return Grid()
         return find_grid(values, counts)
 
-    def decode(self, cells: Array) -> Array:
-        numbers: Doubles = cells[:, -1]
+    def decode(self, variables: Array) -> Array:
+        numbers: Doubles = variables[:, -1]
         if not self.step:
             return numbers
         # A value that was given, and not drawn, may be off the grid.

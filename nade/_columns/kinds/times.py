@@ -1,8 +1,8 @@
 """Durations, times of day, dates and timestamps. Their numbers count microseconds.
 
-A timestamp has a cell for each cycle that its range shows: the start of its year, of its week and
-of its day, and then the time itself. Each is drawn within the period before it, so the cells
-stand for the time one to one, and the network sees the season, the weekday and the hour.
+A timestamp has a variable for each cycle that its range shows: the start of its year, of its week
+and of its day, and then the time itself. Each is drawn within the period before it, so the
+variables stand for the time one to one, and the network sees the season, the weekday and the hour.
 """
 
 import datetime
@@ -19,7 +19,7 @@ from nade._columns.discovery.parts import count, fit_part, fit_residual
 from nade._columns.kinds.numbers import Number
 from nade._data.dtypes import Dtype, core, family, zone_of
 from nade._data.tables import Table
-from nade._data.values import MICROSECOND, describe, from_list, gaps_in
+from nade._data.values import MICROSECOND, describe, from_list, missing_in
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.registry import stored
@@ -33,7 +33,7 @@ ROUND_TIMES = [
     *(n * unit for n in (1, 2, 5, 10, 15, 30) for unit in (SECOND, MINUTE)),
     *(n * HOUR for n in (1, 2, 3, 6, 12, 24, 168)),
 ]
-# A cycle gets a cell if the range holds this many of its periods.
+# A cycle gets a variable if the range holds this many of its periods.
 FEWEST_PERIODS = 1.5
 FEWEST_MONTHS = 6
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -50,27 +50,27 @@ class Time(Number):
     example: ClassVar[str]
 
     def numbers(self, values: Array) -> Doubles:
-        gaps = gaps_in(values)
+        missing = missing_in(values)
         if values.dtype.kind != self.code:
-            if gaps.all():
+            if missing.all():
                 return np.full(len(values), np.nan)
             raise ValueError(
-                f"Column {self.name!r} is a {self.kind}, but holds {values[~gaps].tolist()[0]!r}. "
-                f"Convert it, for example with {self.example}."
+                f"Column {self.name!r} is a {self.kind}, but holds "
+                f"{values[~missing].tolist()[0]!r}. Convert it, for example with {self.example}."
             )
         # A dtype's very last instant often stands for "never", and a float would round past it.
         ticks, (low, high) = values.view(np.int64), self._capacity()
         within = ticks.clip(int(low), int(high))
-        return np.where(gaps, np.nan, np.where(np.abs(ticks - within) < SECOND, within, ticks))
+        return np.where(missing, np.nan, np.where(np.abs(ticks - within) < SECOND, within, ticks))
 
     def counts_as(self, other: Column) -> bool:
         """Whether the greater of the two columns' numbers is the later time"""
         return other.kind == self.kind
 
-    def decode(self, cells: Array) -> Array:
-        gaps = np.isnan(cells[:, -1])
-        ticks = np.round(np.nan_to_num(cells[:, -1])).astype(np.int64)
-        return np.where(gaps, np.iinfo(np.int64).min, ticks).view(f"{self.code}8[us]")
+    def decode(self, variables: Array) -> Array:
+        missing = np.isnan(variables[:, -1])
+        ticks = np.round(np.nan_to_num(variables[:, -1])).astype(np.int64)
+        return np.where(missing, np.iinfo(np.int64).min, ticks).view(f"{self.code}8[us]")
 
     def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
         unit = self._unit
@@ -111,7 +111,7 @@ class Duration(Time):
 @stored("columns.datetime")
 @dataclass(frozen=True)
 class Datetime(Time):
-    calendar: tuple[Logistics, ...] = ()  # the heads of the cells before the last
+    calendar: tuple[Logistics, ...] = ()  # the heads of the variables before the last
     # For the first or the last days of months: the days to add for the first. A number is then
     # the month's index times MONTH.
     months: int | None = None
@@ -169,10 +169,10 @@ class Datetime(Time):
         return max(low, EARLIEST), min(high, LATEST)
 
     def _fitted(
-        self, values: Doubles, counts: Doubles, n_gaps: float, declared: bool, roomy: bool
+        self, values: Doubles, counts: Doubles, n_missing: float, declared: bool, roomy: bool
     ) -> Number:
         flat = super(Datetime, replace(self, calendar=()))._fitted(
-            values, counts, n_gaps, declared, roomy
+            values, counts, n_missing, declared, roomy
         )
         head, window = flat.scale, flat.window
         name = zone_of(self.dtype) if self.months is None else None
@@ -181,7 +181,8 @@ class Datetime(Time):
         span = flat.bounds[1] - flat.bounds[0]
         grids = [g for g in cycles if 2 * window.step <= g.step <= span / FEWEST_PERIODS]
 
-        # From the finest cell to the coarsest. Each is the start of the period that holds the last.
+        # From the finest variable to the coarsest. Each is the start of the period that holds the
+        # last.
         heads, numbers = [head], window.nearest(values).clip(window.low, window.high)
         for grid in grids:
             finer = heads[-1].window
@@ -202,15 +203,15 @@ class Datetime(Time):
         return flat.with_heads(heads[::-1])
 
     @property
-    def n_cells(self) -> int:
+    def n_variables(self) -> int:
         return len(self.calendar) + 1
 
-    def heads(self, first_cell: int) -> list[Head | None]:
-        """A finer cell's first parent is the cell before it, wherever the column stands."""
+    def heads(self, first_variable: int) -> list[Head | None]:
+        """A finer variable's first parent is the variable before it, wherever the column stands."""
         placed: list[Head | None] = [(*self.calendar, self.scale)[0]]
-        for cell, head in enumerate((*self.calendar, self.scale)[1:], first_cell):
-            first = replace(head.parts[0], parents=((cell, 1.0),))
-            window = replace(head.window, parent=cell)
+        for variable, head in enumerate((*self.calendar, self.scale)[1:], first_variable):
+            first = replace(head.parts[0], parents=((variable, 1.0),))
+            window = replace(head.window, parent=variable)
             placed.append(replace(head, window=window, parts=(first, *head.parts[1:])))
         return placed
 
@@ -223,7 +224,7 @@ class Datetime(Time):
         return super().stored_as(name, dtype if family(dtype) else self.dtype)
 
     def without_calendar(self, numbers: Doubles) -> Self:
-        """With one cell, fitted to a sample of its numbers"""
+        """With one variable, fitted to a sample of its numbers"""
         present = numbers[~np.isnan(numbers)]
         part = fit_part(*count(present, np.ones(len(present))), self.step, self.step)
         window = replace(self.window, period=0.0, clock=())
@@ -233,7 +234,7 @@ class Datetime(Time):
 
     def read(self, table: Table, j: int) -> Array:
         values = table.column(j)
-        if values.dtype.kind == "M" and not gaps_in(values).all():
+        if values.dtype.kind == "M" and not missing_in(values).all():
             self._check_zone(table.dtype(j))
         return values
 
@@ -260,12 +261,12 @@ class Datetime(Time):
                 + ("give them theirs." if own else "drop it.")
             )
 
-    def tally(self, cells: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
+    def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
         """The median. One far candidate in a thousand would drag a mean off by hours."""
-        order = np.lexsort((cells[:, -1], owners))
+        order = np.lexsort((variables[:, -1], owners))
         present = np.unique(owners)
         middles = order[np.searchsorted(np.cumsum(weights[order]), np.arange(len(present)) + 0.5)]
-        return super().tally(cells[middles], present, np.ones(len(present)), n_owners)
+        return super().tally(variables[middles], present, np.ones(len(present)), n_owners)
 
     def numbers(self, values: Array) -> Doubles:
         if self.months is None or values.dtype.kind != "M":
@@ -276,34 +277,35 @@ class Datetime(Time):
         # Any other day stays within its month, and off the grid.
         numbers = months.view(np.int64) * float(MONTH)
         numbers += 0.9 * (moved - months).view(np.int64)
-        return np.where(gaps_in(values), np.nan, numbers)
+        return np.where(missing_in(values), np.nan, numbers)
 
     def _plain_number(self, value: Any) -> float | None:
         if not isinstance(value, datetime.datetime) or self.months is not None:
             return None
-        # pandas' subclasses also stand for gaps, and for years that the base class cannot hold.
+        # pandas' subclasses also stand for missing values, and for years that the base class cannot
+        # hold.
         if not 1 < value.year < 9999 or (value.tzinfo is None) != (zone_of(self.dtype) is None):
             return None
         # By the base class, which is quick and drops pandas' nanoseconds
         epoch = EPOCH if value.tzinfo else NAIVE_EPOCH
         return float(datetime.datetime.__sub__(value, epoch) // MICROSECOND)
 
-    def cells_of(self, last_cells: Doubles) -> Doubles:
-        cells = np.empty((len(last_cells), self.n_cells))
-        cells[:, -1], window = last_cells, self.window
-        numbers = window.nearest(last_cells).clip(window.low, window.high)
+    def variables_of(self, last_variables: Doubles) -> Doubles:
+        variables = np.empty((len(last_variables), self.n_variables))
+        variables[:, -1], window = last_variables, self.window
+        numbers = window.nearest(last_variables).clip(window.low, window.high)
         for k in reversed(range(len(self.calendar))):
-            cells[:, k] = numbers = self.calendar[k].window.floor(numbers)
-        return cells
+            variables[:, k] = numbers = self.calendar[k].window.floor(numbers)
+        return variables
 
-    def decode(self, cells: Array) -> Array:
+    def decode(self, variables: Array) -> Array:
         if self.months is None:
-            return super().decode(cells)
-        index, rest = np.divmod(np.nan_to_num(cells[:, -1]), MONTH)
+            return super().decode(variables)
+        index, rest = np.divmod(np.nan_to_num(variables[:, -1]), MONTH)
         times = index.astype(np.int64).view("M8[M]") + np.round(rest / 0.9).astype("m8[us]")
         times -= np.timedelta64(self.months, "D")
         times -= _offsets(times, self.month_zone, local=True)
-        return np.where(np.isnan(cells[:, -1]), np.datetime64("NaT", "us"), times)
+        return np.where(np.isnan(variables[:, -1]), np.datetime64("NaT", "us"), times)
 
 
 def _offsets(times: Array, name: str | None, local: bool) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nade._data.dtypes import Dtype, core, family, keeps
-from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
+from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, missing_in, tidy
 from nade._utils.arrays import Array, Indices
 
 CONTAINERS = {
@@ -142,7 +142,7 @@ def series(name: Any, values: Array, dtype: Any) -> Any:
     if isinstance(dtype, Dtype) and dtype.name == "dictionary":
         return _dictionary(series(name, values, core(dtype)), *dtype.arguments[1:])
     with contextlib.suppress(pa.ArrowException, ValueError, AttributeError):
-        if gaps_in(values).all():
+        if missing_in(values).all():
             return pa.nulls(len(values), _native(dtype))
         if keeps(dtype, values):
             if values.dtype == object or family(dtype) in ("decimal", "time", "date"):

@@ -16,7 +16,7 @@ from nade._data.values import (
     as_label,
     as_objects,
     from_list,
-    gaps_in,
+    missing_in,
     tidy,
 )
 from nade._utils.arrays import Array, Indices
@@ -71,8 +71,8 @@ def _values(array: Any, name: Any) -> Array:
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         labels = [*map(as_label, dtype.categories.tolist())]
-        gaps = array.codes < 0
-        cells: Array = from_list(labels + [None] * bool(gaps.any()), name)[array.codes]
+        missing = array.codes < 0
+        cells: Array = from_list(labels + [None] * bool(missing.any()), name)[array.codes]
         return cells
     if isinstance(dtype, pd.ArrowDtype):
         return _arrow().column_values(array.__arrow_array__(), name)  # type: ignore[no-any-return]
@@ -146,11 +146,11 @@ def series(name: Any, values: Array, dtype: Any) -> Any:
 def _categorical(values: Array, labels: Any, ordered: bool, label_dtype: Any) -> Any:
     """A label that the categories lack is added after them."""
     codes = {as_label(label): code for code, label in enumerate(labels)}
-    present = values[~gaps_in(values)].tolist()
+    present = values[~missing_in(values)].tolist()
     extra = [label for label in dict.fromkeys(present) if label not in codes]
     codes |= {label: len(labels) + k for k, label in enumerate(extra)}
     found = np.full(len(values), -1)
-    found[~gaps_in(values)] = [codes[label] for label in present]
+    found[~missing_in(values)] = [codes[label] for label in present]
     categories = pd.Index(labels, dtype=_native(label_dtype), tupleize_cols=False)
     if extra:
         categories = categories.append(pd.Index(extra))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nade._data.dtypes import Dtype, family, keeps
-from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, gaps_in, tidy
+from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, missing_in, tidy
 from nade._utils.arrays import Array, Indices
 
 LISTED = {pl.Boolean, pl.String, pl.Categorical, pl.Enum, pl.Float32, pl.Float64} | {
@@ -103,7 +103,7 @@ def series(name: Any, values: Array, dtype: Any) -> Any:
     else:
         own = pl.Series(name, values, nan_to_null=True)
     with contextlib.suppress(pl.exceptions.PolarsError, AttributeError, TypeError):
-        if gaps_in(values).all():
+        if missing_in(values).all():
             return pl.Series(name, [None] * len(values), _native(dtype))
         if keeps(dtype, values):
             if family(dtype) in ("decimal", "time"):

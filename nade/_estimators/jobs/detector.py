@@ -12,7 +12,7 @@ from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
-from nade._inference.committee import Committee
+from nade._inference.cross_fitting import CrossFitted
 from nade._utils.arrays import Doubles, Indices
 from nade._utils.options import check_number, draw_seed
 from nade._utils.registry import stored
@@ -72,9 +72,9 @@ class NADEOutlierDetector(OutlierMixin, Job):
             raise ValueError(f"A threshold needs {N_FOLDS} rows; got n_samples = {table.n_rows}.")
         sharp = self._unfitted(draw_seed(rng)).fit(table)
         with Workers(sharp.n_jobs) as workers:
-            committee = self._committee(table, sharp.columns_, rng, workers)
-            scores = committee.score(table, None, workers)
-        self._fitted = sharp, committee, float(np.quantile(scores, self.contamination))
+            cross_fitted = self._cross_fit(table, sharp.columns_, rng, workers)
+            scores = cross_fitted.score(table, None, workers)
+        self._fitted = sharp, cross_fitted, float(np.quantile(scores, self.contamination))
         return self
 
     def score_samples(self, X: Any) -> Doubles:
@@ -88,10 +88,10 @@ class NADEOutlierDetector(OutlierMixin, Job):
         -------
         float64 array of shape (n_rows,)
         """
-        sharp, committee, _ = self._state()
+        sharp, cross_fitted, _ = self._state()
         table = sharp._read(sharp.columns_, X)
         with Workers(sharp.n_jobs) as workers:
-            scores: Doubles = committee.score(table, sharp._refusal(), workers)
+            scores: Doubles = cross_fitted.score(table, sharp._on_unknown(), workers)
         return scores
 
     def decision_function(self, X: Any) -> Doubles:
@@ -149,9 +149,9 @@ class NADEOutlierDetector(OutlierMixin, Job):
     def _default(self) -> NADE:
         return NADE(l1=2.0, tol=0.02)
 
-    def _committee(
+    def _cross_fit(
         self, table: Table, columns: Columns, rng: np.random.Generator, workers: Workers
-    ) -> Committee:
+    ) -> CrossFitted:
         folds, blur = rng.permutation(table.n_rows) % N_FOLDS, None
         settings = self._template()._reading()
         if not settings._pools_columns():
@@ -166,8 +166,8 @@ class NADEOutlierDetector(OutlierMixin, Job):
                 inside, outside = (table.take(part) for part in parts)
             else:
                 # The view comes first. The order of the rest decides which cell bears a surprise.
-                cells = np.arange(rows.shape[1]) + 1
-                order = (cells, cells[::-1], rng.permutation(cells))[fold]
+                variables = np.arange(rows.shape[1]) + 1
+                order = (variables, variables[::-1], rng.permutation(variables))[fold]
                 options = {"columns": blur.kinds, "bounds": None, "ordering": [0, *order.tolist()]}
                 if isinstance(settings.ordering, str) and settings.ordering == "any":
                     del options["ordering"]
@@ -176,7 +176,7 @@ class NADEOutlierDetector(OutlierMixin, Job):
                 outside = as_table(blur.noisy(rows[parts[1]], n_copies / 3, rng))
             member = self._unfitted(draw_seed(rng), handle_unknown="score", **options)
             members.append(member.fit(inside, X_val=outside)._model())
-        return Committee.of(columns, blur, tuple(members), table, folds, workers)
+        return CrossFitted.of(columns, blur, tuple(members), table, folds, workers)
 
     def _with_ratings_as_numbers(self, table: Table, columns: Columns) -> Columns:
         """A density takes a few whole numbers as labels, but 10 is further from 1 than 2 is."""

@@ -24,7 +24,8 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
     estimator : NADE, NADEEnsemble or DeepNADE, optional
         The density to fit. Defaults to ``DeepNADE()``, which fills a row in one pass.
     sample_posterior : bool, default=False
-        Whether each row's gaps get one joint draw, in place of their means and likeliest labels.
+        Whether each row's missing values get one joint draw, in place of their means and likeliest
+        labels.
     random_state : int, Generator or RandomState, optional
         Seeds the fit and the draws. With an int, every ``transform`` makes the same draws.
 
@@ -42,7 +43,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         self.random_state = random_state
 
     def fit(self, X: Any, y: object = None) -> Self:
-        """Learn the distribution of the rows of X, which may have gaps.
+        """Learn the distribution of the rows of X, which may have missing values.
 
         Parameters
         ----------
@@ -58,7 +59,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Fill the gaps of X.
+        """Fill the missing values of X.
 
         Parameters
         ----------

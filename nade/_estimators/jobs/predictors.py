@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from nade._columns.schema import Columns
 from nade._data.joined import Joined
 from nade._data.tables import as_table
-from nade._data.values import gaps_in, tidy
+from nade._data.values import missing_in, tidy
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.prediction import Prediction
@@ -50,10 +50,10 @@ class Predictor(Job):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         target: Array = column_or_1d(y, warn=True)
         try:
-            gaps = gaps_in(tidy(target, "y"))
+            missing = missing_in(tidy(target, "y"))
         except TypeError as error:
             raise TypeError("y must hold numbers or text. Try astype(str).") from error
-        if gaps.any():
+        if missing.any():
             raise ValueError("Input y contains NaN or another missing value. Drop those rows.")
         assert_all_finite(target, input_name="y")
         return target
@@ -78,7 +78,7 @@ class Predictor(Job):
         density = self.estimator_
         with Workers(density.n_jobs) as workers:
             features = density._read(self.columns_, X)
-            yield Prediction(density._model(), features, density._refusal(), workers)
+            yield Prediction(density._model(), features, density._on_unknown(), workers)
 
 
 @stored("NADEClassifier")

@@ -1,5 +1,5 @@
 """Which pixels each layer of a convolutional network reads. Rows are in raster order, and each
-channel of a pixel is a cell of its own."""
+channel of a pixel is a variable of its own."""
 
 from typing import NamedTuple
 
@@ -24,13 +24,13 @@ class Image(NamedTuple):
         return self.channels * max((self.dilation(k) for k in range(1, n_layers)), default=0)
 
     def taps(self, layer: int, n_layers: int) -> list[tuple[int, int]]:
-        """(rows up, slots back). A place may read itself, as it has seen only earlier cells."""
+        """(rows up, slots back). A place may read itself, as it has seen only earlier variables."""
         up = self.dilation(layer)
         side, above = up * self.channels, up * (self.width * self.channels + self.pad(n_layers))
         return [(0, 0), (0, side), (up, above - side), (up, above), (up, above + side)]
 
     def window(self) -> Array:
-        """(cells, taps): the cell at each tap, or -1. Each channel has taps of its own."""
+        """(variables, taps): the variable at each tap, or -1. Each channel has taps of its own."""
         reach = REACH - (self.channels > 1)
         offsets = [
             (own, down, right, other)
@@ -43,5 +43,5 @@ class Image(NamedTuple):
         own, down, right, other = np.transpose(offsets)
         y, x, channel = np.indices(self).reshape(3, -1, 1)
         inside = (channel == own) & (y + down >= 0) & (x + right >= 0) & (x + right < self.width)
-        cells = ((y + down) * self.width + x + right) * self.channels + other
-        return np.where(inside, cells, -1)
+        variables = ((y + down) * self.width + x + right) * self.channels + other
+        return np.where(inside, variables, -1)

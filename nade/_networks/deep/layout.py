@@ -1,7 +1,8 @@
 """The shape of a deep network, and where each of its parameters stands in the flat vector.
 
 That holds a matrix for each hidden layer, whose first row is its biases, then U, and then b. After
-its biases the first matrix has, cell by cell, a flag and the cell's inputs; and then any window.
+its biases the first matrix has, variable by variable, a flag and the variable's inputs; and then
+any window.
 """
 
 from dataclasses import dataclass, fields
@@ -25,9 +26,9 @@ RUN = 8
 @stored("deep.Layout")
 @dataclass(frozen=True, eq=False)
 class Layout:
-    orderings: Indices  # (orderings, cells)
-    offsets: Doubles  # by cell, as Cells has them
-    owners: Indices  # by cell: its column
+    orderings: Indices  # (orderings, variables)
+    offsets: Doubles  # by variable, as Variables has them
+    owners: Indices  # by variable: its column
     heads: dict[int, Head]
     widths: tuple[int, ...]
     agnostic: bool
@@ -40,12 +41,12 @@ class Layout:
         return self
 
     @property
-    def n_cells(self) -> int:
+    def n_variables(self) -> int:
         return len(self.offsets)
 
     @cached_property
     def column_sizes(self) -> Indices:
-        """The number of cells of each column that has any"""
+        """The number of variables of each column that has any"""
         return np.unique(self.owners, return_counts=True)[1]
 
     @cached_property
@@ -54,7 +55,7 @@ class Layout:
 
     @cached_property
     def sites(self) -> Sites:
-        return compile_sites(np.arange(self.n_cells), self.offsets, self.heads)
+        return compile_sites(np.arange(self.n_variables), self.offsets, self.heads)
 
     @cached_property
     def run(self) -> int:
@@ -67,7 +68,7 @@ class Layout:
     @cached_property
     def slots(self) -> Indices:
         """Of each place in a stack"""
-        places = np.arange(self.n_cells)
+        places = np.arange(self.n_variables)
         return places + (places // self.run + 1) * self.pad
 
     @cached_property
@@ -77,60 +78,64 @@ class Layout:
         return [np.array(taps, np.intc) for taps in each]
 
     @cached_property
-    def feature_cells(self) -> Indices:
-        """The cell of each row of the first matrix before the window, with -1 for the biases.
-        A pixel gives only its value, and no cell what depends on another being known."""
+    def feature_variables(self) -> Indices:
+        """The variable of each row of the first matrix before the window, with -1 for the biases.
+        A pixel gives only its value, and no variable what depends on another being known."""
         counts = np.array(self.sites.input_counts())
-        for cell, head in self.heads.items():
-            counts[cell] = len(self._inputs_of(head))
-        return np.repeat(np.arange(-1, self.n_cells), [1, *(counts + 1)])
+        for variable, head in self.heads.items():
+            counts[variable] = len(self._inputs_of(head))
+        return np.repeat(np.arange(-1, self.n_variables), [1, *(counts + 1)])
 
     def _inputs_of(self, head: Head) -> list[int]:
         return head.own_inputs[:1] if self.image and head.is_numeric else head.own_inputs
 
     @property
     def n_features(self) -> int:
-        return len(self.feature_cells)
+        return len(self.feature_variables)
 
     @cached_property
     def flags(self) -> Array:
-        return np.searchsorted(self.feature_cells, np.arange(self.n_cells)).astype(np.intc)
+        return np.searchsorted(self.feature_variables, np.arange(self.n_variables)).astype(np.intc)
 
     @cached_property
     def features(self) -> Array:
         """The row of each of the sites' inputs, or -1"""
         rows = np.full(self.sites.n_inputs, -1, np.intc)
         starts = np.cumsum([1, *self.sites.input_counts()])
-        for cell, flag in enumerate(self.flags.tolist()):
-            own = self._inputs_of(self.heads[cell]) if cell in self.heads else [0]
-            rows[starts[cell] + np.array(own, np.intp)] = flag + 1 + np.arange(len(own))
+        for variable, flag in enumerate(self.flags.tolist()):
+            own = self._inputs_of(self.heads[variable]) if variable in self.heads else [0]
+            rows[starts[variable] + np.array(own, np.intp)] = flag + 1 + np.arange(len(own))
         return rows
 
     @cached_property
     def window(self) -> Array:
         """(places, taps): the feature at each tap of the first layer, or -1"""
         if self.image is None:
-            return np.empty((self.n_cells, 0), np.intc)
-        cells, n_inputs = self.image.window(), np.count_nonzero(self.feature_cells == 0) - 1
-        each = [np.where(cells < 0, -1, self.flags[cells] + 1 + k) for k in range(n_inputs)]
-        return np.ascontiguousarray(np.hstack([cells[:, :0], *each]), np.intc)
+            return np.empty((self.n_variables, 0), np.intc)
+        variables, n_inputs = self.image.window(), np.count_nonzero(self.feature_variables == 0) - 1
+        each = [np.where(variables < 0, -1, self.flags[variables] + 1 + k) for k in range(n_inputs)]
+        return np.ascontiguousarray(np.hstack([variables[:, :0], *each]), np.intc)
 
     @cached_property
-    def output_cells(self) -> Indices:
-        return np.repeat(np.arange(self.n_cells), self.sites.output_counts())
+    def output_variables(self) -> Indices:
+        return np.repeat(np.arange(self.n_variables), self.sites.output_counts())
 
     @cached_property
     def u_rows(self) -> Array:
-        """Each cell's first row of U. The pixels of a channel share theirs."""
-        cells = np.arange(self.n_cells)
-        starts = np.searchsorted(self.output_cells, cells)
-        return starts[cells % self.image.channels if self.image else cells].astype(np.intc)
+        """Each variable's first row of U. The pixels of a channel share theirs."""
+        variables = np.arange(self.n_variables)
+        starts = np.searchsorted(self.output_variables, variables)
+        return starts[variables % self.image.channels if self.image else variables].astype(np.intc)
 
     @cached_property
     def output_rows(self) -> Indices:
         """Each output's row of U"""
-        cells = self.output_cells
-        rows: Indices = self.u_rows[cells] + np.arange(len(cells)) - np.searchsorted(cells, cells)
+        variables = self.output_variables
+        rows: Indices = (
+            self.u_rows[variables]
+            + np.arange(len(variables))
+            - np.searchsorted(variables, variables)
+        )
         return rows
 
     @cached_property
@@ -163,10 +168,10 @@ class Layout:
     @cached_property
     def row_cost(self) -> int:
         """Roughly the multiply-adds that scoring one row in one ordering takes"""
-        return self.n_cells * self.hidden_cost + self.sites.n_outputs * (self.widths[-1] + 200)
+        return self.n_variables * self.hidden_cost + self.sites.n_outputs * (self.widths[-1] + 200)
 
     @property
-    def walk_size(self) -> int:
+    def ordered_size(self) -> int:
         """The reals that one thread holds to differentiate a walk"""
         return 3 * BLOCK_ROWS * int(self.slots[-1] + 1) * sum(self.widths)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nade._core.masked import Masked
-from nade._core.walk import Walk
+from nade._core.ordered import OrderedPass
 from nade._networks.deep.kronecker import Layer
 from nade._networks.deep.layout import Layout
 from nade._utils.arrays import Reals
@@ -23,10 +23,12 @@ def of_masked(layout: Layout, probed: Masked, sums: Reals) -> list[Reals]:
     return _assembled(layout, sums, diagonal, inputs, [g for _, g in kept])
 
 
-def of_walk(layout: Layout, probed: Walk, sums: Reals, rng: np.random.Generator) -> list[Reals]:
+def of_ordered(
+    layout: Layout, probed: OrderedPass, sums: Reals, rng: np.random.Generator
+) -> list[Reals]:
     kept, x = [probed.stack.kept(k) for k in range(len(layout.widths))], probed.values
     n_rows, place_of = x.shape[1], np.argsort(layout.orderings[0])
-    feature_places = np.append(place_of, -1)[layout.feature_cells]
+    feature_places = np.append(place_of, -1)[layout.feature_variables]
     # A running sum's weight has the curvature of all later places, and a flag that of its own.
     squares = np.square(kept[0][1][layout.slots])
     later = np.zeros_like(squares, shape=(len(squares) + 1, *squares.shape[1:]))

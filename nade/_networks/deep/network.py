@@ -12,21 +12,21 @@ from nade._core.dispatch import BLOCK_ROWS
 from nade._core.heads import Role
 from nade._core.masked import Masked
 from nade._core.masks import KNOWN, MASKS, masked
-from nade._core.walk import Walk
-from nade._networks.chunks import even_spans, rows_per_chunk
+from nade._core.ordered import OrderedPass
+from nade._networks.chunks import even_chunks, rows_per_chunk
 from nade._networks.deep import moments
 from nade._networks.deep.kronecker import KroneckerInverse
 from nade._networks.deep.layout import Layout
-from nade._networks.heads import Head, Logistics, cell_dtype
+from nade._networks.heads import Head, Logistics, variable_dtype
 from nade._networks.mixture import Mixture
 from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.registry import stored
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 # Masked rows in one task: they share each matrix product, and one sum of gradients.
 MASKED_ROWS = 256
-# Training is judged on as many orderings as have about this many cells between them.
+# Training is judged on as many orderings as have about this many variables between them.
 JUDGED_CELLS = 64
 
 
@@ -102,17 +102,17 @@ class Ordered(Deep):
 
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         scores = np.empty((len(rows), 1))
-        workers.run(lambda at: self._walk(rows[at]).score(scores[at]), self._chunks(len(rows)))
+        workers.run(lambda at: self._ordered(rows[at]).score(scores[at]), self._chunks(len(rows)))
         return scores[:, 0]
 
-    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+    def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
         terms = np.empty(rows.shape)
         for chunk in self._chunks(len(rows)):
-            self._walk(rows[chunk]).score(terms[chunk])
+            self._ordered(rows[chunk]).score(terms[chunk])
         return terms if skipped is None else np.where(skipped, 0, terms)
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
-        rows = np.zeros((n_rows, self.layout.n_cells), cell_dtype(self.heads))
+        rows = np.zeros((n_rows, self.layout.n_variables), variable_dtype(self.heads))
         self.complete(Evidence(rows, np.zeros(rows.shape, np.uint8)), seed, workers)
         return rows
 
@@ -123,7 +123,7 @@ class Ordered(Deep):
             rows, roles, limits, given, alike = evidence.take(chunk)
             marks = None if given is None else given.view(np.uint8)
             first = None if alike else chunk.start
-            self._walk(rows).complete(seed, first, roles, limits, marks, log_weights[chunk])
+            self._ordered(rows).complete(seed, first, roles, limits, marks, log_weights[chunk])
 
         workers.run(fill, self._chunks(len(log_weights)))
         return log_weights
@@ -139,30 +139,32 @@ class Ordered(Deep):
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
         def of_chunk(at: slice) -> list[Reals]:
-            part = self._walk(rows[at], keeps=True).gradient(weights[at], seed is not None)
+            part = self._ordered(rows[at], keeps=True).gradient(weights[at], seed is not None)
             return [part if seed is not None else part.astype(np.float64)]
 
         most = min(max(self.chunk_rows, BLOCK_ROWS), 64)
-        return _summed(of_chunk, even_spans(len(rows), most), workers)[0]
+        return _summed(of_chunk, even_chunks(len(rows), most), workers)[0]
 
     def divergences(self, other: "Ordered", rows: Array, seed: int) -> Doubles:
         out = np.empty(len(rows))
-        self._walk(rows).divergences(other._walk(rows), out)
+        self._ordered(rows).divergences(other._ordered(rows), out)
         return out
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
         def of_block(at: slice) -> list[Reals]:
-            walk = self._walk(rows[at], keeps=True)
-            sums = walk.gradient(mass[at], True, seed + at.start)
-            return moments.of_walk(self.layout, walk, sums, np.random.default_rng([seed, at.start]))
+            ordered = self._ordered(rows[at], keeps=True)
+            sums = ordered.gradient(mass[at], True, seed + at.start)
+            return moments.of_ordered(
+                self.layout, ordered, sums, np.random.default_rng([seed, at.start])
+            )
 
-        return _summed(of_block, spans(len(rows), BLOCK_ROWS), workers)
+        return _summed(of_block, chunk_slices(len(rows), BLOCK_ROWS), workers)
 
-    def _walk(self, rows: Array, keeps: bool = False) -> Walk:
-        return Walk(self.layout, self.theta, rows, self.order, keeps)
+    def _ordered(self, rows: Array, keeps: bool = False) -> OrderedPass:
+        return OrderedPass(self.layout, self.theta, rows, self.order, keeps)
 
     def _chunks(self, n_rows: int) -> list[slice]:
-        return even_spans(n_rows, self.chunk_rows)
+        return even_chunks(n_rows, self.chunk_rows)
 
 
 @stored("deep.Agnostic")
@@ -189,8 +191,8 @@ class Agnostic(Deep):
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         return self.mixture.score(rows, workers)
 
-    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
-        return self.mixture.score_cells(rows, skipped)
+    def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+        return self.mixture.score_variables(rows, skipped)
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
         return self.mixture.sample(n_rows, seed, workers)
@@ -214,7 +216,7 @@ class Agnostic(Deep):
         return ranged
 
     def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
-        """In one step, for the columns of one cell"""
+        """In one step, for the columns of one variable"""
         owners = self.layout.owners
         single = np.bincount(owners)[owners] == 1
         for j, head in self.heads.items():  # the heads of format 1 have no point estimate
@@ -227,11 +229,11 @@ class Agnostic(Deep):
             Masked(self.layout, self.theta, evidence.rows[at], weights).guess(out)
             np.copyto(evidence.rows[at], out, "unsafe", done[at])
 
-        workers.run(fill, spans(len(done), MASKED_ROWS))
+        workers.run(fill, chunk_slices(len(done), MASKED_ROWS))
         return done
 
     def judged(self) -> Network:
-        return Mixture(self.mixture.members[: max(1, JUDGED_CELLS // self.layout.n_cells)])
+        return Mixture(self.mixture.members[: max(1, JUDGED_CELLS // self.layout.n_variables)])
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
         if seed is None:
@@ -268,4 +270,4 @@ class Agnostic(Deep):
 
     @staticmethod
     def _tasks(n_rows: int) -> list[slice]:
-        return even_spans(n_rows, max(BLOCK_ROWS, min(MASKED_ROWS // MASKS, n_rows // 2)))
+        return even_chunks(n_rows, max(BLOCK_ROWS, min(MASKED_ROWS // MASKS, n_rows // 2)))

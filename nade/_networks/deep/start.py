@@ -9,7 +9,7 @@ import numpy as np
 
 from nade._networks.deep.layout import Layout
 from nade._networks.deep.network import Agnostic, Deep, Ordered
-from nade._networks.heads import Cells, marginal_outputs
+from nade._networks.heads import Variables, marginal_outputs
 from nade._networks.protocol import Trainable
 from nade._utils.arrays import Array, Indices
 from nade._utils.memory import check_memory, check_training_memory
@@ -66,14 +66,17 @@ class DeepArchitecture:
             check_memory(needed, f"Holding {self.n_orderings:,} orderings", "Lower n_orderings")
 
     def start(
-        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+        self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Agnostic | Ordered:
         layout = Layout(
-            self._orderings(cells, rng),
-            cells.offsets * (self.image is None or bool(cells.heads)),  # pixels share their weights
-            cells.columns,
-            cells.both_ways(preview) if self.agnostic and cells.both_ways else cells.heads,
-            self.widths or _widths(n_rows, len(cells.order), self.image is not None),
+            self._orderings(variables, rng),
+            variables.offsets
+            * (self.image is None or bool(variables.heads)),  # pixels share their weights
+            variables.columns,
+            variables.both_ways(preview)
+            if self.agnostic and variables.both_ways
+            else variables.heads,
+            self.widths or _widths(n_rows, len(variables.order), self.image is not None),
             self.agnostic,
             self.image,
         )
@@ -84,8 +87,8 @@ class DeepArchitecture:
             )
         remedy = f"Lower hidden_layer_sizes={layout.widths}"
         check_training_memory(layout.n_parameters, self.dtype, remedy)
-        size = layout.walk_size * real_dtype(self.dtype).itemsize
-        check_memory(size, f"A pass over {layout.n_cells:,} columns", remedy)
+        size = layout.ordered_size * real_dtype(self.dtype).itemsize
+        check_memory(size, f"A pass over {layout.n_variables:,} columns", remedy)
 
         theta = np.zeros(layout.n_parameters, real_dtype(self.dtype))
         first, *later, u, b = layout.split(theta)
@@ -95,31 +98,31 @@ class DeepArchitecture:
                 0, 2 * math.sqrt(layout.image.channels / max(len(window), 1)), window.shape
             )
         else:
-            first[1:] = rng.normal(0, 1 / math.sqrt(cells.n_active(preview)), first[1:].shape)
+            first[1:] = rng.normal(0, 1 / math.sqrt(variables.n_active(preview)), first[1:].shape)
             first[layout.flags] *= 0.1
         for matrix in later:
             matrix[1:] = rng.normal(0, 1 / math.sqrt(len(matrix) * len(later)), matrix[1:].shape)
         u[:] = rng.normal(0, 0.1 / math.sqrt(u.shape[1]), u.shape)
-        b[:] = marginal_outputs(layout.heads, np.arange(layout.n_cells), preview)
+        b[:] = marginal_outputs(layout.heads, np.arange(layout.n_variables), preview)
         return (Agnostic if self.agnostic else Ordered)(layout, theta)
 
-    def _orderings(self, cells: Cells, rng: np.random.Generator) -> Indices:
+    def _orderings(self, variables: Variables, rng: np.random.Generator) -> Indices:
         """The table's own and its reverse, and then random ones, each followed by its reverse"""
         orderings, columns = (
-            [cells.order],
-            np.array(list(dict.fromkeys(cells.columns[cells.order]))),
+            [variables.order],
+            np.array(list(dict.fromkeys(variables.columns[variables.order]))),
         )
         wanted = ORDERINGS if is_auto(self.n_orderings) else self.n_orderings
         while self.agnostic and len(orderings) < wanted:
-            assert cells.arranged is not None
+            assert variables.arranged is not None
             columns = columns[::-1] if len(orderings) % 2 else rng.permutation(columns)
-            orderings.append(cells.arranged(columns))
+            orderings.append(variables.arranged(columns))
         return np.array(orderings)
 
     def regrow(
         self,
         network: Trainable,
-        cells: Cells,
+        variables: Variables,
         kept: Mapping[int, int],
         preview: Array,
         rng: np.random.Generator,
@@ -127,16 +130,21 @@ class DeepArchitecture:
         assert isinstance(network, Deep)
         old = network.layout
         same = replace(self, hidden_layer_sizes=old.widths, n_orderings=len(old.orderings))
-        fresh = same.start(cells, preview, len(preview), rng)
+        fresh = same.start(variables, preview, len(preview), rng)
         new, theta = fresh.layout, fresh.theta.copy()
         first, *later, u, b = new.split(theta)
         old_first, *old_later, old_u, old_b = old.split(network.theta)
         first[0] = old_first[0]
         for matrix, old_matrix in zip(later, old_later, strict=True):
             matrix[:] = old_matrix
-        for cell, old_cell in kept.items():
-            first[new.feature_cells == cell] = old_first[old.feature_cells == old_cell]
-            outputs, old_outputs = new.output_cells == cell, old.output_cells == old_cell
+        for variable, old_variable in kept.items():
+            first[new.feature_variables == variable] = old_first[
+                old.feature_variables == old_variable
+            ]
+            outputs, old_outputs = (
+                new.output_variables == variable,
+                old.output_variables == old_variable,
+            )
             if outputs.sum() == old_outputs.sum():  # a relation may have been solved for it since
                 b[outputs] = old_b[old_outputs]
                 u[new.output_rows[outputs]] = old_u[old.output_rows[old_outputs]]
@@ -156,10 +164,13 @@ class DeepArchitecture:
 
 
 def _are_pixels(layout: Layout) -> bool:
-    """Shared weights need cells of one shape. A window must never reach a later cell's inputs."""
+    """Shared weights need variables of one shape. A window must never reach a later variable's
+    inputs."""
     assert layout.image_shape is not None
     in_raster_order = np.array_equal(layout.orderings[0], np.arange(math.prod(layout.image_shape)))
-    shapes = zip(np.bincount(layout.feature_cells[1:]), layout.sites.output_counts(), strict=True)
+    shapes = zip(
+        np.bincount(layout.feature_variables[1:]), layout.sites.output_counts(), strict=True
+    )
     return in_raster_order and len(set(shapes)) == 1
 
 
@@ -172,9 +183,9 @@ def _counts(name: str, value: Any, lengths: range, form: str) -> None:
         check_count(f"Each entry of {name}", count)
 
 
-def _widths(n_rows: float, n_cells: int, is_image: bool) -> tuple[int, ...]:
-    """A table's first layer must keep every cell and whether it is known. Depth needs rows."""
+def _widths(n_rows: float, n_variables: int, is_image: bool) -> tuple[int, ...]:
+    """A table's first layer must keep every variable and whether it is known. Depth needs rows."""
     if is_image:
         return (32,) * 7
-    width = int(np.clip(2 ** round(math.log2(2.5 * n_cells)), 128, 512))
-    return (width,) * (1 + (n_rows >= 10 * n_cells) + (n_rows >= 200 * n_cells))
+    width = int(np.clip(2 ** round(math.log2(2.5 * n_variables)), 128, 512))
+    return (width,) * (1 + (n_rows >= 10 * n_variables) + (n_rows >= 200 * n_variables))

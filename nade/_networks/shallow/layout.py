@@ -25,12 +25,12 @@ class Parts(NamedTuple):
 @stored("Layout")
 @dataclass(frozen=True, eq=False)
 class Layout:
-    order: Indices  # the cell that each site reads
-    offsets: Doubles  # by cell: what is subtracted from a bit, or the label that has no input
+    order: Indices  # the variable that each site reads
+    offsets: Doubles  # by variable: what is subtracted from a bit, or the label that has no input
     n_hidden: int
     tied: bool
     direct: bool
-    heads: dict[int, Head] = field(default_factory=dict)  # by cell, if not Bernoulli
+    heads: dict[int, Head] = field(default_factory=dict)  # by variable, if not Bernoulli
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, (self.order, self.offsets, self.n_hidden, self.tied, self.direct, self.heads)

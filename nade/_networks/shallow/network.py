@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from nade._core import backward, curvature, forward, sampling
 from nade._core.weights import Gradient, Weights
-from nade._networks.chunks import even_spans, rows_per_chunk
-from nade._networks.heads import Head, cell_dtype
+from nade._networks.chunks import even_chunks, rows_per_chunk
+from nade._networks.heads import Head, variable_dtype
 from nade._networks.protocol import Evidence, Moments, Shrinkage, drawn_too_early
 from nade._networks.shallow.kronecker import KroneckerInverse
 from nade._networks.shallow.layout import Layout
@@ -20,7 +20,7 @@ from nade._networks.shallow.moments import Factors, measure
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.linalg import row_dots
 from nade._utils.registry import stored
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 # Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a
 # chunk it is summed in the weights' precision.
@@ -75,14 +75,14 @@ class Shallow:
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         return self._scores(rows, 1, workers)[:, 0]
 
-    def score_cells(self, rows: Array, skipped: Mask | None = None) -> Doubles:
+    def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
         terms = self._scores(rows, len(self.order), SERIAL)
         if skipped is not None:
             terms[skipped] = 0
         return terms
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
-        rows = np.empty((n_rows, len(self.order)), cell_dtype(self.heads))
+        rows = np.empty((n_rows, len(self.order)), variable_dtype(self.heads))
         workers.run(
             lambda chunk: sampling.sample(self.weights, rows[chunk], seed, chunk.start),
             self.chunks(n_rows),
@@ -129,7 +129,7 @@ class Shallow:
         out = np.empty((len(rows), len(self.theta)), self.theta.dtype)
         workers.run(
             lambda chunk: curvature.row_gradients(self.weights, rows[chunk], out[chunk]),
-            spans(len(rows), 64),
+            chunk_slices(len(rows), 64),
         )
         return out
 
@@ -176,7 +176,7 @@ class Shallow:
         return HiddenCentring(self.layout, expit(self.layout.split(self.theta).w[0]))
 
     def chunks(self, n_rows: int) -> list[slice]:
-        return even_spans(n_rows, self.chunk_rows)
+        return even_chunks(n_rows, self.chunk_rows)
 
     def _sum_over_chunks(
         self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
@@ -186,7 +186,7 @@ class Shallow:
         size = max(self.chunk_rows // 8, min(n_rows // 8, 4 * self.chunk_rows))
         most = max(FEWEST_GRADIENT_ROWS, min(MOST_GRADIENT_ROWS, size))
         total = None
-        for part in workers.map(work, even_spans(n_rows, most)):
+        for part in workers.map(work, even_chunks(n_rows, most)):
             total = np.zeros(part.size, dtype) if total is None else total
             part.add_to(total)
         assert total is not None

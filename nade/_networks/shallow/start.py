@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import expit
 
-from nade._networks.heads import Cells, marginal_outputs
+from nade._networks.heads import Variables, marginal_outputs
 from nade._networks.protocol import Trainable
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
@@ -24,10 +24,12 @@ HIDDEN_BIAS = -2.5
 
 
 def lay_out(
-    cells: Cells, n_hidden: int, tied: bool, direct: bool | str, dtype: DTypeLike
+    variables: Variables, n_hidden: int, tied: bool, direct: bool | str, dtype: DTypeLike
 ) -> Layout:
     """Refuses a network that is too large to train."""
-    layout = Layout(cells.order, cells.offsets, n_hidden, tied, bool(direct), cells.heads)
+    layout = Layout(
+        variables.order, variables.offsets, n_hidden, tied, bool(direct), variables.heads
+    )
     if is_auto(direct) and layout.sites.n_direct > MOST_DIRECT_WEIGHTS:
         layout = replace(layout, direct=False)
     remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
@@ -80,17 +82,17 @@ class ShallowArchitecture:
         check_training_memory(n_columns * (width + 1), self.dtype, remedy)
 
     def start(
-        self, cells: Cells, preview: Array, n_rows: float, rng: np.random.Generator
+        self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Shallow:
-        if self.tied and cells.heads:
+        if self.tied and variables.heads:
             raise ValueError(
-                f"tied=True needs binary columns, but {cells.describe(min(cells.heads))}."
+                f"tied=True needs binary columns, but {variables.describe(min(variables.heads))}."
             )
-        n_active = cells.n_active(preview)
+        n_active = variables.n_active(preview)
         auto = is_auto(self.n_hidden)
-        width = _width(n_rows, len(cells.order), n_active) if auto else int(self.n_hidden)
-        layout = lay_out(cells, width, bool(self.tied), self.direct, self.dtype)
-        outputs = marginal_outputs(cells.heads, cells.order, preview)
+        width = _width(n_rows, len(variables.order), n_active) if auto else int(self.n_hidden)
+        layout = lay_out(variables, width, bool(self.tied), self.direct, self.dtype)
+        outputs = marginal_outputs(variables.heads, variables.order, preview)
         # The inputs' part of a has a variance of about 1.5 at the end of a row.
         deviation = 1.2 / math.sqrt(n_active) / (4 if layout.tied else 1)
         dtype = real_dtype(self.dtype)
@@ -99,7 +101,7 @@ class ShallowArchitecture:
     def regrow(
         self,
         network: Trainable,
-        cells: Cells,
+        variables: Variables,
         kept: Mapping[int, int],
         preview: Array,
         rng: np.random.Generator,
@@ -107,7 +109,7 @@ class ShallowArchitecture:
         assert isinstance(network, Shallow)
         old = network.layout
         same = replace(self, n_hidden=old.n_hidden, direct=old.direct)
-        fresh = same.start(cells, preview, len(preview), rng)
+        fresh = same.start(variables, preview, len(preview), rng)
         layout, theta = fresh.layout, fresh.theta.copy()
         new_parts, old_parts = layout.split(theta), old.split(network.theta)
         inputs, old_inputs = _places(kept, layout, old, "input_sites")
@@ -128,16 +130,19 @@ class ShallowArchitecture:
         return found + ["dtype"] * (real_dtype(self.dtype) != network.theta.dtype)
 
 
-def _width(n_rows: float, n_cells: int, n_active: float) -> int:
+def _width(n_rows: float, n_variables: int, n_active: float) -> int:
     width = max(192, math.sqrt(n_rows * n_active) / 3)
-    return max(FEWEST_UNITS, 32 * round(min(width, 8 * n_cells + 32, 2**21 / n_cells, 768) / 32))
+    return max(
+        FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
+    )
 
 
 def _places(kept: Mapping[int, int], new: Layout, old: Layout, which: str) -> list[Indices]:
-    """Where the inputs or the outputs of the kept cells stand, in the new layout and in the old"""
+    """Where the inputs or the outputs of the kept variables stand, in the new layout and in the
+    old"""
 
-    def of(layout: Layout, cells: Any) -> Indices:
+    def of(layout: Layout, variables: Any) -> Indices:
         sites, owners = np.argsort(layout.order), getattr(layout, which)
-        return np.array([i for j in cells for i in np.flatnonzero(owners == sites[j])], np.intp)
+        return np.array([i for j in variables for i in np.flatnonzero(owners == sites[j])], np.intp)
 
     return [of(new, kept.keys()), of(old, kept.values())]

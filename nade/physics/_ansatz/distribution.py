@@ -12,7 +12,7 @@ from nade._networks.protocol import Network
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
 from nade._utils.options import draw_seed
 from nade._utils.registry import stored
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 from nade.physics._ansatz.local.network import Local
 from nade.physics._models.spins import Bits
 from nade.physics._models.terms import Connections
@@ -145,7 +145,7 @@ class Distribution:
     def _by_orbit(self, bits: Bits, workers: Workers) -> Array:
         orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
         rows = bits if orbits is None else bits[orbits.first]
-        chunks = spans(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
+        chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
         logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [np.empty(0)])
         if orbits is None:
             return logs

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nade._networks.heads import Cells
+from nade._networks.heads import Variables
 from nade._networks.shallow.network import Shallow
 from nade._networks.shallow.start import lay_out, random_network
 from nade._utils.arrays import Doubles, Indices
@@ -28,7 +28,7 @@ def initial_network(
 ) -> Shallow:
     """Close to the uniform distribution. An Ising model's graph guides the order and the inputs."""
     order = site_order(energy.J) if isinstance(energy, Ising) else np.arange(n_sites)
-    cells = Cells({}, np.zeros(n_sites), order, np.arange(n_sites))
+    cells = Variables({}, np.zeros(n_sites), order, np.arange(n_sites))
     layout = lay_out(cells, n_hidden, False, "auto", np.float32)
     fields = np.ones((n_sites, n_hidden))
     if isinstance(energy, Ising) and n_hidden:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade.physics._ansatz.distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.projection import PHASE_SCALE
@@ -84,7 +84,7 @@ class Wavefunction(NamedTuple):
         cost = q.symmetries.columns.size * (1 + n_moves // len(bits))
         parts = workers.map(
             lambda span: q.move_ratios(bits[span], inside.of(span)),
-            spans(len(bits), max(1, TASK_SITES // cost)),
+            chunk_slices(len(bits), max(1, TASK_SITES // cost)),
         )
         moduli = np.concatenate(list(parts))
         ratios = np.zeros(n_moves, moduli.dtype)
@@ -114,7 +114,7 @@ class Wavefunction(NamedTuple):
         """psi(target) / psi(its row's unit)"""
         parts = []
         cost = bits.shape[1] * (1 + len(found.owners) // len(bits))
-        for span in spans(len(bits), max(1, SPINS_AT_ONCE // cost)):
+        for span in chunk_slices(len(bits), max(1, SPINS_AT_ONCE // cost)):
             rows, own = bits[span], found.of(span)
             logs, turns = self.polar(np.concatenate([units[span], own.targets(rows)]), workers)
             moduli = np.exp(logs[len(rows) :] - logs[own.owners])
@@ -125,7 +125,7 @@ class Wavefunction(NamedTuple):
 def _spans(H: Operator, bits: Bits) -> list[slice]:
     """Each with a bounded number of moves"""
     n_moves = len(H._connections(bits[:1]).owners) + H.n_sites
-    return spans(len(bits), max(1, MOVES_AT_ONCE // n_moves))
+    return chunk_slices(len(bits), max(1, MOVES_AT_ONCE // n_moves))
 
 
 def _once_each(H: Operator, bits: Bits, work: Callable[[Indices, Connections], Array]) -> Array:

@@ -10,7 +10,7 @@ from nade._io.file import Saveable
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, draw_seed
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade.physics._models.lattices import couplings, hypercubic
 from nade.physics._models.spins import (
     Bits,
@@ -115,7 +115,7 @@ class Ising(Saveable):
             lambda chunk: sweeps.sweep(
                 starts, neighbours, J.data, self.h, bits[chunk], beta, n_sweeps, seed, chunk.start
             ),
-            spans(len(bits), max(1, SWEEP_TASK_COST // cost)),
+            chunk_slices(len(bits), max(1, SWEEP_TASK_COST // cost)),
         )
 
     def _stored_fields(self, cls: type) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nade._utils.arrays import Doubles, Indices
 from nade._utils.registry import stored
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, distinct, probes
 from nade.physics._models.terms import Connections, Terms, X, Z, fields, joined, listed
 
@@ -65,7 +65,7 @@ class ForeignOperator:
                 "operator as H=."
             )
         size = int(np.clip(SPINS_AT_ONCE // self.n_sites**2, 1, MOST_ROWS))
-        return joined([self._ask(bits[span], size) for span in spans(len(bits), size)])
+        return joined([self._ask(bits[span], size) for span in chunk_slices(len(bits), size)])
 
     def _ask(self, bits: Bits, size: int) -> Connections:
         rows = self.labels[np.resize(bits, (size, self.n_sites))]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, hashes, site_keys
 
 X, Y, Z = 1, 2, 3  # and 0 pads a term
@@ -127,7 +127,7 @@ class Terms:
         times a power of -i times the product of the spins under its Ys and Zs."""
         signed, flips, sums = self._by_move
         least, parts = ROUNDING * np.abs(self.coefficients).max(initial=0), []
-        for span in spans(len(bits), max(1, ELEMENTS_AT_ONCE // (len(self.sites) + 1))):
+        for span in chunk_slices(len(bits), max(1, ELEMENTS_AT_ONCE // (len(self.sites) + 1))):
             odd = (signed @ np.ascontiguousarray(bits[span].T)) & 1
             elements = (sums @ (1 - 2 * odd.view(np.int8))).T
             owners, moves = np.nonzero(np.abs(elements[:, 1:]) > least)

@@ -12,7 +12,7 @@ from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, generator
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._models.operators import Operator, as_operator
@@ -201,7 +201,7 @@ class QuantumState(State):
         """
         parts = []
         with Workers(self._n_jobs) as workers:
-            for span in spans(count_states(self.n_sites), STATES_AT_ONCE):
+            for span in chunk_slices(count_states(self.n_sites), STATES_AT_ONCE):
                 logs, turns = self._psi.polar(enumerated(span, self.n_sites), workers)
                 parts.append(np.exp(logs) * turns)
         amplitudes: Array = np.concatenate(parts)

@@ -10,7 +10,7 @@ from nade._io.file import Saveable
 from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, generator
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.spins import Bits, Spins, spin_bits, to_spins
@@ -107,6 +107,6 @@ class State(Saveable):
         rng, draw = generator(random_state), self._distribution.sample
         parts = []
         with Workers(self._n_jobs) as workers:
-            for span in spans(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
+            for span in chunk_slices(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
                 parts.append(measure(draw(group * (span.stop - span.start), rng, workers), workers))
         return parts

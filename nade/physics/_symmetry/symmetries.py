@@ -13,7 +13,7 @@ import numpy as np
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.options import is_auto
 from nade._utils.registry import stored
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, hashes, probes, site_keys
 from nade.physics._models.terms import Connections, Terms
 from nade.physics._symmetry import groups
@@ -73,7 +73,7 @@ class Symmetries:
         _, first, same = np.unique(hashes(bits), return_index=True, return_inverse=True)
         keys = site_keys(bits.shape[1])
         least, copy = np.empty(len(first), np.uint64), np.empty(len(first), np.intp)
-        for span in spans(len(first), max(1, HASHES_AT_ONCE // len(self))):
+        for span in chunk_slices(len(first), max(1, HASHES_AT_ONCE // len(self))):
             own = np.einsum("ni,gi->ng", bits[first[span]], keys[self.columns[:: 1 + self.flip]])
             if self.flip:
                 own = np.stack([own, keys.sum() - own], axis=2).reshape(len(own), -1)

@@ -11,7 +11,7 @@ from nade._utils.arrays import Array, Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, check_jobs, check_number, draw_seed, generator, is_auto
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.classical import Energy, Ising, as_energy
@@ -87,7 +87,7 @@ class Chains(Saveable):
     def _series(self, f: SpinFunction) -> Doubles:
         n_sites = self.samples.shape[2]
         rows = self.samples.reshape(-1, n_sites)
-        chunks = spans(len(rows), max(1, SPINS_AT_ONCE // n_sites))
+        chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // n_sites))
         values = [observe(f, spin_bits(rows[chunk], n_sites)) for chunk in chunks]
         return np.concatenate(values).reshape(*self.energies.shape, *values[0].shape[1:])
 

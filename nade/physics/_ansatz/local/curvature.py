@@ -10,7 +10,7 @@ from nade._core import local
 from nade._networks.protocol import Shrinkage
 from nade._networks.whitening import TINY, Whitening
 from nade._utils.arrays import Reals
-from nade._utils.threads import Workers, spans
+from nade._utils.threads import Workers, chunk_slices
 from nade.physics._ansatz.local.stencil import Stencil
 
 SLOTS_IN_BLOCK = 512
@@ -44,7 +44,7 @@ class BlockInverse:
         weights = squares.sum(axis=1) / (blocks[:, 2 * width, 2 * width] + TINY)
         self.inputs = [
             (span, Whitening.of(self._by_slot(by_spin, weights, span), shrinkage.inputs, workers))
-            for span in spans(n_slots, SLOTS_IN_BLOCK)
+            for span in chunk_slices(n_slots, SLOTS_IN_BLOCK)
         ]
 
     def __call__(self, gradient: Reals, workers: Workers, longest: float) -> Reals:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from nade._core import local, moves
-from nade._networks.chunks import even_spans
+from nade._networks.chunks import even_chunks
 from nade._networks.protocol import Moments, Shrinkage
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
 from nade._utils.registry import stored
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 from nade.physics._ansatz.local.curvature import BlockInverse
 from nade.physics._ansatz.local.stencil import Stencil
 
@@ -94,7 +94,7 @@ class Local:
             lambda span: local.add_gradients(
                 tables, rows[span.start * size : span.stop * size], weights[span].ravel(), out[span]
             ),
-            spans(n_groups, max(1, TASK_COST // (size * self.stencil.row_cost))),
+            chunk_slices(n_groups, max(1, TASK_COST // (size * self.stencil.row_cost))),
         )
         return out
 
@@ -132,7 +132,7 @@ class Local:
         return logits
 
     def _cut(self, n_rows: int) -> list[slice]:
-        return even_spans(n_rows, TASK_COST // self.stencil.row_cost)
+        return even_chunks(n_rows, TASK_COST // self.stencil.row_cost)
 
     def _sum_gradients(
         self, rows: Rows, weights: Doubles, tangent: local.Tables | None, workers: Workers

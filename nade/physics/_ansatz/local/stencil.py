@@ -9,7 +9,7 @@ import numpy as np
 from nade._core.local import PANEL_WIDTH, Wiring
 from nade._utils.arrays import Doubles, Indices, Reals
 from nade._utils.registry import stored
-from nade._utils.threads import spans
+from nade._utils.threads import chunk_slices
 from nade.physics._models.lattices import Lattice, hops_from, site_order
 from nade.physics._symmetry.sectors import Sector
 
@@ -88,7 +88,7 @@ def lay_out_windows(
     order = site_order(graph) if lattice is None else _raster(lattice)
     graph, sites = graph[order][:, order], np.arange(n_sites)
     windows, distances = [], []
-    for span in spans(n_sites, max(1, DISTANCES_AT_ONCE // n_sites)):
+    for span in chunk_slices(n_sites, max(1, DISTANCES_AT_ONCE // n_sites)):
         hops, seen = np.minimum(hops_from(graph, sites[span]), n_sites), sites < sites[span, None]
         nearest = np.argsort(np.where(seen, hops - sites / n_sites, np.inf), axis=1)[:, :reach]
         windows.append(np.where(np.take_along_axis(seen, nearest, 1), nearest, -1))

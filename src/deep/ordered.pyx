@@ -1,7 +1,7 @@
-"""A pass along one ordering, with a place in the stack for each cell.
+"""A pass along one ordering, with a place in the stack for each variable.
 
-The first layer's sum is a running one over the cells so far, as in a shallow network. An
-order-agnostic network adds each cell's flag to it. Any other has the flag as that place's bias.
+The first layer's sum is a running one over the variables so far, as in a shallow network. An
+order-agnostic network adds each variable's flag to it. Any other has the flag as that place's bias.
 """
 
 cimport cython
@@ -20,7 +20,7 @@ import numpy as np
 
 
 @cython.final
-cdef class Walk(Pass):
+cdef class OrderedPass(Pass):
     cdef const int[::1] order
     cdef const int[:, ::1] window  # [place, row of the first matrix]: the input there, or -1
     cdef int n_window
@@ -49,37 +49,37 @@ cdef class Walk(Pass):
 
     cdef void begin(self) noexcept nogil:
         cdef int r
-        self.hide_cells()
+        self.hide_values()
         for r in range(BLOCK):
             memcpy(self.state + r * self.line, self.stack.theta, self.line)
 
-    cdef void reveal(self, int cell, uint32_t rows) noexcept nogil:
-        """Adds the cell's inputs to the running sum of these rows."""
+    cdef void reveal(self, int variable, uint32_t rows) noexcept nogil:
+        """Adds the variable's inputs to the running sum of these rows."""
         cdef Py_ssize_t j, r, feature
         cdef double x
-        for j in range(self.sites[cell].first_input, self.sites[cell].end_input):
+        for j in range(self.sites[variable].first_input, self.sites[variable].end_input):
             feature = self.feature_of[j]
             for r in range(BLOCK if feature >= 0 else 0):
                 x = 0
-                if (rows & self.sheet.block.active[j]) >> r & 1:
-                    x = self.sheet.block.inputs[j * BLOCK + r]
+                if (rows & self.ws.block.active[j]) >> r & 1:
+                    x = self.ws.block.inputs[j * BLOCK + r]
                     self.add(x, self.stack.theta + feature * self.line, self.state + r * self.line)
                 write(self.x, feature * BLOCK + r, self.size, x)
-        cdef const char* flag = self.stack.theta + self.flag_of[cell] * self.line
+        cdef const char* flag = self.stack.theta + self.flag_of[variable] * self.line
         for r in range(BLOCK if self.agnostic else 0):
             if rows >> r & 1:
                 self.add(1, flag, self.state + r * self.line)
 
     cdef inline void add(self, double scale, const char* source, char* target) noexcept nogil:
-        self.sheet.tiles.add_rows(scale, source, 0, target, 0, 1, self.first_width)
+        self.ws.kernels.add_rows(scale, source, 0, target, 0, 1, self.first_width)
 
-    cdef void enter(self, int place, int cell) noexcept nogil:
+    cdef void enter(self, int place, int variable) noexcept nogil:
         cdef char* z = self.stack.z(self.stack.layers, place)
         cdef int width = self.first_width
         memcpy(z, self.state, BLOCK * self.line)
         if not self.agnostic:
-            self.sheet.tiles.add_rows(
-                1, self.stack.theta + self.flag_of[cell] * self.line, 0, z, width, BLOCK, width
+            self.ws.kernels.add_rows(
+                1, self.stack.theta + self.flag_of[variable] * self.line, 0, z, width, BLOCK, width
             )
 
     cdef void gather(self, int first, int n) noexcept nogil:
@@ -95,7 +95,7 @@ cdef class Walk(Pass):
     cdef void climb(self, int first, int n) noexcept nogil:
         """From the running sums that n places of one run have entered, to their top layer"""
         self.gather(first, n)
-        self.sheet.tiles.multiply(
+        self.ws.kernels.multiply(
             n * BLOCK, self.first_width, self.n_window, self.patches, 1, n * BLOCK,
             self.stack.theta + self.window_at, self.stack.z(self.stack.layers, first),
         )
@@ -105,10 +105,10 @@ cdef class Walk(Pass):
         return self.u_at + <Py_ssize_t>self.u_row_of[site.column] * self.top_width * self.size
 
     cdef void emit(self, int place, const Site* site) noexcept nogil:
-        cdef char* out = outputs_of(self.sheet, site)
+        cdef char* out = outputs_of(self.ws, site)
         cdef Py_ssize_t n = site.end_output - site.first_output
         self.spread(self.stack.theta + self.b_at + site.first_output * self.size, n, BLOCK, out)
-        self.sheet.tiles.project(
+        self.ws.kernels.project(
             self.stack.theta + self.u_of(site), n, self.stack.h(self.stack.top, place),
             self.top_width, out,
         )
@@ -122,7 +122,7 @@ cdef class Walk(Pass):
             n = min(self.stack.run, self.n_sites - first)
             for t in range(first, first + n):
                 self.enter(t, self.order[t])
-                self.reveal(self.order[t], self.sheet.live)
+                self.reveal(self.order[t], self.ws.live)
             self.climb(first, n)
             for t in range(first, first + n):
                 self.emit(t, &self.sites[self.order[t]])
@@ -133,7 +133,7 @@ cdef class Walk(Pass):
         cdef int r
         for r in range(BLOCK):
             weight[r] = 1
-        self.show(self.order[step], self.sheet.live)
+        self.show(self.order[step], self.ws.live)
         return &self.sites[self.order[step]]
 
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil:
@@ -144,7 +144,7 @@ cdef class Walk(Pass):
             self.stack.clear_gradients()
         for t in range(self.n_sites):
             site = &self.sites[self.order[t]]
-            deltas, n = deltas_of(self.sheet, site), site.end_output - site.first_output
+            deltas, n = deltas_of(self.ws, site), site.end_output - site.first_output
             self.add_row_sums(
                 deltas, n, BLOCK, gradient + self.b_at + site.first_output * self.size
             )
@@ -165,22 +165,22 @@ cdef class Walk(Pass):
     cdef void differentiate_first(self, char* gradient) noexcept nogil:
         cdef char* dz
         cdef Py_ssize_t j, r
-        cdef int t, n, cell, width = self.first_width
+        cdef int t, n, variable, width = self.first_width
         memset(self.state, 0, BLOCK * self.line)
         for t in range(self.n_sites - 1, -1, -1):
-            cell, dz = self.order[t], self.stack.z(self.stack.layers, t)
-            for j in range(self.sites[cell].first_input, self.sites[cell].end_input):
+            variable, dz = self.order[t], self.stack.z(self.stack.layers, t)
+            for j in range(self.sites[variable].first_input, self.sites[variable].end_input):
                 for r in range(BLOCK if self.feature_of[j] >= 0 else 0):
-                    if (self.sheet.block.active[j] & self.sheet.live) >> r & 1:
+                    if (self.ws.block.active[j] & self.ws.live) >> r & 1:
                         self.add(
-                            self.sheet.block.inputs[j * BLOCK + r], self.state + r * self.line,
+                            self.ws.block.inputs[j * BLOCK + r], self.state + r * self.line,
                             gradient + self.feature_of[j] * self.line,
                         )
-            self.sheet.tiles.add_rows(
+            self.ws.kernels.add_rows(
                 1, self.state if self.agnostic else dz, width,
-                gradient + self.flag_of[cell] * self.line, 0, BLOCK, width,
+                gradient + self.flag_of[variable] * self.line, 0, BLOCK, width,
             )
-            self.sheet.tiles.add_rows(1, dz, 0, self.state, 0, 1, BLOCK * width)
+            self.ws.kernels.add_rows(1, dz, 0, self.state, 0, 1, BLOCK * width)
             if t % self.stack.run == 0:
                 n = min(self.stack.run, self.n_sites - t)
                 self.gather(t, n)
@@ -194,21 +194,21 @@ cdef class Walk(Pass):
     ) noexcept nogil:
         """One step for these rows of the block"""
         cdef const Site* site = &self.sites[self.order[place]]
-        cdef uint32_t live = self.sheet.live
+        cdef uint32_t live = self.ws.live
         self.enter(place, site.column)
         self.climb(place, 1)
         self.emit(place, site)
         self.show(site.column, rows)
-        self.sheet.live = rows
+        self.ws.live = rows
         self.heads.draw(site, streams, log_weight)
-        self.sheet.live = live
+        self.ws.live = live
         self.reveal(site.column, rows)
 
     def complete(
         self, uint64_t seed, first_row, roles, limits, const unsigned char[:, ::1] given,
         double[::1] log_weights not None,
     ):
-        """As sampling.sample. An order-agnostic network takes the ``given`` cells first, at no
+        """As sampling.sample. An order-agnostic network takes the ``given`` variables first, at no
         weight, then the other KNOWN ones, then the PRESENT ones, and then the rest."""
         if roles is not None:
             self.heads.impose(roles, limits)
@@ -224,21 +224,21 @@ cdef class Walk(Pass):
         cdef double[BLOCK] log_weight
         cdef uint32_t rows
         cdef uint64_t mode
-        cdef int sweep, t, r, cell
+        cdef int sweep, t, r, variable
         with nogil:
             mode = flush_subnormals()
             while self.heads.load_next():
                 self.begin()
                 self.heads.start_streams(seed, streams)
                 memset(log_weight, 0, sizeof(log_weight))
-                for cell in range(self.n_sites):
+                for variable in range(self.n_sites):
                     rows = 0
-                    for r in range(self.sheet.block.n_rows if has_given else 0):
-                        rows |= <uint32_t>(given[self.heads.first + r, cell] != 0) << r
-                    left[cell] = self.sheet.live & ~rows
+                    for r in range(self.ws.block.n_rows if has_given else 0):
+                        rows |= <uint32_t>(given[self.heads.first + r, variable] != 0) << r
+                    left[variable] = self.ws.live & ~rows
                     if rows:
-                        self.show(cell, rows)
-                        self.reveal(cell, rows)
+                        self.show(variable, rows)
+                        self.reveal(variable, rows)
                 for sweep in range(3 if self.agnostic else 1):
                     for t in range(self.n_sites):
                         rows = left[self.order[t]]
@@ -246,7 +246,7 @@ cdef class Walk(Pass):
                             rows &= self.heads.rows_with(&self.sites[self.order[t]], sweeps[sweep])
                         if rows:
                             self.draw(t, rows, streams, log_weight)
-                self.heads.store(self.sheet.live)
-                for r in range(self.sheet.block.n_rows):
+                self.heads.store(self.ws.live)
+                for r in range(self.ws.block.n_rows):
                     log_weights[self.heads.first + r] = log_weight[r]
             restore_subnormals(mode)

@@ -20,7 +20,7 @@ MEDIAN_ROWS = 4096
 
 @stored("Committee")
 @dataclass(frozen=True)
-class Committee:
+class CrossFitted:
     """A cell's excess is how far its score falls short of its column's median. A row's oddness is
     its largest excess in any view, plus their sum in the mean view over the root of their number.
     The sum alone, which is the density, would lose one wild cell in the noise of the others."""
@@ -42,21 +42,21 @@ class Committee:
         folds: Indices,
         workers: Workers,
     ) -> Self:
-        each = np.concatenate([_digests(columns.encode(table.take(at))) for at in table.slabs()])
+        each = np.concatenate([_digests(columns.encode(table.take(at))) for at in table.chunks()])
         digests, first = np.unique(each, return_index=True)
-        committee, medians = cls(columns, blur, members, (), digests, folds[first]), []
+        cross_fitted, medians = cls(columns, blur, members, (), digests, folds[first]), []
         for fold, member in enumerate(members):
             own = np.flatnonzero(folds == fold)
             part = table.take(own[:: -(-len(own) // MEDIAN_ROWS)])
-            terms = committee._terms(member, part, columns.encode(part), workers)
+            terms = cross_fitted._terms(member, part, columns.encode(part), workers)
             medians.append(np.median(terms, axis=1, keepdims=True))
-        return replace(committee, medians=tuple(medians))
+        return replace(cross_fitted, medians=tuple(medians))
 
-    def score(self, table: Table, refusal: str | None, workers: Workers) -> Doubles:
+    def score(self, table: Table, on_unknown: str | None, workers: Workers) -> Doubles:
         """Minus the members' mean oddness. A training row has that of the one that left it out."""
         scores = np.empty(table.n_rows)
-        for slab in table.slabs():
-            encoded = self.columns.encode(part := table.take(slab), refusal)
+        for chunk in table.chunks():
+            encoded = self.columns.encode(part := table.take(chunk), on_unknown)
             oddness = np.empty((len(self.members), part.n_rows))
             for fold, member in enumerate(self.members):
                 excess = self.medians[fold] - self._terms(member, part, encoded, workers)
@@ -65,7 +65,7 @@ class Committee:
             digests = _digests(encoded)
             at = np.searchsorted(self.digests, digests).clip(max=len(self.digests) - 1)
             own = oddness[self.folds[at], np.arange(len(at))]
-            scores[slab] = -np.where(self.digests[at] == digests, own, oddness.mean(axis=0))
+            scores[chunk] = -np.where(self.digests[at] == digests, own, oddness.mean(axis=0))
         return scores
 
     def _terms(self, member: Model, table: Table, encoded: Encoded, workers: Workers) -> Doubles:

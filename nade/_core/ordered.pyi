@@ -2,7 +2,7 @@ from nade._core.passes import Pass
 from nade._networks.deep.layout import Layout
 from nade._utils.arrays import Array, Doubles, Indices, Reals
 
-class Walk(Pass):
+class OrderedPass(Pass):
     values: Reals
     def __init__(
         self, layout: Layout, theta: Reals, rows: Array, order: Indices, keeps: bool = False

@@ -1,11 +1,11 @@
-/* The vector tiles as Cython sees them: one table of functions for each instruction set
+/* The vector microkernels as Cython sees them: one table of functions for each instruction set
  * and precision. Each void or char pointer is to reals of the table's `itemsize`.
  *
- * A walk takes the `state` of one block of rows and one panel of hidden units along the outputs.
+ * A pass takes the `state` of one block of rows and one panel of hidden units along the outputs.
  * Outputs and their gradients are [output, row of the block].
  */
-#ifndef NADE_TILES_H
-#define NADE_TILES_H
+#ifndef NADE_MICROKERNELS_H
+#define NADE_MICROKERNELS_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -63,19 +63,19 @@ typedef struct {
     int gradient_at; /* and of all that only derivatives use */
 
     /* forward.h and state.h */
-    void (*walk)(const nade_block *, const nade_panel *, void *state, int first, int end,
+    void (*forward)(const nade_block *, const nade_panel *, void *state, int first, int end,
                  void *outputs);
-    void (*walk_tangent)(const nade_block *, const nade_panel *, const nade_panel *change,
+    void (*forward_tangent)(const nade_block *, const nade_panel *, const nade_panel *change,
                          void *state, void *outputs, void *changes);
     uint32_t (*escaped)(const void *state, int width, int n_rows);
 
     /* backward.h */
-    void (*walk_back)(const nade_block *, const nade_panel *, void *state, const void *deltas,
+    void (*backward)(const nade_block *, const nade_panel *, void *state, const void *deltas,
                       const nade_panel *sums);
 
     /* words.h and direct.h */
     void (*list_inputs)(const nade_block *, int first, int end);
-    void (*feed)(const nade_block *, int first, int end, int width, void *v, void *lateral,
+    void (*feed)(const nade_block *, int first, int end, int width, void *v, void *direct_sums,
                  int backward);
 
     /* elementwise.h */
@@ -101,11 +101,11 @@ typedef struct {
     void (*multiply)(ptrdiff_t m, ptrdiff_t width, ptrdiff_t k, const void *a, ptrdiff_t down,
                      ptrdiff_t across, const void *b, void *c);
     void (*project)(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width, void *outputs);
-} nade_tiles;
+} nade_microkernels;
 
 typedef struct {
     const char *name;
-    const nade_tiles *float32, *float64;
+    const nade_microkernels *float32, *float64;
 } nade_instruction_set;
 
 /* The sets that this processor runs, fastest first. Writes at most 3 and returns how many. */
