@@ -77,7 +77,7 @@ class Solver(Protocol):
     """The changing state of one run"""
 
     def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
-        """A network that does better on the batch. ``learning rate`` scales the learning rate."""
+        """A network that does better on the batch. ``lr_scale`` scales the learning rate."""
 
 
 @dataclass(frozen=True)
