@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+TABLES = ("taxis", "diamonds", "california", "shoppers", "adult", "mushroom")
+
 
 def load(directory: Path, name: str) -> list[pd.DataFrame]:
     """A table that comes whole has a random fifth held out."""

@@ -1,6 +1,6 @@
 """Real tables: synthetic rows, and red wine as a density beside scikit-learn's.
 
-    python bench/tables.py --data DIR [--parts taxis diamonds ... wine] [--ensemble]
+    python bench/tables.py --data DIR [--parts taxis diamonds ... wine] [--ensemble] [--verbose]
 
 DIR holds the files that frames.py names. NADE runs with its defaults. Peers are tuned on
 validation rows.
@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from datasets import summary
-from frames import load, plain, wine_folds
-from sklearn.ensemble import HistGradientBoostingClassifier
+from frames import TABLES, load, wine_folds
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
-from sklearn.neighbors import KernelDensity, NearestNeighbors
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KernelDensity
 
 import nade
 
@@ -29,7 +27,6 @@ MIXTURES = [
     for floor in (0.003, 0.02, 0.06)
 ]
 KERNELS = [KernelDensity(bandwidth=width) for width in np.geomspace(0.15, 1, 12)]
-TABLES = ("taxis", "diamonds", "california", "shoppers", "adult", "mushroom")
 
 
 def tuned(candidates: list[Any], rows: np.ndarray) -> Any:
@@ -58,48 +55,25 @@ def wine(directory: Path, ensemble: bool) -> None:
         print(f"| {name} | {summary(np.array(loss))} | {summary(np.array(loss)[alone])} |")
 
 
-def embed(frame: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
-    """Standardised numbers and one-hot labels, with NaN throughout a missing cell"""
-    parts = {}
-    for name in like:
-        if isinstance(like[name].dtype, pd.CategoricalDtype):
-            for label in like[name].cat.categories:
-                parts[name, label] = (frame[name] == label).astype(float).mask(frame[name].isna())
-        else:
-            parts[name, ""] = (frame[name].astype(float) - like[name].mean()) / like[name].std()
-    return pd.DataFrame(parts)
-
-
-def synthesis(directory: Path, name: str) -> None:
+def synthesis(directory: Path, name: str, seed: int, verbose: bool) -> None:
+    """The figures are means over three sets of samples."""
     train, test = load(directory, name)
     start = time.process_time()
-    model = nade.NADE(random_state=0).fit(train)
+    model = nade.NADE(random_state=seed).fit(train)
     seconds = time.process_time() - start
-    aucs = []
-    for seed in range(3):
-        known, held, samples = plain(train, test, model.sample(len(test), random_state=seed))
-        aucs.append(detection(held, samples))
-    cells = [f"{len(train):,} x {train.shape[1]}", f"{seconds:.0f}", f"{np.mean(aucs):.3f}"]
-    search = NearestNeighbors(n_neighbors=1).fit(embed(known, known).fillna(0).to_numpy())
-    distances = [
-        search.kneighbors(embed(x, known).fillna(0).to_numpy())[0] for x in (samples, held)
+    reports = [nade.check_samples(model.sample(len(test), k), train, test) for k in range(3)]
+    figures = [
+        (r.detection_auc, *map(np.median, (r.distances, r.held_out_distances)), r.copies)
+        for r in reports
     ]
-    cells.append("; ".join(f"{np.median(d):.3f}" for d in distances))
-    cells.append("; ".join(f"{np.mean(d):.3f}" for d in distances))
-    cells.append("; ".join(f"{np.mean(d < 1e-4):.1%}" for d in distances))
-    print(f"| {name} |", " | ".join(cells), "|", flush=True)
-
-
-def detection(real: pd.DataFrame, samples: pd.DataFrame) -> float:
-    """The AUC with which gradient boosting tells them apart"""
-    aucs = cross_val_score(
-        HistGradientBoostingClassifier(random_state=0),
-        pd.concat([real, samples]),
-        np.repeat([0, 1], len(real)),
-        cv=StratifiedKFold(5, shuffle=True, random_state=0),
-        scoring="roc_auc",
+    auc, near, held_near, copies = np.mean(figures, axis=0)
+    print(
+        f"| {name} | {len(train):,} x {train.shape[1]} | {seconds:.0f} | {auc:.3f} | {near:.3f} "
+        f"| {held_near:.3f} | {copies:.1%} | {reports[0].held_out_copies:.1%} |",
+        flush=True,
     )
-    return float(aucs.mean())
+    if verbose:
+        print(f"\n{reports[0]}\n", flush=True)
 
 
 def main() -> None:
@@ -108,14 +82,15 @@ def main() -> None:
     every = [*TABLES, "wine"]
     parser.add_argument("--parts", nargs="+", default=every, choices=every)
     parser.add_argument("--ensemble", action="store_true", help="on red wine too: 80 more fits")
+    parser.add_argument("--seed", type=int, default=0, help="of each table's fit")
+    parser.add_argument("--verbose", action="store_true", help="print each table's whole report")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "(?s).*(Early stopping|effective sample size)")
     if tables := [name for name in TABLES if name in arguments.parts]:
-        print("Distances to the nearest training row are from samples; and from held-out rows.\n")
-        print("| | training rows | CPU seconds | AUC | median distance | mean | copies |")
-        print("|---" * 7 + "|")
+        print("| | training rows x columns | CPU seconds | AUC | median distance: samples ", end="")
+        print("| held-out rows | copies: samples | held-out rows |\n" + "|---" * 8 + "|")
     for name in tables:
-        synthesis(arguments.data, name)
+        synthesis(arguments.data, name, arguments.seed, arguments.verbose)
     if "wine" in arguments.parts:
         wine(arguments.data, arguments.ensemble)
 

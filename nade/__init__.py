@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from nade import meanfield, physics, plot
+from nade._checks.report import check_samples
 from nade._estimators.deep import DeepNADE
 from nade._estimators.divergence import symmetric_kl
 from nade._estimators.ensemble import NADEEnsemble
@@ -31,6 +32,7 @@ __all__ = [
     "NADERegressor",
     "NaturalGradient",
     "__version__",
+    "check_samples",
     "load",
     "meanfield",
     "physics",
