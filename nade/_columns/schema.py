@@ -1,7 +1,7 @@
 """All the columns of a model: whole tables to and from rows of variables."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -37,6 +37,7 @@ class Columns:
     items: tuple[Column, ...]
     form: Form
     binarize: float | None = None
+    context: tuple[int, ...] = ()  # ascending: the columns that are read, and have no probability
 
     def __len__(self) -> int:
         return len(self.items)
@@ -53,6 +54,7 @@ class Columns:
     def __repr__(self) -> str:
         lines = [
             f"{c.name!s:<20} {c.kind:<12} {c.summary}{self._follows(j)}{', missing' * c.missing}"
+            + ", context" * (j in self.context)
             for j, c in enumerate(self)
         ]
         return "\n".join(lines if len(lines) <= 60 else [*lines[:30], "...", *lines[-30:]])
@@ -89,6 +91,16 @@ class Columns:
         return tuple(j for j, column in enumerate(self) if column.n_variables)
 
     @cached_property
+    def scored(self) -> tuple[int, ...]:
+        """The columns that are neither ignored nor context"""
+        return tuple(sorted(set(self.modelled) - set(self.context)))
+
+    @cached_property
+    def in_context(self) -> Mask:
+        """By variable"""
+        return np.isin(self.owners, self.context)
+
+    @cached_property
     def _ignored(self) -> frozenset[int]:
         return frozenset(range(len(self))) - set(self.modelled)
 
@@ -120,9 +132,8 @@ class Columns:
     @cached_property
     def unseen_scores(self) -> Doubles:
         """By variable"""
-        return np.array(
-            [self.items[j].unseen_score / self.items[j].n_variables for j in self.owners]
-        )
+        scores = [self.items[j].unseen_score / self.items[j].n_variables for j in self.owners]
+        return np.where(self.in_context, 0.0, scores)
 
     @cached_property
     def _low(self) -> int | None:
@@ -132,7 +143,7 @@ class Columns:
         return None if lows or low is None else int(low)
 
     def order(self, ordering: Any, rng: np.random.Generator | None = None) -> Indices:
-        """The modelled columns, as the ``ordering`` option has them"""
+        """The modelled columns, as the ``ordering`` option has them, but with the context first"""
         if isinstance(ordering, str):
             check_choice("ordering, unless a list of columns,", ordering, ("auto", "random"))
             order = np.array(self.modelled)
@@ -144,12 +155,17 @@ class Columns:
             positions = [j for j in map(self.position, ordering) if self.items[j].n_variables]
         except (TypeError, ValueError) as error:
             raise ValueError(f"ordering must list every column once. {error}") from error
+        positions += sorted(set(self.context) - set(positions))
         if tuple(sorted(positions)) != self.modelled:
             raise ValueError(f"ordering must list each of the {len(self.modelled)} columns once.")
-        return np.array(positions)
+        return self._context_first(np.array(positions))
+
+    def _context_first(self, order: Indices) -> Indices:
+        return order[np.argsort(~np.isin(order, self.context), kind="stable")]
 
     def in_turn(self, order: Indices) -> Indices:
         """The order, with any column that follows others held back until they have come"""
+        order = self._context_first(order)
         if not any(self.needs):
             return order
         waiting, done = order.tolist(), {}
@@ -165,9 +181,8 @@ class Columns:
 
     def variables(self, order: Indices) -> Variables:
         offsets = np.array([0.0 if c.is_numeric else c.typical for c in self])[self.owners]
-        return Variables(
-            self.heads, offsets, self.variable_order(order), self.owners, self._describe
-        )
+        own, context = self.variable_order(order), tuple(np.flatnonzero(self.in_context).tolist())
+        return Variables(self.heads, offsets, own, self.owners, self._describe, context=context)
 
     def variable_order(self, order: Indices) -> Indices:
         rank = np.zeros(len(self), np.intp)
@@ -264,13 +279,17 @@ class Columns:
                 + on_unknown
             )
 
-    def decode(self, rows: Array) -> Any:
-        """A table in the form that fit was given, less the ignored columns"""
-        if self._low is not None and not self.form.is_frame:
+    def decode(self, rows: Array, given: Mapping[int, Array] | None = None) -> Any:
+        """A table in the form that fit was given, less the ignored columns. The values that are
+        ``given`` for some columns are kept as they are."""
+        if self._low is not None and not self.form.is_frame and not given:
             bits = 2 * rows.view(np.int8) - 1 if self._low else rows
             return self.form.from_matrix(bits.astype(self.form.dtype, copy=False))
-        columns = ((self.items[j], self.places[j]) for j in self.modelled)
-        return self.form.build([(c.name, c.decode(rows[:, at]), c.dtype) for c, at in columns])
+        values = {j: self.items[j].decode(rows[:, self.places[j]]) for j in self.scored}
+        values |= given or {}
+        return self.form.build(
+            [(self.names[j], values[j], self.items[j].dtype) for j in self.modelled]
+        )
 
     def fill(self, table: Table, rows: Array, missing: Mask) -> Any:
         """A copy of the table, with the (rows, columns) of ``missing`` taken from these

@@ -42,6 +42,12 @@ class Variables(NamedTuple):
     # others held back; and from some rows, heads that know each relation from all its ends.
     arranged: Callable[[Indices], Indices] | None = None
     both_ways: Callable[[Array], dict[int, Head]] | None = None
+    context: tuple[int, ...] = ()  # those that are read and not modelled. They come first
+
+    @property
+    def scored(self) -> Indices:
+        """The order, less the context: the variables that have outputs"""
+        return self.order[len(self.context) :]
 
     def n_active(self, rows: Array) -> float:
         """The mean number of variables in a row that are not at rest: how much a row has to say"""
@@ -51,9 +57,11 @@ class Variables(NamedTuple):
         return max(float(share.sum()), 4)
 
 
-def compile_sites(order: Indices, offsets: Doubles, heads: Mapping[int, Head]) -> sites.Sites:
+def compile_sites(
+    order: Indices, offsets: Doubles, heads: Mapping[int, Head], context: tuple[int, ...] = ()
+) -> sites.Sites:
     compiled = {j: head.compiled() for j, head in heads.items()}
-    return sites.Sites(order.tolist(), offsets.tolist(), compiled, labels.Bernoulli())
+    return sites.Sites(order.tolist(), offsets.tolist(), compiled, labels.Bernoulli(), context)
 
 
 def variable_dtype(heads: Mapping[int, Head]) -> type[np.uint8 | np.float64]:

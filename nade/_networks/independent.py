@@ -10,7 +10,6 @@ from nade._utils.arrays import Array
 
 
 def independent(variables: Variables, rows: Array) -> Network:
-    layout = Layout(variables.order, variables.offsets, 0, False, False, variables.heads)
-    return Shallow(
-        layout, marginal_outputs(variables.heads, variables.order, rows).astype(np.float32)
-    )
+    order, heads = variables.order, variables.heads
+    layout = Layout(order, variables.offsets, 0, False, False, heads, variables.context)
+    return Shallow(layout, marginal_outputs(heads, variables.scored, rows).astype(np.float32))

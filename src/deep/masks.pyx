@@ -22,7 +22,7 @@ def masked(layout, rows, uint64_t seed, Py_ssize_t first_row):
     2014). A column of several variables may be known in part, and only its next variable is scored.
     """
     cdef const Py_ssize_t[::1] sizes = layout.column_sizes
-    weights = np.empty((len(rows) * PER_ROW, len(layout.owners)))
+    weights = np.empty((len(rows) * PER_ROW, len(layout.scored)))
     cdef double[:, ::1] out = weights
     cdef Py_ssize_t row
     cdef uint64_t stream
@@ -30,6 +30,9 @@ def masked(layout, rows, uint64_t seed, Py_ssize_t first_row):
         for row in range(out.shape[0]):
             stream = stream_of(seed, first_row * PER_ROW + row)
             ask(sizes, (row % PER_ROW + uniform(&stream)) / PER_ROW, stream, &out[row, 0])
+    if layout.context:  # which is always known
+        weights, asked = np.full((len(weights), len(layout.owners)), KNOWN), weights
+        weights[:, layout.scored] = asked
     return rows.repeat(PER_ROW, axis=0), weights
 
 

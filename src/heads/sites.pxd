@@ -72,7 +72,7 @@ cdef class Sites:
     cdef Arena arena
     cdef list heads
     cdef Site* at
-    cdef int* columns  # at[s].column again, for the microkernels
+    cdef int* columns  # at[s].column of each site that has outputs, for the microkernels
     cdef readonly int n_sites, n_inputs, n_outputs
     cdef int most_outputs  # at one site
     cdef int* n_before  # [output]: how many inputs come before it

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.limits cimport INT_MAX
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from nade._core.reals cimport read, write
 
@@ -73,29 +73,59 @@ cdef class Head:
 
 
 @cython.final
+cdef class Context(Head):
+    """A variable that is read and not modelled: another head's inputs, and no outputs"""
+
+    cdef Head inner
+
+    def __cinit__(self, Head inner not None):
+        self.inner, self.n_inputs, self.fixed_steps = inner, inner.n_inputs, inner.fixed_steps
+
+    cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
+        self.inner.set_inputs(ws, site)
+
+    cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
+        memset(log_p, 0, BLOCK * sizeof(double))
+
+    cdef void apply_fisher(
+        self, Workspace* ws, const Site* site, const double* weight, uint64_t* streams
+    ) noexcept nogil:
+        pass
+
+
+@cython.final
 cdef class Sites:
     """Site s reads column ``order[s]``. Input 0 is the constant 1, and precedes every site.
 
-    ``heads`` maps each column to its Head, where that is not ``bernoulli``.
+    ``heads`` maps each column to its Head, where that is not ``bernoulli``. Those in
+    ``context`` get inputs and no outputs.
     """
 
-    def __cinit__(self, order, offsets, heads, Head bernoulli not None):
+    def __cinit__(self, order, offsets, heads, Head bernoulli not None, context=()):
         self.n_sites = len(order)
         if sorted(order) != list(range(self.n_sites)) or self.n_sites == 0:
             raise ValueError("order must be a permutation of the columns")
-        self.arena, self.heads = Arena(), [bernoulli, *heads.values()]
+        context = frozenset(context)
+        if not context < set(order):
+            raise ValueError("context must be some of the columns, and not all")
+        self.arena, self.heads = Arena(), []
         self.at = <Site*>self.arena.take(self.n_sites * sizeof(Site))
         self.columns = <int*>self.arena.take(self.n_sites * sizeof(int))
         self.n_inputs, self.all_bernoulli = 1, not heads
         cdef Site* site
-        cdef int s, j
+        cdef int s, j, n_scored = 0
         for head in heads.values():
             head.check(self.n_sites)
         for s in range(self.n_sites):
             site = &self.at[s]
             site.column, site.offset = order[s], offsets[order[s]]
-            self.columns[s], site.is_bit = site.column, order[s] not in heads
-            self.place(site, heads.get(order[s], bernoulli))
+            site.is_bit, head = order[s] not in heads, heads.get(order[s], bernoulli)
+            if order[s] in context:
+                head = Context(head)
+            else:
+                self.columns[n_scored], n_scored = site.column, n_scored + 1
+            self.heads.append(head)
+            self.place(site, head)
         self.link()
 
         self.steps = <double*>self.arena.take(self.n_inputs * sizeof(double))

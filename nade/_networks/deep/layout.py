@@ -33,6 +33,7 @@ class Layout:
     widths: tuple[int, ...]
     agnostic: bool
     image_shape: tuple[int, int, int] | None = None
+    context: tuple[int, ...] = ()  # the variables that have inputs and no outputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, tuple(getattr(self, field.name) for field in fields(self))
@@ -46,8 +47,13 @@ class Layout:
 
     @cached_property
     def column_sizes(self) -> Indices:
-        """The number of variables of each column that has any"""
-        return np.unique(self.owners, return_counts=True)[1]
+        """The number of variables of each column that has any, less the context"""
+        return np.unique(self.owners[self.scored], return_counts=True)[1]
+
+    @cached_property
+    def scored(self) -> Indices:
+        """The variables that have outputs"""
+        return np.delete(np.arange(self.n_variables), self.context)
 
     @cached_property
     def image(self) -> Image | None:
@@ -55,7 +61,7 @@ class Layout:
 
     @cached_property
     def sites(self) -> Sites:
-        return compile_sites(np.arange(self.n_variables), self.offsets, self.heads)
+        return compile_sites(np.arange(self.n_variables), self.offsets, self.heads, self.context)
 
     @cached_property
     def run(self) -> int:

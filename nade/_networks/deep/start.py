@@ -79,6 +79,7 @@ class DeepArchitecture:
             self.widths or _widths(n_rows, len(variables.order), self.image is not None),
             self.agnostic,
             self.image,
+            variables.context,
         )
         if layout.image and not _are_pixels(layout):
             raise ValueError(
@@ -103,7 +104,7 @@ class DeepArchitecture:
         for matrix in later:
             matrix[1:] = rng.normal(0, 1 / math.sqrt(len(matrix) * len(later)), matrix[1:].shape)
         u[:] = rng.normal(0, 0.1 / math.sqrt(u.shape[1]), u.shape)
-        b[:] = marginal_outputs(layout.heads, np.arange(layout.n_variables), preview)
+        b[:] = marginal_outputs(layout.heads, layout.scored, preview)
         return (Agnostic if self.agnostic else Ordered)(layout, theta)
 
     def _orderings(self, variables: Variables, rng: np.random.Generator) -> Indices:

@@ -1,6 +1,6 @@
 """The shape of a network, and where each of its parameters stands in the flat vector."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -31,16 +31,17 @@ class Layout:
     tied: bool
     direct: bool
     heads: dict[int, Head] = field(default_factory=dict)  # by variable, if not Bernoulli
+    context: tuple[int, ...] = ()  # the variables that have inputs and no outputs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layout, (self.order, self.offsets, self.n_hidden, self.tied, self.direct, self.heads)
+        return Layout, tuple(getattr(self, each.name) for each in fields(self))
 
     def __deepcopy__(self, memo: object) -> "Layout":
         return self
 
     @cached_property
     def sites(self) -> Sites:
-        return compile_sites(self.order, self.offsets, self.heads)
+        return compile_sites(self.order, self.offsets, self.heads, self.context)
 
     @cached_property
     def plain(self) -> "Layout":
@@ -80,8 +81,9 @@ class Layout:
     def row_cost(self) -> int:
         """Roughly the multiply-adds that scoring one row takes."""
         direct = self.sites.n_direct // 4 if self.direct else 0
-        heads = 200 * (self.sites.n_outputs - len(self.order) + len(self.heads))
-        return self.sites.n_outputs * (self.n_hidden + 64) + direct + heads
+        counts = zip(self.order.tolist(), self.sites.output_counts(), strict=True)
+        heads = 200 * sum(max(n, 1) for variable, n in counts if variable in self.heads)
+        return (self.sites.n_outputs + len(self.context)) * (self.n_hidden + 64) + direct + heads
 
     def split(self, flat: Reals) -> Parts:
         w_end, u_end, b_end, _ = self._ends

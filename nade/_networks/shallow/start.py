@@ -27,9 +27,8 @@ def lay_out(
     variables: Variables, n_hidden: int, tied: bool, direct: bool | str, dtype: DTypeLike
 ) -> Layout:
     """Refuses a network that is too large to train."""
-    layout = Layout(
-        variables.order, variables.offsets, n_hidden, tied, bool(direct), variables.heads
-    )
+    order, offsets, heads = variables.order, variables.offsets, variables.heads
+    layout = Layout(order, offsets, n_hidden, tied, bool(direct), heads, variables.context)
     if is_auto(direct) and layout.sites.n_direct > MOST_DIRECT_WEIGHTS:
         layout = replace(layout, direct=False)
     remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
@@ -84,6 +83,8 @@ class ShallowArchitecture:
     def start(
         self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Shallow:
+        if self.tied and variables.context:
+            raise ValueError("tied=True cannot go with context=, whose columns have no outputs.")
         if self.tied and variables.heads:
             raise ValueError(
                 f"tied=True needs binary columns, but {variables.describe(min(variables.heads))}."
@@ -92,7 +93,7 @@ class ShallowArchitecture:
         auto = is_auto(self.n_hidden)
         width = _width(n_rows, len(variables.order), n_active) if auto else int(self.n_hidden)
         layout = lay_out(variables, width, bool(self.tied), self.direct, self.dtype)
-        outputs = marginal_outputs(variables.heads, variables.order, preview)
+        outputs = marginal_outputs(variables.heads, variables.scored, preview)
         # The inputs' part of a has a variance of about 1.5 at the end of a row.
         deviation = 1.2 / math.sqrt(n_active) / (4 if layout.tied else 1)
         dtype = real_dtype(self.dtype)
