@@ -17,6 +17,7 @@ from nade._data.tables import as_table
 from nade._networks.shallow.moments import Factors
 from nade._solvers.batch import Batch
 from nade._training.run import Run
+from nade.dask._survey import survey
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -183,7 +184,9 @@ def test_a_remote_batch_gives_what_its_rows_give_in_one_place(people_model, peop
     local = Batch(rows[np.r_[880:900, 0:80, 905:933]], mass, mass, 1500, 0.01)
     twin.assert_close(remote.gradient(network), local.gradient(network), 1e-5)
     for name in ("curvature", "w_diagonal", "input_sum", "inputs"):
-        ours, theirs = (getattr(Factors(*b.moments(network, 0)), name) for b in (remote, local))
+        ours, theirs = (
+            getattr(Factors(*b.moments(network, 0).arrays), name) for b in (remote, local)
+        )
         twin.assert_close(ours, theirs, 1e-5)
     labels = NADE(**SHORT, max_iter=1).fit(people[["job", "city"]])
     network, rows = labels._fitted.network, rows[:, [0, 5]].copy()
@@ -234,3 +237,13 @@ def test_a_deep_model_of_a_frame_on_a_cluster(people):
     np.testing.assert_array_equal(scores, model.score_samples(people[:400]))
     rows = nade.dask.sample(model, 30, 0, given={"age": 40}, partition_size=20).compute()
     assert rows["age"].tolist() == [40] * 30
+
+
+def test_it_takes_its_turn_with_other_training(monkeypatch):
+    model, held = nade.NADE(2, max_iter=1, early_stopping=False), []
+    monkeypatch.setattr(
+        "nade.dask._training.survey",
+        lambda *arguments: held.append(model._training_lock().locked()) or survey(*arguments),
+    )
+    nade.dask.fit(model, da.from_array(np.arange(120).reshape(40, 3) % 2))
+    assert held == [True] and not model._training_lock().locked()

@@ -1,5 +1,6 @@
 """What every density and every estimator has, whatever its model."""
 
+import os
 from threading import Lock
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -15,6 +16,8 @@ from nade._io.file import FilePath, Saveable
 from nade._utils.arrays import Doubles
 
 _locks: "WeakKeyDictionary[object, Lock]" = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):  # a child has none of the threads that held them
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 class Density(Saveable):

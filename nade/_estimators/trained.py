@@ -14,6 +14,7 @@ from nade._estimators.base import check_weights, without_weightless
 from nade._inference.model import Model
 from nade._networks.protocol import Architecture, Trainable
 from nade._solvers import metric
+from nade._solvers.batch import SolverSettings
 from nade._training.data import Source
 from nade._training.defaults import TrainingDefaults
 from nade._training.stream import Stream
@@ -116,12 +117,14 @@ class Trained(Autoregressive):
             k.removeprefix("solver__"): v for k, v in params.items() if k.startswith("solver__")
         }
         plain = {k: v for k, v in params.items() if not k.startswith("solver__")}
-        if nested:
-            settings = self._training_defaults().settings(plain.get("solver", self.solver))
-            if unknown := nested.keys() - settings.get_params().keys():
-                raise ValueError(f"{type(settings).__name__} has no setting {min(unknown)!r}.")
-            plain["solver"] = replace(settings, **nested)
         super().set_params(**plain)
+        if nested:
+            given = self.solver
+            if not isinstance(given, SolverSettings):  # a name, which gives no setting
+                given = type(self._training_defaults().settings(given))()
+            if unknown := nested.keys() - given.get_params().keys():
+                raise ValueError(f"{type(given).__name__} has no setting {min(unknown)!r}.")
+            self.solver = replace(given, **nested)
         return self
 
     def with_parameters(self, theta: Any) -> Self:

@@ -1,8 +1,9 @@
 """The equal mixture of several networks, which is a network too."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +14,24 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.options import draw_seed
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
+
+
+class Sampler(Protocol):
+    def sample(self, n_rows: int, seed: int, workers: Workers) -> Array: ...
+
+
+def sample_mixture(members: Sequence[Sampler], n_rows: int, seed: int, workers: Workers) -> Array:
+    """Each row is drawn by one member, chosen uniformly."""
+    rng = np.random.default_rng(seed)
+    chosen = rng.integers(len(members), size=n_rows)
+    parts = [
+        member.sample(int(np.count_nonzero(chosen == m)), draw_seed(rng), workers)
+        for m, member in enumerate(members)
+    ]
+    rows = np.empty_like(parts[0], shape=(n_rows, parts[0].shape[1]))
+    for m, part in enumerate(parts):
+        rows[chosen == m] = part
+    return rows
 
 
 @stored("networks.Mixture")
@@ -50,16 +69,7 @@ class Mixture:
         return mixed
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
-        rng = np.random.default_rng(seed)
-        chosen = rng.integers(len(self.members), size=n_rows)
-        parts = [
-            member.sample(int(np.count_nonzero(chosen == m)), draw_seed(rng), workers)
-            for m, member in enumerate(self.members)
-        ]
-        rows = np.empty_like(parts[0], shape=(n_rows, parts[0].shape[1]))
-        for m, part in enumerate(parts):
-            rows[chosen == m] = part
-        return rows
+        return sample_mixture(self.members, n_rows, seed, workers)
 
     def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
         """Every member completes the row, and one is kept in proportion to its weight."""

@@ -1,7 +1,8 @@
 """All that solvers, training, inference, Dask and physics know of a network."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -90,8 +91,23 @@ class Shrinkage(NamedTuple):
     standardised: bool = True
 
 
-# Mass-weighted sums over rows, so that those of parts add up. The first is each output's curvature.
-Moments: TypeAlias = Sequence[Reals]
+@dataclass(frozen=True)
+class Moments:
+    """What a preconditioner is built from. Every array is a mass-weighted sum over rows, so the
+    moments of parts of a batch add up, and those of successive batches can be averaged."""
+
+    curvature: Reals  # E[-d^2 log p / dz^2] for each output z, so never negative
+    factors: Sequence[Reals]  # second moments, in a layout that only the network knows
+
+    @property
+    def arrays(self) -> tuple[Reals, ...]:
+        return self.curvature, *self.factors
+
+    @classmethod
+    def of(cls, arrays: Iterable[Reals]) -> Self:
+        """The inverse of ``arrays``"""
+        curvature, *factors = arrays
+        return cls(curvature, factors)
 
 
 class Preconditioner(Protocol):
@@ -110,8 +126,9 @@ class Centring(Protocol):
     def of_step(self, step: Reals) -> None: ...
 
 
-class Trainable(Network, Protocol):
-    """A ``seed`` fixes whatever a training pass draws, such as masks."""
+class Differentiable(Protocol):
+    """All that a solver asks of a network. A ``seed`` fixes whatever a training pass draws, such
+    as masks."""
 
     @property
     def theta(self) -> Reals:
@@ -128,9 +145,6 @@ class Trainable(Network, Protocol):
         """Of sum(weights * log p(rows)). Without a seed it is exact, and in float64. With one it is
         for training: in theta's dtype, and with a bound on any outlier's pull."""
 
-    def judged(self) -> Network:
-        """Itself or, if it is slow to score, a part of it that shows how training goes"""
-
     def divergences(self, other: Self, rows: Array, seed: int) -> Doubles:
         """The symmetric KL divergence from the other's conditionals, summed along each row"""
 
@@ -144,10 +158,27 @@ class Trainable(Network, Protocol):
     def centring(self) -> Centring | None: ...
 
 
-class Exact(Trainable, Protocol):
-    """What the curvatures other than Kronecker's need too"""
+AnyNetwork = TypeVar("AnyNetwork", bound=Differentiable)
 
-    def row_gradients(self, rows: Array, workers: Workers) -> Reals: ...
+
+class Trainable(Network, Differentiable, Protocol):
+    """A network that an estimator can fit, and then ask questions"""
+
+    def judged(self) -> Network:
+        """Itself or, if it is slow to score, a part of it that shows how training goes"""
+
+
+@runtime_checkable
+class HasRowGradients(Protocol):
+    """What ``curvature="sample"`` needs too"""
+
+    def row_gradients(self, rows: Array, workers: Workers) -> Reals:
+        """(rows, parameters): the gradient of each row's log p"""
+
+
+@runtime_checkable
+class HasFisherProduct(Protocol):
+    """What ``curvature="cg"`` needs too"""
 
     def fisher_product(
         self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers

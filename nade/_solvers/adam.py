@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nade._core import updates
-from nade._networks.protocol import Trainable
+from nade._networks.protocol import AnyNetwork, Differentiable
 from nade._solvers.batch import Batch, SolverSettings
-from nade._utils.options import check_number
+from nade._utils.options import check_number, is_auto
 from nade._utils.registry import stored
 
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
@@ -20,28 +20,33 @@ class Adam(SolverSettings):
 
     Parameters
     ----------
-    learning_rate : float, default=0.03
-        Roughly the most that one step moves a parameter.
+    learning_rate : float or "auto", default="auto"
+        Roughly the most that one step moves a parameter. "auto" is the rate that
+        ``solver="adam"`` gives the model at hand, which for ``NADE`` is 0.03.
     """
 
-    learning_rate: float = 0.03
+    learning_rate: float | str = "auto"
 
     def __post_init__(self) -> None:
-        check_number("learning_rate", self.learning_rate, above=0)
+        if not is_auto(self.learning_rate):
+            check_number("learning_rate", self.learning_rate, above=0)
 
-    def _start(self, network: Trainable, rng: np.random.Generator) -> "AdamSolver":
-        return AdamSolver(self, network)
+    def _completed(self) -> "Adam":
+        return self._over(Adam(0.03))
+
+    def _start(self, network: Differentiable, rng: np.random.Generator) -> "AdamSolver":
+        return AdamSolver(self._completed(), network)
 
 
 class AdamSolver:
-    def __init__(self, settings: Adam, network: Trainable) -> None:
-        self.settings = settings
+    def __init__(self, settings: Adam, network: Differentiable) -> None:
+        self.learning_rate = float(settings.learning_rate)
         self.mean = np.zeros_like(network.theta)
         self.square = np.zeros_like(network.theta)
         self.n_steps = 0
         self.centring = network.centring()
 
-    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
+    def step(self, network: AnyNetwork, batch: Batch, lr_scale: float = 1.0) -> AnyNetwork:
         self.n_steps += 1
         vector = batch.gradient(network)
         if self.centring is not None:
@@ -53,7 +58,7 @@ class AdamSolver:
             # These shares keep the moments free of their start at zero.
             (1 - MEAN_DECAY) / (1 - MEAN_DECAY**self.n_steps),
             (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**self.n_steps),
-            lr_scale * self.settings.learning_rate,
+            lr_scale * self.learning_rate,
             EPSILON,
         )
         if self.centring is not None:

@@ -1,14 +1,22 @@
 """What a training loop and a solver know of each other."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from nade._core import updates
-from nade._networks.protocol import Exact, Moments, Shrinkage, Trainable
+from nade._networks.protocol import (
+    AnyNetwork,
+    Differentiable,
+    HasFisherProduct,
+    HasRowGradients,
+    Moments,
+    Shrinkage,
+)
 from nade._utils.arrays import Doubles, Reals, Rows
 from nade._utils.linalg import dot
+from nade._utils.options import is_auto
 from nade._utils.threads import SERIAL, Workers
 
 SKETCH_ROWS = 256
@@ -31,7 +39,7 @@ class Batch:
     shrinkage: Shrinkage = FOR_TABLES
     seed: int = 0
 
-    def gradient(self, network: Trainable, multiples: Reals | None = None) -> Reals:
+    def gradient(self, network: Differentiable, multiples: Reals | None = None) -> Reals:
         """``multiples`` scales the penalty, parameter by parameter."""
         gradient = self.likelihood_gradient(network)
         for group, multiple in network.penalty_groups if self.l1 else ():
@@ -39,24 +47,26 @@ class Batch:
             updates.penalise(gradient[group], network.theta[group], multiple * self.l1, own)
         return gradient
 
-    def likelihood_gradient(self, network: Trainable) -> Reals:
+    def likelihood_gradient(self, network: Differentiable) -> Reals:
         return self.combine_gradients(network, self.weights)
 
-    def combine_gradients(self, network: Trainable, coefficients: Doubles) -> Reals:
+    def combine_gradients(self, network: Differentiable, coefficients: Doubles) -> Reals:
         return network.gradient(self.rows, coefficients, self.seed, self.workers)
 
-    def row_gradients(self, network: Trainable, which: slice) -> Reals:
-        return cast(Exact, network).row_gradients(self.rows[which], self.workers)
+    def row_gradients(self, network: Differentiable, which: slice) -> Reals:
+        if not isinstance(network, HasRowGradients):
+            raise TypeError(f"{type(network).__name__} gives no gradient for each row.")
+        return network.row_gradients(self.rows[which], self.workers)
 
-    def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
-        return cast(Exact, network).fisher_product(
-            vector, self.rows, self.mass, self.seed, self.workers
-        )
+    def fisher_product(self, network: Differentiable, vector: Reals) -> Doubles:
+        if not isinstance(network, HasFisherProduct):
+            raise TypeError(f"{type(network).__name__} gives no product with its Fisher matrix.")
+        return network.fisher_product(vector, self.rows, self.mass, self.seed, self.workers)
 
-    def moments(self, network: Trainable, seed: int) -> Moments:
+    def moments(self, network: Differentiable, seed: int) -> Moments:
         return network.moments(self.rows[:], self.mass, seed, self.workers)
 
-    def divergence(self, network: Trainable, other: Trainable, n_rows: int) -> float:
+    def divergence(self, network: Differentiable, other: Differentiable, n_rows: int) -> float:
         """The symmetric KL divergence between two networks, measured on some of the rows"""
         few = self.sketch(n_rows)
         return dot(few.mass, network.divergences(other, few.rows[:], self.seed))
@@ -76,12 +86,14 @@ class Batch:
 class Solver(Protocol):
     """The changing state of one run"""
 
-    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
+    def step(self, network: AnyNetwork, batch: Batch, lr_scale: float = 1.0) -> AnyNetwork:
         """A network that does better on the batch. ``lr_scale`` scales the learning rate."""
 
 
 @dataclass(frozen=True)
 class SolverSettings:
+    """A setting that is "auto" was not given, and is left to whatever is being trained."""
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings by name, so that a search can set ``solver__learning_rate`` and the like.
 
@@ -95,5 +107,15 @@ class SolverSettings:
         """
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def _start(self, network: Trainable, rng: np.random.Generator) -> Solver:
+    def _over(self, defaults: Self) -> Self:
+        """The settings that were given, and those of ``defaults`` for the rest"""
+        return replace(
+            self, **{k: v for k, v in defaults.get_params().items() if is_auto(getattr(self, k))}
+        )
+
+    def _completed(self) -> Self:
+        """With the solver's own default for each setting that is still left open"""
+        raise NotImplementedError
+
+    def _start(self, network: Differentiable, rng: np.random.Generator) -> Solver:
         raise NotImplementedError

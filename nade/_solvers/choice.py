@@ -15,12 +15,14 @@ SOLVERS: dict[str, SolverSettings] = {
 
 
 def solver_settings(solver: Any, *tuned: SolverSettings) -> SolverSettings:
-    """A name stands for the settings of its class among ``tuned``, or else for their defaults."""
-    if isinstance(solver, SolverSettings):
-        return solver
-    check_choice("solver, unless Adam or NaturalGradient,", solver, SOLVERS)
-    default = SOLVERS[solver]
-    return next((settings for settings in tuned if type(settings) is type(default)), default)
+    """The settings to train with. Each comes from ``solver`` if it was given there, or else from
+    the one of ``tuned`` that is of the same class, or else from the class's own defaults. A name
+    gives none."""
+    if not isinstance(solver, SolverSettings):
+        check_choice("solver, unless Adam or NaturalGradient,", solver, SOLVERS)
+        solver = SOLVERS[solver]
+    given: SolverSettings = solver
+    return given._over(next((t for t in tuned if isinstance(given, type(t))), given))._completed()
 
 
 def check_fits_data(settings: SolverSettings, curvatures: tuple[str, ...]) -> None:

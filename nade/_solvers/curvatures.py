@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nade._core import updates
-from nade._networks.protocol import Moments, Preconditioner, Trainable
+from nade._networks.protocol import Differentiable, Moments, Preconditioner
 from nade._solvers.batch import Batch
 from nade._solvers.linear import conjugate_gradients, solve_positive
 from nade._utils.arrays import Doubles, Reals
@@ -33,7 +33,7 @@ class Direction(NamedTuple):
 
 
 class Curvature(Protocol):
-    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
         """May raise LinAlgError."""
 
 
@@ -48,12 +48,12 @@ class Kronecker:
         self.moments: Moments
         self.inverse: Preconditioner
 
-    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
         vector = self.inverse(self.mean, batch.workers, batch.shrinkage.longest)
         return Direction(vector, dot(vector, self.mean))
 
-    def update(self, network: Trainable, batch: Batch, damping: float) -> None:
+    def update(self, network: Differentiable, batch: Batch, damping: float) -> None:
         self.n_steps += 1
         if self.n_steps > self.next_measurement:
             self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps)
@@ -70,21 +70,22 @@ class Kronecker:
             share = (1 - self.momentum) / (1 - self.momentum**self.n_steps)
             updates.blend(self.mean, gradient, share)
 
-    def _measure(self, network: Trainable, batch: Batch, damping: float) -> None:
+    def _measure(self, network: Differentiable, batch: Batch, damping: float) -> None:
         moments = batch.sketch().moments(network, draw_seed(self.rng))
         self.n_measurements += 1
-        if self.n_measurements == 1 or (self.moments[0] > STALE * (moments[0] + damping)).any():
+        first = self.n_measurements == 1
+        if first or (self.moments.curvature > STALE * (moments.curvature + damping)).any():
             self.moments = moments
             return
         share = max(MOMENT_SHARE, 1 / self.n_measurements)
-        for running, new in zip(self.moments, moments, strict=True):
+        for running, new in zip(self.moments.arrays, moments.arrays, strict=True):
             updates.blend(running.reshape(-1), new.reshape(-1), share)
 
 
 class MatrixFree(Kronecker):
     """The batch's exact F, by conjugate gradients with the Kronecker factors as preconditioner"""
 
-    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
         vector, _ = solve_exactly(
             network, batch, self.mean, damping, self.inverse, CG_TOLERANCE, CG_ITERATIONS
@@ -95,7 +96,7 @@ class MatrixFree(Kronecker):
 
 
 def solve_exactly(
-    network: Trainable,
+    network: Differentiable,
     batch: Batch,
     gradient: Reals,
     damping: float,
@@ -125,7 +126,7 @@ class SampleSpace:
         self.momentum = momentum
         self.previous: Reals | None = None
 
-    def direction(self, network: Trainable, batch: Batch, damping: float) -> Direction:
+    def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
         root = np.sqrt(batch.mass)
         carried = np.zeros_like(network.theta) if self.previous is None else self.previous
         carried = self.momentum * carried
@@ -145,7 +146,7 @@ class SampleSpace:
         return Direction(self.previous.copy(), dot(image, image))
 
     @staticmethod
-    def _gram(network: Trainable, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:
+    def _gram(network: Differentiable, batch: Batch, vector: Reals) -> tuple[Doubles, Doubles]:
         """O_raw O_raw^T and O_raw vector"""
         n_rows = len(batch.mass)
         gram, image = np.empty((n_rows, n_rows)), np.empty(n_rows)

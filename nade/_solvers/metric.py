@@ -1,11 +1,9 @@
 """A network's gradient, Fisher matrix and natural gradient over any number of rows."""
 
-from typing import cast
-
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from nade._networks.protocol import Exact, Shrinkage, Trainable
+from nade._networks.protocol import Differentiable, Shrinkage
 from nade._solvers.batch import Batch
 from nade._solvers.curvatures import solve_exactly
 from nade._utils.arrays import Array, Doubles, Rows
@@ -19,7 +17,7 @@ FAITHFUL = Shrinkage(0.1, 0.1, 0.1, 1.0)
 WARN_ABOVE = 1e-4
 
 
-def gradient(network: Trainable, rows: Rows, weights: Doubles, n_jobs: int | None) -> Doubles:
+def gradient(network: Differentiable, rows: Rows, weights: Doubles, n_jobs: int | None) -> Doubles:
     # At unit scale, very small or large weights survive float32.
     scale = np.abs(weights).max() or 1.0
     with Workers(n_jobs) as workers:
@@ -29,20 +27,19 @@ def gradient(network: Trainable, rows: Rows, weights: Doubles, n_jobs: int | Non
 
 
 def fisher(
-    network: Trainable, rows: Rows, mass: Doubles, n_jobs: int | None
+    network: Differentiable, rows: Rows, mass: Doubles, n_jobs: int | None
 ) -> "LinearOperator[np.float64]":
     def multiply(vector: Array) -> Doubles:
         with Workers(n_jobs) as workers:
-            return cast(Exact, network).fisher_product(
-                np.asarray(vector).reshape(-1), rows, mass, 0, workers
-            )
+            batch = Batch(rows, mass, mass, len(rows), workers=workers)
+            return batch.fisher_product(network, np.asarray(vector).reshape(-1))
 
     size = len(network.theta)
     return LinearOperator((size, size), matvec=multiply, rmatvec=multiply, dtype=np.float64)
 
 
 def natural_gradient(
-    network: Trainable, rows: Rows, weights: Doubles, damping: float, n_jobs: int | None
+    network: Differentiable, rows: Rows, weights: Doubles, damping: float, n_jobs: int | None
 ) -> Doubles:
     target = gradient(network, rows, weights, n_jobs)
     scale = np.abs(target).max() or 1.0

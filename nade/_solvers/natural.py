@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from nade._networks.protocol import Trainable
+from nade._networks.protocol import AnyNetwork, Differentiable
 from nade._solvers.batch import Batch, SolverSettings
 from nade._solvers.curvatures import Curvature, Kronecker, MatrixFree, SampleSpace
 from nade._solvers.trust import bounded_step
@@ -30,40 +30,51 @@ class NaturalGradient(SolverSettings):
     Each step goes along (F + damping I)^-1 gradient, by ``learning_rate`` or as far as
     ``radius`` allows, whichever is less.
 
+    A setting that you leave at "auto" keeps the value that ``solver="natural"`` gives it for the
+    model at hand. Those of ``NADE`` are named below. ``DeepNADE`` and ``nade.physics`` have
+    their own.
+
     Parameters
     ----------
-    radius : float, default=2.0
+    radius : float or "auto", default="auto"
         The largest symmetric KL divergence, in nats, between the model before and after a step.
-        It is measured on rows of each step's batch.
-    learning_rate : float, default=0.11
-        The share of the full natural step to take.
-    momentum : float, default=0.65
-        The share of the past that each direction keeps.
+        It is measured on rows of each step's batch. For ``NADE`` it is 2.
+    learning_rate : float or "auto", default="auto"
+        The share of the full natural step to take. For ``NADE`` it is 0.11.
+    momentum : float or "auto", default="auto"
+        The share of the past that each direction keeps. For ``NADE`` it is 0.65.
     damping : float or "auto", default="auto"
-        The least damping. "auto" is 2 / rows + 7e-5, up to 0.03. It rises after a step
-        that fails.
-    curvature : {"kronecker", "cg", "sample"}, default="kronecker"
-        Kronecker factors; the exact Fisher matrix by conjugate gradients; or the solve in the
-        space of the rows, which is only for rows drawn from the model and so not for ``fit``.
+        The least damping, which rises after a step that fails. For ``NADE`` it is
+        2 / rows + 7e-5, up to 0.03.
+    curvature : {"auto", "kronecker", "cg", "sample"}, default="auto"
+        Kronecker factors (K-FAC), as for ``NADE``; the exact Fisher matrix by conjugate gradients;
+        or the solve in the space of the rows, which is only for rows drawn from the model and so
+        not for ``fit``.
     """
 
     _: KW_ONLY
-    radius: float = 2.0
-    learning_rate: float = 0.11
-    momentum: float = 0.65
+    radius: float | str = "auto"
+    learning_rate: float | str = "auto"
+    momentum: float | str = "auto"
     damping: float | str = "auto"
-    curvature: str = "kronecker"
+    curvature: str = "auto"
 
     def __post_init__(self) -> None:
-        check_number("radius", self.radius, above=0)
-        check_number("learning_rate", self.learning_rate, above=0)
-        check_number("momentum", self.momentum, least=0, below=1)
-        if not is_auto(self.damping):
-            check_number("damping", self.damping, above=0)
-        check_choice("curvature", self.curvature, CURVATURES)
+        for name in ("radius", "learning_rate", "damping"):
+            if not is_auto(value := getattr(self, name)):
+                check_number(name, value, above=0)
+        if not is_auto(self.momentum):
+            check_number("momentum", self.momentum, least=0, below=1)
+        check_choice("curvature", self.curvature, ("auto", *CURVATURES))
 
-    def _start(self, network: Trainable, rng: np.random.Generator) -> "NaturalSolver":
-        return NaturalSolver(self, rng)
+    def _completed(self) -> "NaturalGradient":
+        """The damping stays open, as its default depends on the number of rows."""
+        return self._over(
+            NaturalGradient(radius=2.0, learning_rate=0.11, momentum=0.65, curvature="kronecker")
+        )
+
+    def _start(self, network: Differentiable, rng: np.random.Generator) -> "NaturalSolver":
+        return NaturalSolver(self._completed(), rng)
 
 
 def _auto_damping(n_rows: float) -> float:
@@ -74,18 +85,19 @@ def _auto_damping(n_rows: float) -> float:
 class NaturalSolver:
     def __init__(self, settings: NaturalGradient, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
+        self.learning_rate, self.radius = float(settings.learning_rate), float(settings.radius)
         self.curvature = self._new_curvature()
         self.boost = 1.0  # damping over its least value
         self.stretch = 1.0  # a step's measured divergence over the curvature's own
         self.n_steps = 0
 
-    def step(self, network: Trainable, batch: Batch, lr_scale: float = 1.0) -> Trainable:
+    def step(self, network: AnyNetwork, batch: Batch, lr_scale: float = 1.0) -> AnyNetwork:
         """A failure forgets the curvature and its momentum, and tries again with more damping."""
         self.n_steps += 1
         for _ in range(RETRIES):
             try:
                 with np.errstate(all="ignore"):
-                    return self._step(network, batch, lr_scale * self.settings.learning_rate)
+                    return self._step(network, batch, lr_scale * self.learning_rate)
             except (np.linalg.LinAlgError, FloatingPointError) as error:
                 failure = error
                 self.curvature = self._new_curvature()
@@ -93,16 +105,14 @@ class NaturalSolver:
         raise FloatingPointError("No damping gave a finite natural-gradient step.") from failure
 
     def _new_curvature(self) -> Curvature:
-        return CURVATURES[self.settings.curvature](self.settings.momentum, self.rng)
+        return CURVATURES[self.settings.curvature](float(self.settings.momentum), self.rng)
 
-    def _step(self, network: Trainable, batch: Batch, rate: float) -> Trainable:
+    def _step(self, network: AnyNetwork, batch: Batch, rate: float) -> AnyNetwork:
         least = self.settings.damping
         damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))
         predicted_kl = self.stretch * direction.square_length
-        step = bounded_step(
-            network, direction.vector, rate, predicted_kl, batch, self.settings.radius
-        )
+        step = bounded_step(network, direction.vector, rate, predicted_kl, batch, self.radius)
         if (own := step.rate**2 * direction.square_length) > 0:
             self.stretch += max(STRETCH_SHARE, 1 / self.n_steps) * (
                 step.divergence / own - self.stretch

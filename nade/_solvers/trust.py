@@ -5,9 +5,9 @@ the model is nearly certain. So the divergence is measured between the two real 
 """
 
 import math
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
-from nade._networks.protocol import Trainable
+from nade._networks.protocol import AnyNetwork
 from nade._solvers.batch import Batch
 from nade._utils.arrays import Reals
 
@@ -21,20 +21,20 @@ AIM = 0.8
 MOST_TRIES = 30
 
 
-class Step(NamedTuple):
-    network: Trainable
+class Step(NamedTuple, Generic[AnyNetwork]):
+    network: AnyNetwork
     rate: float
     divergence: float
 
 
 def bounded_step(
-    network: Trainable,
+    network: AnyNetwork,
     direction: Reals,
     rate: float,
     predicted_kl: float,
     batch: Batch,
     radius: float,
-) -> Step:
+) -> Step[AnyNetwork]:
     """Along the direction, by ``rate`` or less. ``predicted_kl`` is the divergence that is expected
     of a rate of 1. May raise FloatingPointError."""
     largest = max(float(direction.max()), -float(direction.min()))

@@ -27,7 +27,7 @@ class TrainingDefaults:
     tol: float = 1e-3
 
     def settings(self, solver: Any) -> SolverSettings:
-        return self.solvers[0] if is_auto(solver) else solver_settings(solver, *self.solvers)
+        return solver_settings(self.solvers[0] if is_auto(solver) else solver, *self.solvers)
 
     def l1(self, n_rows: float) -> float:
         """Where the search starts. On few rows a weak penalty is cheap to leave, as it overfits

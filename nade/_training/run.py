@@ -1,12 +1,12 @@
 """Epochs over weighted rows, with averaged weights."""
 
 import copy
-from typing import Self
+from typing import Generic, Self
 
 import numpy as np
 
 from nade._core import updates
-from nade._networks.protocol import Trainable
+from nade._networks.protocol import AnyNetwork
 from nade._solvers.batch import Batch, SolverSettings
 from nade._training.data import Source
 from nade._utils.threads import Workers
@@ -20,12 +20,12 @@ EASING_STEPS, EASING_POWER = 20, 0.2
 DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
 
-class Run:
+class Run(Generic[AnyNetwork]):
     """A solver's path through weight space, and its running average"""
 
     def __init__(
         self,
-        network: Trainable,
+        network: AnyNetwork,
         settings: SolverSettings,
         rng: np.random.Generator,
         n_steps: int = 0,
@@ -40,7 +40,7 @@ class Run:
     def fork(self) -> Self:
         return copy.deepcopy(self)
 
-    def average(self) -> Trainable:
+    def average(self) -> AnyNetwork:
         if not np.isfinite(self._average).all():
             raise FloatingPointError(DIVERGED)
         return self.network.with_parameters(self._average.copy())

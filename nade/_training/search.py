@@ -20,7 +20,7 @@ FINAL_LR_SCALE = 0.3
 
 
 class Checkpoint(NamedTuple):
-    run: Run
+    run: Run[Trainable]
     l1: float
     result: Validation
 
@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
 @dataclass
 class L1Search:
     epoch: Callable[
-        [Run, float, float], None
+        [Run[Trainable], float, float], None
     ]  # trains for one, given the L1 strength and learning rate
     validate: Callable[[Trainable], Validation]
     max_epochs: int
@@ -38,7 +38,7 @@ class L1Search:
     best: Checkpoint | None = None
     converged: bool = True
 
-    def __call__(self, run: Run, l1: float, vary_l1: bool) -> Checkpoint:
+    def __call__(self, run: Run[Trainable], l1: float, vary_l1: bool) -> Checkpoint:
         """The best point found"""
         self._until_stalled(run, l1, 1.0)
         if vary_l1:
@@ -57,7 +57,7 @@ class L1Search:
         run, l1, _ = self.best
         return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
 
-    def _until_stalled(self, run: Run, l1: float, lr_scale: float) -> bool:
+    def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
         mark = start = -math.inf if self.best is None else self.best.result.merit
         idle = 0

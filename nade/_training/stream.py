@@ -32,7 +32,7 @@ class Stream:
     """The state between two calls. A call works on a fork, so one that fails changes nothing."""
 
     columns: Columns
-    run: Run
+    run: Run[Trainable]
     history: History
     memory: Memory | None  # of a table with numeric columns
 
@@ -150,7 +150,7 @@ class Stream:
             )
 
 
-def _lags(run: Run, rows: Array, workers: Workers) -> bool:
+def _lags(run: Run[Trainable], rows: Array, workers: Workers) -> bool:
     """Whether the average has fallen behind data that has changed"""
     if len(rows) < 8:
         return False

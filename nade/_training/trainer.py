@@ -122,7 +122,7 @@ class Trainer:
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
-        def epoch(run: Run, l1: float, lr_scale: float) -> None:
+        def epoch(run: Run[Trainable], l1: float, lr_scale: float) -> None:
             run.epoch(training, batch_size, l1, training.size, lr_scale, workers)
             bar.update()
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import dask
 import numpy as np
 
-from nade._networks.protocol import Moments, Network, Trainable
+from nade._networks.protocol import Differentiable, Moments, Network
 from nade._solvers.batch import SKETCH_ROWS, Batch
 from nade._training.data import Validation
 from nade._utils.arrays import Array, Doubles, Reals
@@ -65,7 +65,7 @@ def _validate(rows: Array, network: Network) -> tuple[int, Validation]:
 
 
 def _add_moments(one: Moments, other: Moments) -> Moments:
-    return list(map(operator.add, one, other))
+    return Moments.of(map(operator.add, one.arrays, other.arrays))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,20 +74,21 @@ class RemoteBatch(Batch):
 
     windows: Sequence[tuple[Any, int, int]]  # partition, first row, length
 
-    def likelihood_gradient(self, network: Trainable) -> Reals:
+    def likelihood_gradient(self, network: Differentiable) -> Reals:
         gradient: Reals = self._sum(Batch.likelihood_gradient, operator.add, shared(network))
         return np.array(gradient)  # what comes off the wire may be read-only
 
-    def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
+    def fisher_product(self, network: Differentiable, vector: Reals) -> Doubles:
         product: Doubles = self._sum(
             Batch.fisher_product, operator.add, shared(network), shared(vector)
         )
         return product
 
-    def moments(self, network: Trainable, seed: int) -> Moments:
-        return list(map(np.array, self._sum(Batch.moments, _add_moments, shared(network), seed)))
+    def moments(self, network: Differentiable, seed: int) -> Moments:
+        total: Moments = self._sum(Batch.moments, _add_moments, shared(network), seed)
+        return Moments.of(map(np.array, total.arrays))
 
-    def divergence(self, network: Trainable, other: Trainable, n_rows: int) -> float:
+    def divergence(self, network: Differentiable, other: Differentiable, n_rows: int) -> float:
         """On rows that are at hand, so that it costs no round"""
         return float(network.divergences(other, self.rows[:n_rows], self.seed).mean())
 

@@ -34,7 +34,7 @@ def fit(estimator: AnyTrained, X: Any, X_val: Any = None) -> AnyTrained:
     ----------
     estimator : NADE or DeepNADE
         With an automatic ``batch_size``, batches are larger than on one machine, and so is the
-        learning rate of a solver that is given by name.
+        learning rate unless you set it.
     X : Dask array or DataFrame of shape (n_rows, n_columns)
         Encoded, it must fit in the cluster's memory, or in what that spills to disk.
     X_val : like X, or a table in memory, optional
@@ -50,6 +50,11 @@ def fit(estimator: AnyTrained, X: Any, X_val: Any = None) -> AnyTrained:
             "cluster, call its fit on a table in memory under "
             "joblib.parallel_config(backend='dask')."
         )
+    with estimator._training_lock():
+        return _fit(estimator, X, X_val)
+
+
+def _fit(estimator: AnyTrained, X: Any, X_val: Any) -> AnyTrained:
     trainer, tables = estimator._trainer(), partitions(X)
     seed = draw_seed(generator(estimator.random_state))
     previous, wanted = estimator._warm(), estimator.columns
@@ -77,7 +82,7 @@ def _for_few_rounds(trainer: Trainer, n_rows: int) -> Trainer:
     if not is_auto(trainer.batch_size):
         return trainer
     solver: Any = trainer.settings
-    if isinstance(trainer.solver, str):
+    if is_auto(getattr(trainer.solver, "learning_rate", "auto")):
         solver = replace(solver, learning_rate=solver.learning_rate * math.sqrt(BATCH_FACTOR))
     return replace(trainer, batch_size=BATCH_FACTOR * trainer.batch_size_for(n_rows), solver=solver)
 

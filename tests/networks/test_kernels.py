@@ -10,7 +10,7 @@ from nade import NADE
 from nade._core import curvature
 from nade._core.heads import Role
 from nade._networks.protocol import Evidence
-from nade._networks.shallow.moments import sample_hidden
+from nade._networks.shallow.moments import Factors, sample_hidden
 from nade._solvers.batch import Batch
 from nade._utils.threads import SERIAL
 
@@ -153,7 +153,7 @@ def test_pieces_of_the_approximate_curvatures(weights, dtype):
     z, h = (a[:, layout.order] for a in twin.forward(X, **weights))
     s = expit(z) * expit(-z) * mass[:, None]
 
-    moments = Batch(X, mass, mass, 37).moments(network, 0)
+    moments = Factors(*Batch(X, mass, mass, 37).moments(network, 0).arrays)
     diagonal = layout.split(np.square(twin.fisher_root(X, mass, **weights)).sum(axis=0))
     twin.assert_close(moments.w_diagonal, diagonal.w, TOLERANCE[dtype])
     twin.assert_close(moments.hidden_squares, diagonal.u, TOLERANCE[dtype])

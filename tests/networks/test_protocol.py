@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import nade
 from nade._core.heads import Role
-from nade._networks.protocol import Evidence
+from nade._networks.protocol import Evidence, Moments
 
 D = 4
 
@@ -65,17 +65,17 @@ class Chain:
 
     def moments(self, rows, mass, seed, workers):
         p = expit(self.theta[self._places(rows)])
-        return [self._sum(rows, mass[:, None] * p * (1 - p))]
+        return Moments(self._sum(rows, mass[:, None] * p * (1 - p)), [])
 
     def fisher_product(self, vector, rows, weights, seed, workers):
-        return self.moments(rows, weights, seed, workers)[0] * vector
+        return self.moments(rows, weights, seed, workers).curvature * vector
 
     def divergences(self, other, rows, seed):
         z, moved = (network.theta[self._places(rows)] for network in (self, other))
         return ((expit(z) - expit(moved)) * (z - moved)).sum(axis=1)
 
     def preconditioner(self, moments, damping, shrinkage, workers):
-        return Diagonal(moments[0] + damping)
+        return Diagonal(moments.curvature + damping)
 
     def centring(self):
         return None

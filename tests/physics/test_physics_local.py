@@ -8,11 +8,14 @@ import pytest
 from scipy.special import log_expit, logsumexp
 
 import nade
+from nade._solvers.batch import Batch
+from nade._solvers.curvatures import Kronecker
 from nade._utils.threads import SERIAL
 from nade.physics import Heisenberg, Ising, PauliSum, thermal_state
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.dissection import dissect
 from nade.physics._ansatz.local.network import Local
+from nade.physics._ansatz.local.pair import Pair
 from nade.physics._ansatz.local.stencil import lay_out_windows
 from nade.physics._ansatz.projection import ProjectedState
 from nade.physics._models.lattices import lattice_of
@@ -76,7 +79,24 @@ def test_scores_draws_and_derivatives_follow_the_formula(sector, shared):
     np.testing.assert_allclose(product, gradients.T @ (mass * slopes), atol=1e-3)
     own = np.array([network.stencil.split(gradient).own for gradient in gradients])
     blocks = np.einsum("n,nki,nkj->kij", mass, own, own)
-    np.testing.assert_allclose(network.moments(rows, mass, 0, SERIAL)[0], blocks, atol=1e-4)
+    np.testing.assert_allclose(network.moments(rows, mass, 0, SERIAL).factors[0], blocks, atol=1e-4)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_running_curvature_is_the_mean_of_its_measurements(paired):
+    """A site's block has signed entries, which must not be taken for a curvature that fell."""
+    network = modulus = random_local(Sector(9))
+    if paired:
+        network = Pair(modulus, random_local(Sector(9), seed=1), 2.0)
+    kronecker, mass, measured = Kronecker(0.0, np.random.default_rng(0)), np.full(64, 1 / 64), []
+    for seed in range(2):
+        batch = Batch(modulus.sample(64, seed), mass, mass, 64)
+        measured.append(batch.moments(network, 0).arrays)
+        kronecker.next_measurement = 0
+        kronecker.update(network, batch, 1e-4)
+    for running, first, second in zip(kronecker.moments.arrays, *measured, strict=True):
+        assert np.abs(first - second).max() > 1e-3
+        np.testing.assert_allclose(running, (first + second) / 2, atol=1e-5)
 
 
 @pytest.mark.parametrize("projected", [True, False])

@@ -11,6 +11,7 @@ import pytest
 import twin
 from threadpoolctl import threadpool_limits
 
+import nade
 from nade import NADE
 from nade._core import dispatch
 
@@ -122,3 +123,16 @@ def test_the_environment_forces_an_instruction_set(name):
     command, environment = python("import nade; nade.show_config()", NADE_SIMD=name)
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert f"set: {name}" in result.stdout if name != "mmx" else "NADE_SIMD='mmx'" in result.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_was_forked_during_training_can_train():
+    X = np.random.default_rng(0).integers(2, size=(40, 3))
+    model = nade.NADE(2, max_iter=1, early_stopping=False).fit(X)
+    with model._training_lock():
+        child = multiprocessing.get_context("fork").Process(target=model.partial_fit, args=(X,))
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

@@ -82,7 +82,7 @@ class KroneckerInverse:
         def whitenings(squares: list[tuple[slice, Reals]]) -> list[tuple[slice, Whitening]]:
             return [(block, Whitening.of(square, shrinkage, workers)) for block, square in squares]
 
-        curvature, hidden_sums, first_diagonal, *rest = moments
+        curvature, hidden_sums, first_diagonal, *rest = moments.arrays
         *layers, top = (Layer(*rest[k : k + 4]) for k in range(0, len(rest), 4))
         self.layout, self.blocks = layout, []
         for k, layer in enumerate(layers):

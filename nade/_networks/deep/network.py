@@ -158,7 +158,7 @@ class Ordered(Deep):
                 self.layout, ordered, sums, np.random.default_rng([seed, at.start])
             )
 
-        return _summed(of_block, chunk_slices(len(rows), BLOCK_ROWS), workers)
+        return Moments.of(_summed(of_block, chunk_slices(len(rows), BLOCK_ROWS), workers))
 
     def _ordered(self, rows: Array, keeps: bool = False) -> OrderedPass:
         return OrderedPass(self.layout, self.theta, rows, self.order, keeps)
@@ -263,7 +263,7 @@ class Agnostic(Deep):
             sums = asked.gradient(mass[at].repeat(MASKS), True, seed + at.start)
             return moments.of_masked(self.layout, asked, sums)
 
-        return _summed(of_chunk, self._tasks(len(rows)), workers)
+        return Moments.of(_summed(of_chunk, self._tasks(len(rows)), workers))
 
     def _asked(self, rows: Array, seed: int, first_row: int) -> Masked:
         return Masked(self.layout, self.theta, *masked(self.layout, rows, seed, first_row))

@@ -153,7 +153,7 @@ class Shallow:
         curvature.divergences(self.weights, other.weights, rows, out)
         return out
 
-    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Factors:
+    def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
         sites, dtype = self.layout.sites, self.theta.dtype
         x, s = (np.empty((len(rows), n), dtype) for n in (sites.n_inputs, sites.n_outputs))
         sums = self._sum_over_chunks(
@@ -165,12 +165,14 @@ class Shallow:
             dtype,
         )
         u = self.layout.split(self.theta).u
-        return measure(self.layout, self.weights, u, rows, mass, x, s, sums, seed, workers)
+        return Moments.of(
+            measure(self.layout, self.weights, u, rows, mass, x, s, sums, seed, workers)
+        )
 
     def preconditioner(
         self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
     ) -> KroneckerInverse:
-        return KroneckerInverse(self.layout, Factors(*moments), damping, shrinkage, workers)
+        return KroneckerInverse(self.layout, Factors(*moments.arrays), damping, shrinkage, workers)
 
     def centring(self) -> "HiddenCentring":
         return HiddenCentring(self.layout, expit(self.layout.split(self.theta).w[0]))

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, cast
+from typing import Protocol
 
 import numpy as np
 
-from nade._networks.mixture import Mixture
-from nade._networks.protocol import Network
+from nade._networks.mixture import sample_mixture
+from nade._networks.protocol import Differentiable
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
 from nade._utils.options import draw_seed
 from nade._utils.registry import stored
@@ -23,17 +23,14 @@ SPINS_AT_ONCE = 2**22  # of copies
 LARGEST_EXPONENT = 80  # that float32 can sum
 
 
-class SpinNetwork(Protocol):
-    """A Shallow or a Local network. A solver takes either for a Trainable."""
+class SpinNetwork(Differentiable, Protocol):
+    """A Shallow or a Local network"""
 
     @property
     def n_hidden(self) -> int: ...
 
     @property
     def order(self) -> Indices: ...
-
-    @property
-    def theta(self) -> Reals: ...
 
     def score(self, rows: Rows, workers: Workers = ...) -> Doubles: ...
 
@@ -78,7 +75,7 @@ class Distribution:
         return self.sector != Sector(self.n_sites)
 
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
-        return self._mixture.sample(n_rows, draw_seed(rng), workers)
+        return sample_mixture(self._permuted, n_rows, draw_seed(rng), workers)
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
         scores: Doubles = 2 * self.log_amplitudes(bits, workers).real
@@ -153,10 +150,9 @@ class Distribution:
         return common[orbits.orbit] + self._turns(orbits.copy)
 
     @cached_property
-    def _mixture(self) -> Mixture:
-        copies = tuple(
+    def _permuted(self) -> tuple[Permuted, ...]:
+        return tuple(
             Permuted(self.network, order, np.uint8(flip))
             for order in self.symmetries.permutations
             for flip in range(1 + self.symmetries.flip)
         )
-        return Mixture(cast(tuple[Network, ...], copies))

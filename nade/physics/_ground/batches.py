@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nade._networks.protocol import Trainable
+from nade._networks.protocol import Differentiable
 from nade._solvers.batch import SKETCH_ROWS, Batch
 from nade._utils.arrays import Array, Doubles, Reals
 from nade._utils.linalg import product
@@ -32,28 +32,24 @@ class SymmetrizedBatch(Batch):
     # The rows' gradients, once they are asked for. A batch serves one network.
     known: list[Reals] = field(kw_only=True, default_factory=list)
 
-    def combine_gradients(self, network: Trainable, coefficients: Doubles) -> Reals:
+    def combine_gradients(self, network: Differentiable, coefficients: Doubles) -> Reals:
         if self.known:
             return product(coefficients[None].astype(self.known[0].dtype), self.known[0]).ravel()
-        whole: Any = network
-        if not isinstance(whole, Pair):
-            weights = coefficients[:, None] * self.shares
-            return network.gradient(self.copies, weights.ravel(), self.seed, self.workers)
-        real, imaginary = coefficients.reshape(2, -1)
-        turned = ((real - 1j * imaginary)[:, None] * self.shares).ravel()
-        halves = (whole.modulus, turned.real.copy()), (whole.phase, -turned.imag)
-        return np.concatenate(
-            [half.gradient(self.copies, own, self.seed, self.workers) for half, own in halves]
-        )
+        by_row: Array = coefficients
+        if isinstance(network, Pair):
+            real, imaginary = coefficients.reshape(2, -1)
+            by_row = real - 1j * imaginary
+        weights = (by_row[:, None] * self.shares).ravel()
+        return network.gradient(self.copies, weights, self.seed, self.workers)
 
-    def row_gradients(self, network: Trainable, which: slice) -> Reals:
+    def row_gradients(self, network: Differentiable, which: slice) -> Reals:
         if not self.known:
             needed = 3 * len(self.mass) * network.theta.nbytes
             check_memory(needed, "curvature='sample'", "Lower batch_size, or use 'kronecker'")
             self.known.append(self._all_gradients(network))
         return self.known[0][which]
 
-    def fisher_product(self, network: Trainable, vector: Reals) -> Doubles:
+    def fisher_product(self, network: Differentiable, vector: Reals) -> Doubles:
         return self.sketch(4 * SKETCH_ROWS).fisher_product(network, vector)
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> Batch:

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nade._networks.protocol import Trainable
 from nade._solvers.batch import SolverSettings
 from nade._solvers.natural import NaturalGradient
 from nade._training.run import Run
@@ -79,7 +78,7 @@ class VMCDriver:
         if isinstance(settings, NaturalGradient) and settings.curvature == "cg":
             # Few orbits leave F a large null space, in which only damping holds an old gradient.
             settings = replace(settings, momentum=0.0)
-        self.run = Run(cast(Trainable, network), settings, rng, power=AVERAGING_POWER)
+        self.run = Run(network, settings, rng, power=AVERAGING_POWER)
 
     def average(self) -> Wavefunction:
         return self._with(self.run.average())

@@ -1,11 +1,11 @@
 """A modulus and a phase that climb the likelihood of some shots."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from nade._networks.protocol import Shrinkage, Trainable
+from nade._networks.protocol import Shrinkage
 from nade._solvers.adam import Adam
 from nade._solvers.batch import Batch, SolverSettings
 from nade._solvers.choice import solver_settings
@@ -37,9 +37,9 @@ class ShotFit:
     def __init__(
         self, modulus: SpinNetwork, phase: Phase, solver: Any, rng: np.random.Generator
     ) -> None:
-        def run(network: SpinNetwork, natural: SolverSettings) -> Run:
+        def run(network: SpinNetwork, natural: SolverSettings) -> Run[SpinNetwork]:
             settings = solver_settings(solver, natural, ADAM)
-            return Run(cast(Trainable, network), settings, rng, power=AVERAGING_POWER)
+            return Run(network, settings, rng, power=AVERAGING_POWER)
 
         self.modulus, self.negated = run(modulus, MODULUS_SOLVER), phase.negated
         self.phase = None if phase.network is None else run(phase.network, PHASE_SOLVER)
@@ -62,7 +62,7 @@ class ShotFit:
         psi = self._of(self.modulus.network, self.phase and self.phase.network)
         found, n_shots = _likelihood(psi, outcomes, dephasing, workers), data.n_shots
 
-        def climb(run: Run, weights: Any, l1: float, shrinkage: Shrinkage) -> None:
+        def climb(run: Run[SpinNetwork], weights: Any, l1: float, shrinkage: Shrinkage) -> None:
             rows, mass = outcomes.rows, found.mass
             run.step(
                 Batch(rows, weights, mass, n_shots, l1 / n_shots, workers, shrinkage), rate_scale

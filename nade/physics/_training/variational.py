@@ -1,17 +1,16 @@
 """Minimises the mean of a local loss over rows that the model itself draws."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from nade._networks.protocol import Trainable
 from nade._solvers.batch import Batch
 from nade._solvers.choice import solver_settings
 from nade._training.run import Run
 from nade._utils.arrays import Doubles
 from nade._utils.threads import Workers
-from nade.physics._ansatz.distribution import Distribution, SpinNetwork
+from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.spins import Bits
 from nade.physics._states.state import Schedule
 from nade.physics._symmetry.symmetries import Symmetries
@@ -60,7 +59,7 @@ class Minimiser:
         self.batch_size = options.count("batch_size", budget.batch_size)
         solvers = default_solvers(start.network, self.batch_size, budget)
         settings = solver_settings(options.solver, *solvers)
-        self.run = Run(cast(Trainable, start.network), settings, rng, power=AVERAGING_POWER)
+        self.run = Run(start.network, settings, rng, power=AVERAGING_POWER)
 
     def __call__(
         self, name: str, history: Schedule, state: Callable[[Distribution, Schedule], AnyState]
@@ -69,9 +68,7 @@ class Minimiser:
             return train(
                 name,
                 lambda progress: self._step(progress, workers),
-                lambda history: state(
-                    Distribution(cast(SpinNetwork, self.run.average()), self.symmetries), history
-                ),
+                lambda history: state(Distribution(self.run.average(), self.symmetries), history),
                 history,
                 self.n_steps,
                 self.options,
@@ -79,7 +76,7 @@ class Minimiser:
 
     def _step(self, progress: float, workers: Workers) -> float:
         q, size = (
-            Distribution(cast(SpinNetwork, self.run.network), self.trained_with),
+            Distribution(self.run.network, self.trained_with),
             self.batch_size,
         )
         rows, weights, mass, loss = self.draw(q, size, self.budget.annealed(progress), workers)

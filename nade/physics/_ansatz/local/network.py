@@ -23,7 +23,9 @@ TASK_COST = 2**25
 @stored("physics.Local")
 @dataclass(frozen=True, eq=False)
 class Local:
-    """What a solver needs of a Trainable. Takes ownership of ``theta``, which is float32."""
+    """A network in which each spin reads only a window of earlier ones.
+
+    Takes ownership of ``theta``, which is float32."""
 
     stencil: Stencil
     theta: Reals
@@ -116,12 +118,13 @@ class Local:
         size = self.stencil.own_size
         blocks = np.zeros((len(self.stencil.typical), size, size), np.float32)
         local.add_site_blocks(self.tables, rows, mass, blocks)
-        return [blocks]
+        bias = 2 * self.n_hidden  # its own entry in a site's block is the output's curvature
+        return Moments(blocks[:, bias, bias].copy(), [blocks])
 
     def preconditioner(
         self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
     ) -> BlockInverse:
-        return BlockInverse(self.stencil, moments[0], damping, shrinkage, workers)
+        return BlockInverse(self.stencil, moments.factors[0], damping, shrinkage, workers)
 
     def centring(self) -> None:
         return None

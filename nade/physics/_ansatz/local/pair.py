@@ -1,4 +1,4 @@
-"""The two networks of a complex wavefunction, as one Trainable for a solver."""
+"""The two networks of a complex wavefunction, as one network for a solver."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +16,7 @@ from nade.physics._ansatz.local.network import Local
 @dataclass(frozen=True, eq=False)
 class Pair:
     """2 log psi = log p + i scale log p', for the two networks' p and p'. The phase's weights stand
-    in theta times the scale, so that each half has its own network's gradient and Fisher matrix.
-    The batch supplies the gradients."""
+    in theta times the scale, so that each half has its own network's gradient and Fisher matrix."""
 
     modulus: Local
     phase: Local
@@ -36,6 +35,11 @@ class Pair:
         phase = self.phase.with_parameters(second / np.float32(self.scale))
         return Pair(self.modulus.with_parameters(first), phase, self.scale)
 
+    def gradient(self, rows: Rows, weights: Array, seed: int | None, workers: Workers) -> Reals:
+        """Of Re sum(weights * 2 log psi), for weights that may be complex"""
+        halves = (self.modulus, weights.real.copy()), (self.phase, -weights.imag)
+        return np.concatenate([half.gradient(rows, own, seed, workers) for half, own in halves])
+
     def fisher_product(
         self, vector: Reals, rows: Rows, weights: Doubles, seed: int, workers: Workers
     ) -> Doubles:
@@ -51,14 +55,18 @@ class Pair:
         return self.modulus.divergences(other.modulus, rows, seed) + self.scale**2 * turned
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
-        return [half.moments(rows, mass, seed, workers)[0] for half in (self.modulus, self.phase)]
+        one, other = (n.moments(rows, mass, seed, workers) for n in (self.modulus, self.phase))
+        return Moments(
+            np.concatenate([one.curvature, other.curvature]), [*one.factors, *other.factors]
+        )
 
     def preconditioner(
         self, moments: Moments, damping: float, shrinkage: Shrinkage, workers: Workers
     ) -> "PairInverse":
+        modulus, phase = moments.factors
         return PairInverse(
-            self.modulus.preconditioner(moments[:1], damping, shrinkage, workers),
-            self.phase.preconditioner(moments[1:], damping, shrinkage, workers),
+            BlockInverse(self.modulus.stencil, modulus, damping, shrinkage, workers),
+            BlockInverse(self.phase.stencil, phase, damping, shrinkage, workers),
         )
 
     def centring(self) -> None:
