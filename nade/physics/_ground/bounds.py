@@ -22,8 +22,7 @@ def matrix_on(H: Operator, rows: Bits) -> sparse.csr_array:
     found, names = H._connections(rows), hashes(rows)
     order = np.argsort(names)
     columns = order[np.searchsorted(names, found.target_hashes(rows), sorter=order)]
-    moves = sparse.csr_array((found.elements, columns, found.starts), (len(rows), len(rows)))
-    return sparse.csr_array(moves + sparse.diags_array(found.diagonal))
+    return found.matrix(columns)
 
 
 def lanczos(matrix: sparse.csr_array, vector: Array) -> tuple[Doubles, Doubles]:

@@ -16,6 +16,7 @@ from nade.physics._ansatz.local.stencil import Stencil, lay_out_windows
 from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
 from nade.physics._ansatz.start import initial_local
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
+from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.defaults import GROUND_REACH, GroundBudget, ground_budget
 from nade.physics._models.foreign import ForeignOperator
 from nade.physics._models.lattices import lattice_of
@@ -33,10 +34,12 @@ from nade.physics._symmetry.symmetries import (
 
 
 class Problem:
-    """Signs, conservation laws and symmetries are read off the elements of some probe rows.
+    """Signs, conservation laws and symmetries come from the Pauli strings of H. A foreign operator
+    has none, so its are read off the elements of some probe rows.
 
     Attributes
     ----------
+    balanced : Balanced
     space : Sector
         Where the ground state is asked for.
     sectors : list of Sector
@@ -48,20 +51,24 @@ class Problem:
     ) -> None:
         """``width`` is given the default number of hidden units, and returns the one to use."""
         self.H, self.n_sites = H, H.n_sites
-        self._graph, self._probes = H._terms.graph(), probes(H.n_sites)
+        self.balanced = Balanced(H, by_part=magnetization is None)
+        terms, n_down = self.balanced.terms, None
+        if isinstance(H, ForeignOperator):
+            self._cases = probes(H.n_sites, n_down := H.n_down)
+            self._found = H._connections(self._cases)
+        else:
+            self._cases, self._found = terms.cases()
+        self._graph = terms.graph()
         self._n_neighbours = int((self._graph != 0).sum(axis=1).max())
-        self._found = H._connections(self._probes)
-        self._changes = self._found.steps(self._probes).sum(axis=1)
-        self.space = self._asked_for(magnetization)
+        self._changes = self._found.steps(self._cases).sum(axis=1)
+        self.space = self._asked_for(magnetization, n_down)
         self.rule = sign_rule(self._found, H.n_sites)
-        # The sketch of a foreign operator has no signs to undo.
-        signed = self.rule.exact and not isinstance(H, ForeignOperator)
-        self._invariances = invariances(
-            operator_signature(H._connections, moduli=self.rule.exact),
-            H.n_sites,
-            self.rule.applied(H._terms) if signed else H._terms,
-            symmetries,
-        )
+        signature = None
+        if isinstance(H, ForeignOperator):
+            signature = operator_signature(H._connections, moduli=self.rule.exact)
+        elif self.rule.exact:
+            terms = self.rule.applied(terms)
+        self._invariances = invariances(signature, H.n_sites, terms, symmetries, n_down)
         self.sectors = self._candidates()
         self.largest = max(self.sectors, key=lambda sector: sector.size)
         self.n_hidden = width(self.budget(self.largest).n_hidden)
@@ -154,11 +161,11 @@ class Problem:
 
     @cached_property
     def _angles(self) -> list[Doubles]:
-        return starting_angles(self._found, self._probes, self.rule, np.random.default_rng(0))
+        return starting_angles(self._found, self._cases, self.rule, np.random.default_rng(0))
 
-    def _asked_for(self, magnetization: Any) -> Sector:
+    def _asked_for(self, magnetization: Any, n_down: int | None) -> Sector:
         n_sites = self.n_sites
-        own = self.H.magnetization() if isinstance(self.H, ForeignOperator) else None
+        own = None if n_down is None else n_sites - 2 * n_down
         if magnetization is None and (magnetization := own) is None:
             return Sector(n_sites)
         number = isinstance(magnetization, Real) and not isinstance(magnetization, bool)

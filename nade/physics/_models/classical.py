@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from nade._core import sweeps
-from nade._io.file import Saveable
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, draw_seed
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
+from nade.physics._models.hamiltonian import Hamiltonian
 from nade.physics._models.lattices import couplings, hypercubic
 from nade.physics._models.spins import (
     Bits,
@@ -26,7 +26,7 @@ SWEEP_TASK_COST = 2**22
 
 
 @stored("physics.Ising")
-class Ising(Saveable):
+class Ising(Hamiltonian):
     """The energy E(s) = -sum_{i<j} J_ij s_i s_j - sum_i h_i s_i of spins s_i = -1 or +1.
 
     Parameters
@@ -46,8 +46,6 @@ class Ising(Saveable):
     shape : tuple of int or None
         Of the lattice, if ``lattice`` built it.
     """
-
-    shape: tuple[int, ...] | None = None
 
     def __init__(self, J: Any, h: Any = None) -> None:
         self.J = couplings(J)
@@ -90,6 +88,15 @@ class Ising(Saveable):
         float64 array of shape (n_rows,)
         """
         return self._energies(spin_bits(spins, self.n_sites))
+
+    def __add__(self, other: "Ising") -> "Ising":
+        """A sum with a quantum Hamiltonian is that class's to make."""
+        if not isinstance(other, Ising):
+            return NotImplemented
+        shape = self._shape_of_sum(other)
+        total = Ising(self.J + other.J, self.h + other.h)
+        total.shape = shape
+        return total
 
     def __repr__(self) -> str:
         return f"<Ising: {self.n_sites} sites, {self.J.nnz // 2} bonds>"

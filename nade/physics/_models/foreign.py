@@ -29,10 +29,11 @@ class ForeignOperator:
     def __init__(self, n_sites: int, operator: Any = None) -> None:
         self.n_sites, self.operator = n_sites, operator
         states = getattr(getattr(operator, "hilbert", None), "local_states", (1, -1))
-        labels = set(np.asarray(states).tolist()) if states is not None else set()
-        if labels not in ({1, -1}, {0, 1}):
+        labels = np.asarray(states).tolist() if states is not None else []
+        if set(labels) not in ({1, -1}, {0, 1}):
             raise ValueError(f"H must act on spins 1/2 or qubits; its local states are {states}.")
-        self.labels = np.array([1, -1] if -1 in labels else [0, 1], np.int8)  # by bit
+        # By bit. NetKet's first local state has sigma_z = +1, whatever its label.
+        self.labels = np.array(labels, np.int8)
 
     @classmethod
     def of(cls, operator: Any) -> Self:
@@ -47,22 +48,29 @@ class ForeignOperator:
     def __repr__(self) -> str:
         return f"<operator of {self.n_sites} sites>"
 
-    def magnetization(self) -> int | None:
-        """What the operator's own Hilbert space fixes"""
+    @cached_property
+    def n_down(self) -> int | None:
+        """The number of down spins, if the operator's Hilbert space fixes it. The operator may be
+        undefined at any other, so it is never asked there."""
         space = getattr(self.operator, "hilbert", None)
         if not getattr(space, "constrained", False):
             return None
         total = getattr(getattr(space, "constraint", None), "sum_value", None)
         if total is None:
             raise ValueError("H's Hilbert space has a constraint other than its magnetisation.")
-        count = round(float(total))
-        return count if self.labels[1] < 0 else self.n_sites - 2 * count
+        up, down = self.labels.tolist()
+        return round(float((total - up * self.n_sites) / (down - up)))
 
     def _connections(self, bits: Bits) -> Connections:
         if self.operator is None:
             raise ValueError(
                 "This state was saved without its operator, since a file holds no code. Pass the "
                 "operator as H=."
+            )
+        if self.n_down is not None and (bits.sum(axis=1) != self.n_down).any():
+            raise ValueError(
+                f"H's Hilbert space has the magnetization {self.n_sites - 2 * self.n_down}, but "
+                "the state has another, or H does not conserve it."
             )
         size = int(np.clip(SPINS_AT_ONCE // self.n_sites**2, 1, MOST_ROWS))
         return joined([self._ask(bits[span], size) for span in chunk_slices(len(bits), size)])
@@ -97,7 +105,7 @@ class ForeignOperator:
 
     def _check_hermitian(self) -> None:
         """On probes: each move's target must lead back, with the conjugate element."""
-        bits = probes(self.n_sites)
+        bits = probes(self.n_sites, self.n_down)
         there = self._connections(bits)
         moves = np.random.default_rng(0).permutation(len(there.owners))[:N_REVERSED_MOVES]
         if not len(moves):
@@ -120,11 +128,14 @@ class ForeignOperator:
     @cached_property
     def _terms(self) -> Terms:
         """A sketch, to suggest a graph and symmetries: the diagonal's fields and couplings around
-        the aligned row, and each move as a string of Xs with its largest element."""
-        found, n_sites = self._connections(probes(self.n_sites)), self.n_sites
+        the aligned row, and each move as a string of Xs with its largest element. A
+        constrained space lacks the aligned row, so its sketch has only the moves."""
+        found, n_sites = self._connections(probes(self.n_sites, self.n_down)), self.n_sites
         moves, which = np.unique(found.flips, axis=0, return_inverse=True)
         sizes = np.zeros(len(moves))
         np.maximum.at(sizes, which.ravel(), np.abs(found.elements))
+        if self.n_down is not None:
+            return Terms.of(n_sites, (moves, X, sizes))
         aligned = self._diagonal(np.full((1, 1), -1))[0]
         single = self._diagonal(np.arange(n_sites)[:, None]) - aligned
         pairs = np.stack(np.triu_indices(n_sites * (n_sites <= MOST_PAIRED_SITES), 1), axis=1)

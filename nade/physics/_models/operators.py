@@ -1,5 +1,6 @@
 """Quantum Hamiltonians. Each gives the rows that it connects a row to, and its Pauli strings."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Number
@@ -9,12 +10,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from nade._io.file import Saveable
 from nade._utils.arrays import Array
 from nade._utils.options import check_number, finite_reals
 from nade._utils.registry import stored
 from nade.physics._models.classical import Ising
 from nade.physics._models.foreign import ForeignOperator
+from nade.physics._models.hamiltonian import Hamiltonian
 from nade.physics._models.lattices import couplings, hypercubic
 from nade.physics._models.spins import Bits, per_site
 from nade.physics._models.terms import Connections, Terms, X, Y, Z, bonds, fields, listed
@@ -23,13 +24,22 @@ from nade.physics._models.terms import Connections, Terms, X, Y, Z, bonds, field
 HERMITIAN_TOLERANCE = 1e-10
 
 
-class PauliOperator(Saveable):
-    n_sites: int
-    shape: tuple[int, ...] | None = None
+class PauliOperator(Hamiltonian):
+    def __add__(self, other: Hamiltonian) -> "PauliOperator":
+        """Of the same class, where that can hold the sum, and otherwise a PauliSum"""
+        if not isinstance(other, Hamiltonian):
+            return NotImplemented
+        shape, total = self._shape_of_sum(other), self._plus(other)
+        total.shape = shape
+        return total
 
-    @cached_property
-    def _terms(self) -> Terms:
-        raise NotImplementedError
+    def __radd__(self, other: Any) -> Any:
+        return self + other if isinstance(other, Hamiltonian) else super().__radd__(other)
+
+    def _plus(self, other: Hamiltonian) -> "PauliOperator":
+        total = Counter(self._terms.words())
+        total.update(other._terms.words())
+        return PauliSum(total or {"I" * self.n_sites: 0.0})
 
     def _connections(self, bits: Bits) -> Connections:
         return self._terms.connections(bits)
@@ -62,6 +72,13 @@ class TransverseIsing(PauliOperator):
 
     def __repr__(self) -> str:
         return f"<TransverseIsing: {self.n_sites} sites, {self.H.J.nnz // 2} bonds>"
+
+    def _plus(self, other: Hamiltonian) -> PauliOperator:
+        if isinstance(other, Ising):
+            return TransverseIsing(self.H + other, self.field)
+        if isinstance(other, TransverseIsing):
+            return TransverseIsing(self.H + other.H, self.field + other.field)
+        return super()._plus(other)
 
     @cached_property
     def _terms(self) -> Terms:
@@ -126,6 +143,11 @@ class Heisenberg(PauliOperator):
     def __repr__(self) -> str:
         return f"<Heisenberg: {self.n_sites} sites, {self.J.nnz // 2} bonds, delta {self.delta:g}>"
 
+    def _plus(self, other: Hamiltonian) -> PauliOperator:
+        if isinstance(other, Heisenberg) and other.delta == self.delta:
+            return Heisenberg(self.J + other.J, delta=self.delta)
+        return super()._plus(other)
+
     @cached_property
     def _terms(self) -> Terms:
         axes = (X, 1.0), (Y, 1.0), (Z, self.delta)
@@ -159,6 +181,8 @@ class PauliSum(PauliOperator):
     ----------
     terms : read-only dict
     n_sites : int
+    shape : tuple of int or None
+        Of the lattice, if this is a sum with a model that ``lattice`` built.
     """
 
     def __init__(self, terms: Mapping[str, float]) -> None:
@@ -202,7 +226,13 @@ class PauliSum(PauliOperator):
         return Terms.of(self.n_sites, (sites, letters, np.array(list(self.terms.values()))))
 
     def _stored_fields(self, cls: type) -> dict[str, Any]:
-        return {"terms": self._coefficients}
+        return {"terms": self._coefficients, "shape": self.shape}
+
+    @classmethod
+    def _from_stored(cls, terms: dict[str, float], shape: Any = None) -> Self:
+        model = cls(terms)
+        model.shape = shape
+        return model
 
 
 Operator: TypeAlias = PauliOperator | ForeignOperator

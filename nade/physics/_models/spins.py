@@ -17,7 +17,7 @@ Complexes: TypeAlias = NDArray[np.complex128]
 SpinFunction: TypeAlias = Callable[[Spins], Any]
 
 MOST_ENUMERATED_SITES = 24
-N_PROBES = 256
+N_PROBES, MOST_PROBED_SITES = 256, 12
 
 
 def to_spins(bits: Bits) -> Spins:
@@ -88,11 +88,20 @@ def distinct(rows: Bits) -> tuple[Indices, Indices]:
     return first, inverse
 
 
-def probes(n_sites: int) -> Bits:
-    """Rows on which to test a model, the same each time. Half are uniform, and the rest run from
-    all up to all down, to meet the terms that act only on aligned spins."""
+def probes(n_sites: int, n_down: int | None = None) -> Bits:
+    """Rows on which to test a model that is known only by its values, the same each time.
+
+    They are all rows, if those are few. Otherwise half are uniform, and the rest run from all up to
+    all down, to meet the terms that act only on aligned spins. ``n_down`` confines them.
+    """
+    rng = np.random.default_rng(0)
+    if n_sites <= MOST_PROBED_SITES:
+        rows = enumerated(slice(0, 1 << n_sites), n_sites)
+        return rows if n_down is None else rows[rows.sum(axis=1) == n_down]
+    if n_down is not None:
+        return rng.permuted(np.tile(np.arange(n_sites) < n_down, (N_PROBES, 1)), axis=1).view("u1")
     shares = np.append(np.linspace(0, 1, N_PROBES // 2), np.full(N_PROBES // 2, 0.5))
-    return (np.random.default_rng(0).random((N_PROBES, n_sites)) < shares[:, None]).view(np.uint8)
+    return (rng.random((N_PROBES, n_sites)) < shares[:, None]).view(np.uint8)
 
 
 @cache

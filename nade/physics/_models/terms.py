@@ -8,13 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.memory import check_memory
 from nade._utils.threads import chunk_slices
-from nade.physics._models.spins import Bits, hashes, site_keys
+from nade.physics._models.spins import Bits, count_states, enumerated, hashes, site_keys
 
 X, Y, Z = 1, 2, 3  # and 0 pads a term
 ELEMENTS_AT_ONCE = 2**20
-# An element under this share of the largest coefficient is what rounding left of a cancellation.
+# An element under this share of its terms' sizes is what rounding left of a cancellation.
 ROUNDING = 1e-13
+EQUAL = 1e-9  # the relative difference up to which a symmetry takes two coefficients for equal
+# A move whose element depends on more parities than this is tried on 2 to this power of rows.
+MOST_CASE_SITES = 12
 
 
 class Connections(NamedTuple):
@@ -60,6 +64,12 @@ class Connections(NamedTuple):
         move, entry = np.nonzero(flips >= 0)
         rows[move, flips[move, entry]] ^= 1
         return rows
+
+    def matrix(self, columns: Indices) -> sparse.csr_array:
+        """Square, given the index of each move's target among the rows"""
+        moves = sparse.csr_array((self.elements, columns, self.starts), (len(self.diagonal),) * 2)
+        moves = moves.sorted_indices()
+        return sparse.csr_array(moves + sparse.diags_array(self.diagonal))
 
     def target_hashes(self, bits: Bits) -> Array:
         changes = self.steps(bits).astype(np.uint64) * site_keys(bits.shape[1])[self.flips]
@@ -126,7 +136,7 @@ class Terms:
         """<s|X|-s> = 1, <s|Y|-s> = -i s and <s|Z|s> = s, so a string's element is its coefficient
         times a power of -i times the product of the spins under its Ys and Zs."""
         signed, flips, sums = self._by_move
-        least, parts = ROUNDING * np.abs(self.coefficients).max(initial=0), []
+        least, parts = ROUNDING * abs(sums).sum(axis=1)[1:], []
         for span in chunk_slices(len(bits), max(1, ELEMENTS_AT_ONCE // (len(self.sites) + 1))):
             odd = (signed @ np.ascontiguousarray(bits[span].T)) & 1
             elements = (sums @ (1 - 2 * odd.view(np.int8))).T
@@ -134,6 +144,65 @@ class Terms:
             found = owners, flips[1:][moves], elements[owners, moves + 1]
             parts.append(Connections(elements[:, 0].real.copy(), *found))
         return parts[0] if len(parts) == 1 else joined(parts)
+
+    def to_sparse(self) -> sparse.csr_array:
+        n_rows = count_states(self.n_sites)
+        check_memory(48 * n_rows * len(self._by_move[1]), "This matrix", "Take fewer sites")
+        found = self.connections(enumerated(slice(0, n_rows), self.n_sites))
+        masks = np.append(1 << np.arange(self.n_sites)[::-1], 0)
+        columns = found.owners ^ masks[found.flips].sum(axis=1)
+        return found.matrix(columns)
+
+    def words(self) -> dict[str, float]:
+        """The coefficient of each string, such as XXI"""
+        codes = np.zeros((len(self.sites), self.n_sites + 1), np.intp)
+        np.put_along_axis(codes, self.sites, self.letters, axis=1)
+        words = map("".join, np.array(list("IXYZ"))[codes[:, :-1]].tolist())
+        return dict(zip(words, self.coefficients.tolist(), strict=True))
+
+    def only(self, kept: Mask) -> "Terms":
+        return Terms(self.n_sites, self.sites[kept], self.letters[kept], self.coefficients[kept])
+
+    def cases(self) -> tuple[Bits, Connections]:
+        """Rows with one move each, which show every element of every move.
+
+        A move's element depends on a row only through the parities that sign its terms. With the
+        flipped spins those span a few dimensions over GF(2), whose pivot sites take all values.
+        """
+        signed, moves, sums = self._by_move
+        rng, rows, which, elements = np.random.default_rng(0), [], [], []
+        masks = [sum(1 << site for site in own.tolist()) for own in _by_row(signed.indices, signed)]
+        by_move = zip(_by_row(sums.indices, sums), _by_row(sums.data, sums), strict=True)
+        for k, (terms, factors) in list(enumerate(by_move))[1:]:
+            flipped = [1 << site for site in moves[k].tolist() if site >= 0]
+            free = _pivots(flipped + [masks[term] for term in terms])
+            bits = np.zeros((2 ** min(len(free), MOST_CASE_SITES), self.n_sites), np.uint8)
+            if len(free) <= MOST_CASE_SITES:
+                bits[:, free] = enumerated(slice(0, len(bits)), len(free))
+            else:
+                bits[:, free] = rng.integers(2, size=(len(bits), len(free)))
+            values = factors @ (1 - 2.0 * ((signed[terms] @ bits.T) & 1))
+            kept = np.abs(values) > ROUNDING * np.abs(factors).sum()
+            rows.append(bits[kept])
+            elements.append(values[kept])
+            which += [k] * len(rows[-1])
+        bits = np.concatenate([np.zeros((0, self.n_sites), np.uint8), *rows])
+        found = np.arange(len(bits)), moves[which], np.concatenate([np.zeros(0), *elements])
+        return bits, Connections(np.zeros(len(bits)), *found)
+
+    def invariant(self, order: Indices, flip: bool) -> bool:
+        """Whether moving the sites by a permutation, and reversing all spins if ``flip``, maps the
+        sum onto itself. The reversal negates Y and Z."""
+        keys = site_keys(4 * self.n_sites).reshape(-1, 4)
+        names = [
+            (keys[sites, self.letters] * (self.sites >= 0)).sum(axis=1)
+            for sites in (self.sites, order[self.sites])
+        ]
+        moved = self.coefficients * (-1.0) ** (flip * (self.letters >= Y).sum(axis=1))
+        which = np.unique(np.concatenate(names), return_inverse=True)[1]
+        both = np.append(self.coefficients, -moved)
+        slack = EQUAL * np.bincount(which, np.abs(both)) + ROUNDING * np.abs(both).max(initial=0)
+        return bool(np.all(np.abs(np.bincount(which, both)) <= slack))
 
     @cached_property
     def _by_move(self) -> tuple[Any, Indices, Any]:
@@ -154,6 +223,21 @@ class Terms:
         term, entry = np.nonzero(marks)
         places = term, self.sites[term, entry]
         return sparse.csr_array((values[term], places), (len(self.sites), self.n_sites))
+
+
+def _by_row(entries: Array, matrix: Any) -> list[Array]:
+    return np.split(entries, matrix.indptr[1:-1]) if matrix.shape[0] else []
+
+
+def _pivots(masks: list[int]) -> list[int]:
+    """The leading sites of a basis over GF(2), with integers as sets of sites"""
+    basis: dict[int, int] = {}
+    for mask in masks:
+        while mask.bit_length() in basis:
+            mask ^= basis[mask.bit_length()]
+        if mask:
+            basis[mask.bit_length()] = mask
+    return [length - 1 for length in basis]
 
 
 def bonds(J: Any, letter: int, scale: float) -> tuple[Indices, int, Doubles]:

@@ -109,26 +109,29 @@ class Invariances(NamedTuple):
         return Symmetries(self.flip, groups.with_cosets(subgroup.permutations, self.pool, most))
 
 
-def invariances(signature: Signature, n_sites: int, terms: Terms | None, given: Any) -> Invariances:
-    """The terms only suggest symmetries. Each is tested on the same probe rows as a given one."""
-    bits, angles = probes(n_sites), np.random.default_rng(0).uniform(0, 2 * np.pi, n_sites)
-    own = signature(bits, angles)
-    slack = TOLERANCE * np.abs(own - own.mean()).max() + 1e-12 * np.abs(own).max()
-
-    def keeps(rows: Bits, moved_angles: Doubles) -> bool:
-        return bool(
-            np.abs(signature(np.ascontiguousarray(rows), moved_angles) - own).max() <= slack
-        )
-
-    flip = keeps(bits ^ np.uint8(1), -angles)
+def invariances(
+    signature: Signature | None,
+    n_sites: int,
+    terms: Terms | None,
+    given: Any,
+    n_down: int | None = None,
+) -> Invariances:
+    """Without a signature the terms are the model, and decide exactly. With one they only suggest
+    symmetries, which are tested on probe rows, all with ``n_down`` down spins if that is given."""
+    if signature is None:
+        assert terms is not None
+        keeps: Callable[[Indices, bool], bool] = terms.invariant
+    else:
+        keeps = _probed(signature, probes(n_sites, n_down))
+    flip = (n_down is None or 2 * n_down == n_sites) and keeps(np.arange(n_sites), True)
     if is_auto(given):
         found = np.zeros((0, n_sites), np.intp) if terms is None else automorphisms(terms)
-        found = found[[keeps(bits[:, order], angles[order]) for order in found]]
+        found = found[[keeps(order, False) for order in found]]
         whole = groups.generated(found, LARGEST_GROUP)
         return Invariances(flip, found if whole is None else whole, given=False)
     generators = _permutations(given, n_sites)
     for k, order in enumerate(generators):
-        if not keeps(bits[:, order], angles[order]):
+        if not keeps(order, False):
             raise ValueError(
                 f"symmetries[{k}] is not a symmetry of H: moving the sites by "
                 f"{np.array2string(order, threshold=40)} changes it."
@@ -139,6 +142,18 @@ def invariances(signature: Signature, n_sites: int, terms: Terms | None, given: 
             "which costs a pass of the network. Give fewer, or leave symmetries='auto'."
         )
     return Invariances(flip, whole, given=True)
+
+
+def _probed(signature: Signature, bits: Bits) -> Callable[[Indices, bool], bool]:
+    angles = 2 * np.pi * np.random.default_rng(0).random(int(bits.shape[1]))
+    own = signature(bits, angles)
+    slack = TOLERANCE * np.abs(own - own.mean()).max() + 1e-12 * np.abs(own).max()
+
+    def keeps(order: Indices, flip: bool) -> bool:
+        rows = np.ascontiguousarray(bits[:, order] ^ np.uint8(flip))
+        return bool(np.abs(signature(rows, angles[order] * (-1) ** flip) - own).max() <= slack)
+
+    return keeps
 
 
 def operator_signature(connections: Callable[[Bits], Connections], moduli: bool) -> Signature:
