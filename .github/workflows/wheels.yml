@@ -18,7 +18,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: pipx run build --sdist
-      - run: pipx run cibuildwheel dist/*.tar.gz
+      - run: pipx run cibuildwheel==4.4.0 dist/*.tar.gz
         shell: bash
       - uses: actions/upload-artifact@v4
         with:

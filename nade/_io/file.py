@@ -11,7 +11,7 @@ import stat
 import struct
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,9 @@ VERSION = len(MIGRATIONS) + 1
 PREAMBLE = struct.Struct("<8sIQ")  # magic, version, length of the JSON
 DIGEST_SIZE = hashlib.sha256().digest_size
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+# Weights are not in the JSON. This is room for millions of labels, and takes a second to refuse.
+LONGEST_HEADER = 2**28
 
 
 class Saveable:
@@ -52,6 +54,7 @@ def write(path: FilePath, model: object) -> None:
     header = json.dumps(_encode(model, arrays)).encode()
     body = memoryview(b"".join(array.data for array in arrays))
     try:
+        _check_header_size(len(header))
         _decode(json.loads(header), body, VERSION)
     except UNREADABLE as error:
         raise ValueError(f"The model was not saved, as it could not be loaded: {error}") from error
@@ -114,15 +117,43 @@ def load(path: FilePath) -> Any:
                 f"{path} has format version {version}, newer than this release's {VERSION}. "
                 "Upgrade nade to open it; if it is up to date, the file is damaged."
             )
-        rest = memoryview(file.read())
-    body, digest = rest[:-DIGEST_SIZE], hashlib.sha256(preamble)
-    digest.update(body)
-    if digest.digest() != rest[-DIGEST_SIZE:]:
-        raise ValueError(f"{path} is damaged: its checksum does not match.")
+        try:
+            tree, data = _read_checked(file, preamble, header_size)
+        except UNREADABLE as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
     try:
-        return _decode(json.loads(bytes(body[:header_size])), body[header_size:], version)
+        return _decode(tree, data, version)
     except UNREADABLE as error:
         raise ValueError(f"{path} is damaged, or from a newer release: {error!r}") from error
+
+
+def _read_checked(file: BinaryIO, preamble: bytes, header_size: int) -> tuple[Any, memoryview]:
+    """The JSON and the arrays' bytes. Those are read only if the file is as long as it says."""
+    data_size = os.fstat(file.fileno()).st_size - len(preamble) - header_size - DIGEST_SIZE
+    if data_size < 0:
+        raise ValueError("it is cut short.")
+    _check_header_size(header_size)
+    header, sizes = file.read(header_size), []
+
+    def measured(value: dict[str, Any]) -> dict[str, Any]:
+        if "array" in value:
+            dtype, shape, _ = value["array"]  # a dtype is spelt as "<f4" is
+            sizes.append(abs(math.prod(map(float, (dtype[2:], *shape)))))
+        return value
+
+    tree = json.loads(header, object_hook=measured)
+    if sum(sizes) != data_size:
+        raise ValueError(f"its arrays take {sum(sizes):,.0f} bytes, but it has {data_size:,}.")
+    data, digest = file.read(data_size), hashlib.sha256(preamble + header)
+    digest.update(data)
+    if digest.digest() != file.read(DIGEST_SIZE):
+        raise ValueError("its checksum does not match.")
+    return tree, memoryview(data)
+
+
+def _check_header_size(size: int) -> None:
+    if size > LONGEST_HEADER:
+        raise ValueError(f"its JSON takes {size:,} bytes, and the limit is {LONGEST_HEADER:,}.")
 
 
 def _encode(value: Any, arrays: list[Array]) -> Any:

@@ -1,7 +1,9 @@
 """Refusing, before it starts, work that the memory cannot hold."""
 
 import contextlib
+import ctypes
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +12,42 @@ from numpy.typing import DTypeLike
 # Vectors the size of the parameters that training holds at once
 TRAINING_COPIES = 24
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+USAGE = Path("/proc/self/statm")  # in pages: size, resident, shared, text, 0, data, 0
 
 
 def available_bytes() -> int:
-    """The machine's memory, or a container's limit if that is less"""
-    limits = [2**40]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    """The machine's memory, or less if a container or the process has a limit"""
+    if sys.platform == "win32":
+        return _windows_memory()
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *_container_limits(), *_process_limits()])
+
+
+def _windows_memory() -> int:
+    # MEMORYSTATUSEX is eight words. The first holds its own size, and the second ullTotalPhys.
+    status = (ctypes.c_uint64 * 8)(64)
+    if not ctypes.windll.kernel32.GlobalMemoryStatusEx(status):  # type: ignore[attr-defined]
+        raise OSError("Windows did not say how much memory there is.")
+    return int(status[1])
+
+
+def _process_limits() -> list[int]:
+    """What is left under ``ulimit -v`` and ``ulimit -d``, as batch schedulers set them"""
+    import resource  # Windows has none
+
+    mapped = data = 0
+    with contextlib.suppress(OSError):  # only Linux says what is in use
+        mapped, *_, data, _ = (int(n) * resource.getpagesize() for n in USAGE.read_text().split())
+    limits = resource.getrlimit(resource.RLIMIT_AS), resource.getrlimit(resource.RLIMIT_DATA)
+    return [
+        max(soft - used, 0)
+        for (soft, _), used in zip(limits, (mapped, data), strict=True)
+        if soft != resource.RLIM_INFINITY
+    ]
+
+
+def _container_limits() -> list[int]:
+    limits = []
     groups = [Path()]
     with contextlib.suppress(OSError):
         groups += [Path(line.split(":", 2)[2][1:]) for line in OWN_CGROUPS.read_text().splitlines()]
@@ -25,7 +56,7 @@ def available_bytes() -> int:
         for file in (folder / "memory.max", "memory" / folder / "memory.limit_in_bytes"):
             with contextlib.suppress(OSError, ValueError):
                 limits.append(int((CGROUPS / file).read_text()))
-    return min(limits)
+    return limits
 
 
 def check_memory(needed: float, job: str, remedy: str) -> None:

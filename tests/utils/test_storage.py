@@ -99,6 +99,30 @@ def test_false_contents_are_refused_before_anything_is_allocated(saved, old, new
     assert peak < 2**20
 
 
+@pytest.mark.parametrize("claimed", [False, True])
+def test_a_padded_file_is_refused_unread(saved, claimed):
+    """``claimed``: the preamble says that the padding is part of the JSON."""
+    size = 2 * storage.LONGEST_HEADER
+    with saved.open("r+b") as file:
+        if claimed:
+            file.write(storage.PREAMBLE.pack(storage.MAGIC, storage.VERSION, size - 100))
+        file.truncate(size)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"damaged.*bytes"):
+        nade.load(saved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    saved.unlink()
+    assert peak < 2**20
+
+
+@pytest.mark.parametrize("depth", [700, 10**6])  # too deep to decode, and too deep to parse
+def test_a_deeply_nested_file_is_refused(saved, depth):
+    rewrite(saved, old=b'"Network"', new=b"[" * depth + b"]" * depth)
+    with pytest.raises(ValueError, match="damaged"):
+        nade.load(saved)
+
+
 def test_a_full_disk_leaves_the_old_file_whole(saved, teacher, monkeypatch):
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
