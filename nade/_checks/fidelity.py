@@ -114,8 +114,8 @@ def pair_differences(
 
 
 def _bins(f: Field) -> Indices:
-    """A label each, or the training rows' tenths, with a bin for missing values. A value that fills a tenth
-    has a bin to itself, so that a point mass that was smeared shows."""
+    """A label each, or the training rows' tenths, with a bin for missing values. A value that
+    fills a tenth has a bin to itself, so that a point mass that was smeared shows."""
     present = f.train[~np.isnan(f.train)]
     if f.kind == "label":
         bins = np.minimum(f.pooled, np.where(f.pooled < f.n_common, 0, 1) + MOST_LABEL_BINS)

@@ -15,7 +15,7 @@ from nade._utils.registry import stored
 
 TIMES = ("datetime", "date", "duration", "time")
 # The first argument of each of these is the dtype inside it.
-WRAPPERS = ("object", "arrow", "sparse", "dictionary", "required")
+WRAPPERS = ("object", "arrow", "sparse", "dictionary", "runs", "interval", "required")
 ALIASES = {"double": "float64", "float": "float32", "halffloat": "float16", "boolean": "bool"}
 
 
@@ -33,6 +33,8 @@ class Dtype:
     arrow       dtype: pandas' ArrowDtype
     sparse      dtype, fill value
     dictionary  dtype, the indices' dtype, the labels if they are ordered and otherwise None
+    runs        dtype, the run ends' dtype: Arrow's run-end encoding
+    interval    dtype: a duration, as Arrow's months, days and nanoseconds
     required    dtype: an Arrow field that is not nullable
     """
 

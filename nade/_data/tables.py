@@ -1,8 +1,9 @@
 """One way to read rows and columns from an array, a sparse matrix, a data frame or records."""
 
 import mmap
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -92,6 +93,17 @@ class MappedTable(Table):
     def __init__(self, data: Array, file: mmap.mmap) -> None:
         super().__init__(data)
         self.file = file
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the bytes that it spans, and a view of them. joblib sends a worker the file's name in
+        place of those bytes, but misreads a view that is reversed or transposed."""
+        data, root = self.data, _root(self.data)
+        low, high = byte_bounds(data)
+        if getattr(root, "mode", "c") == "c":  # no other process can open what this one sees
+            return as_table, (np.array(data),)
+        start = low - byte_bounds(root)[0]
+        span = root.ravel("K").view(np.uint8)[start : start + high - low]
+        return _viewed, (span, data.shape, data.dtype, data.ctypes.data - low, data.strides)
 
     def take(self, which: Which) -> Table:
         large = len(self.file) >= LARGE_FILE and hasattr(mmap, "MADV_WILLNEED")
@@ -314,12 +326,20 @@ def as_table(X: Any) -> Table:
         return _checked(Structured(X))
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise TypeError("X is one dict. Pass a list of records, [X], or make a data frame of it.")
-    if hasattr(type(X), "columns") or hasattr(X, "columns"):
-        if (eager := getattr(X, "to_pandas", None) or getattr(X, "_to_pandas", None)) is not None:
-            return as_table(eager())
+    has_columns = hasattr(type(X), "columns") or hasattr(X, "columns")
+    if has_columns and (eager := getattr(X, "to_pandas", None) or getattr(X, "_to_pandas", None)):
+        return as_table(eager())
+    if (arrow := frames.from_capsule(X)) is not None:
+        return as_table(arrow)
+    if has_columns:
         raise TypeError(  # as an array, it would be matched by position
             f"X is a lazy or unknown kind of frame, {type(X).__module__}.{type(X).__name__}. "
             "Compute or collect it first or, for a Dask frame, use the functions of nade.dask."
+        )
+    if isinstance(X, os.PathLike | Iterator) or hasattr(type(X), "fetchall"):
+        raise TypeError(
+            f"X is a {type(X).__name__}, which only leads to a table. Read or fetch its rows "
+            "first, for example into a data frame."
         )
     if isinstance(X, np.ma.MaskedArray):
         X = (
@@ -342,10 +362,18 @@ def as_table(X: Any) -> Table:
 
 def _dense_table(data: Array) -> Table:
     """A view of a mapped file is on disk too, whatever its class."""
-    owner = data.base
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
+    owner = _root(data).base
     return MappedTable(data, owner) if isinstance(owner, mmap.mmap) else Table(data)
+
+
+def _root(data: Array) -> Array:
+    while isinstance(data.base, np.ndarray):
+        data = data.base
+    return data
+
+
+def _viewed(span: Array, shape: Any, dtype: Any, offset: int, strides: Any) -> Table:
+    return _dense_table(np.ndarray(shape, dtype, span, offset, strides))
 
 
 def _records(X: Sequence[Any]) -> Records:

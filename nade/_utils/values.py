@@ -1,12 +1,17 @@
 """Column names, labels and bounds that JSON lacks, to and from a list that it has."""
 
 import datetime
+import os
+from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
+
+from nade._utils.arrays import Array
 
 
 def spell(value: Any) -> list[Any] | None:
@@ -78,8 +83,41 @@ def zone_name(tzinfo: Any) -> str | None:
         return str(name)
     if "zoneinfo/" in (file := getattr(tzinfo, "_filename", "")):  # dateutil
         return file.partition("zoneinfo/")[2]
+    if tzinfo.utcoffset(None) is None and (name := _namesake(_Clocks.of(tzinfo))):
+        return name
     offset = datetime.datetime(2000, 1, 1, tzinfo=tzinfo).strftime("%z")
     return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
+
+
+@dataclass(frozen=True)
+class _Clocks:
+    """A zone without a name, such as dateutil's tzlocal(), which may not even have a hash"""
+
+    fingerprint: tuple[str, ...]
+    tzinfo: datetime.tzinfo = field(compare=False)
+
+    @classmethod
+    def of(cls, tzinfo: datetime.tzinfo) -> "_Clocks":
+        months = (datetime.datetime(2024, month, 20, tzinfo=tzinfo) for month in (1, 3, 7, 10))
+        return cls((repr(tzinfo), *(moment.strftime("%z%Z") for moment in months)), tzinfo)
+
+
+@lru_cache
+def _namesake(clocks: _Clocks) -> str | None:
+    """The IANA zone whose clocks agree with these most often, and if it can, this machine's own"""
+    days = [datetime.datetime(2025, 1, 15, 12) - datetime.timedelta(7 * k) for k in range(1300)]
+
+    def offsets(tzinfo: datetime.tzinfo, some: list[datetime.datetime]) -> Array:
+        return np.array([day.replace(tzinfo=tzinfo).utcoffset() for day in some], "m8[s]")
+
+    own, seasons = offsets(clocks.tzinfo, days), slice(0, 27, 26)
+    local = os.environ.get("TZ", "").lstrip(":") or os.path.realpath("/etc/localtime")
+    agreements = {
+        name: (np.sum(offsets(ZoneInfo(name), days) == own), local.endswith(name))
+        for name in sorted(available_timezones() - {"localtime"})
+        if (offsets(ZoneInfo(name), days[seasons]) == own[seasons]).all()
+    }
+    return max(agreements, key=agreements.__getitem__, default=None)
 
 
 def zone(name: str) -> datetime.tzinfo:

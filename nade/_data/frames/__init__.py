@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Protocol, cast
 
 from nade._data.values import Listed
@@ -54,3 +55,12 @@ def container_of(X: Any) -> str | None:
     roots = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
     name = next((root for root in roots if root in MODULES), None)
     return None if name is None else library(name).container_of(X)
+
+
+def from_capsule(X: Any) -> Any | None:
+    """A PyArrow table or column, if X offers Arrow's C interface, as DuckDB's results do"""
+    if not (hasattr(type(X), "__arrow_c_stream__") or hasattr(type(X), "__arrow_c_array__")):
+        return None
+    if find_spec("pyarrow") is None:
+        raise ImportError(f"Reading a {type(X).__name__} needs PyArrow: pip install pyarrow")
+    return import_module(f"{__name__}.arrow_frames").from_capsule(X)

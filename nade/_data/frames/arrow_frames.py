@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nade._data.dtypes import Dtype, core, family, keeps
 from nade._data.values import LARGEST_INTEGER, Listed, as_objects, from_list, missing_in, tidy
@@ -23,6 +25,22 @@ LISTED = {
 }
 # Files of format 1 have these, and other names in capitals.
 FORMAT_1_NAMES = {"Boolean": "bool", "Categorical": Dtype("dictionary", ("string", "int32", None))}
+
+INTERVAL, DAY = pa.month_day_nano_interval(), 86_400 * 10**6
+# A reader gives its rows once, and fit_transform or fit_predict asks twice.
+_drained: "WeakKeyDictionary[Any, Any]" = WeakKeyDictionary()
+
+
+def from_capsule(X: Any) -> Any:
+    """The table or the column behind Arrow's C stream or C array interface"""
+    if isinstance(X, pa.RecordBatchReader):
+        if X not in _drained:
+            _drained[X] = X.read_all()
+        return _drained[X]
+    column = pa.chunked_array(X if hasattr(X, "__arrow_c_stream__") else [pa.array(X)])
+    if not pa.types.is_struct(column.type):
+        return column
+    return pa.table(column.flatten(), schema=pa.schema(list(column.type)))
 
 
 def container_of(X: Any) -> str | None:
@@ -53,13 +71,48 @@ def names(frame: Any) -> tuple[Any, ...]:
 def take(frame: Any, which: slice | Indices) -> Any:
     if isinstance(which, slice):
         return frame[which]
-    return pa.table([_take(column, which) for column in frame.columns], schema=frame.schema)
+    return pa.table([take_from(column, which) for column in frame.columns], schema=frame.schema)
 
 
-def _take(column: Any, index: Indices) -> Any:
-    if column.type == pa.string_view():  # which Arrow cannot take from
-        return column.cast(pa.large_string()).take(index).cast(column.type)
+def take_from(column: Any, index: Indices) -> Any:
+    """Arrow has no kernel that takes from views or runs, or joins dictionaries of views."""
+    kind = column.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return _encoded(_decoded(column).take(index).combine_chunks(), describe_column(column))
+    if kind == pa.string_view() or pa.types.is_run_end_encoded(kind):
+        return _encoded(_decoded(column).take(index).combine_chunks(), describe_type(kind))
     return column.take(index)
+
+
+def _decoded(column: Any) -> Any:
+    """The same values, with no dictionary, runs or views"""
+    kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _decoded(pc.run_end_decode(column))
+    if pa.types.is_dictionary(kind):
+        chunks = column.chunks or [pa.nulls(0, kind)]
+        return pa.chunked_array([_decoded(c.dictionary).take(c.indices) for c in chunks])
+    return column.cast(pa.large_string()) if kind == pa.string_view() else column
+
+
+def _encoded(plain: Any, dtype: Any) -> Any:
+    """The inverse of _decoded, for an array"""
+    match getattr(dtype, "name", None):
+        case "dictionary":
+            inner, index, labels = dtype.arguments
+            known = pa.array(labels or (), plain.type)
+            coded = pa.concat_arrays([known, plain]).dictionary_encode()[len(known) :]
+            indices = coded.indices.cast(pa.type_for_alias(index))
+            dictionary = _encoded(coded.dictionary, inner)
+            return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=labels is not None)
+        case "runs":
+            return pc.run_end_encode(plain, pa.type_for_alias(dtype.arguments[1]))
+        case "interval" if pa.types.is_duration(plain.type):
+            ticks = plain.cast(pa.int64()).to_pylist()
+            parts = (None if t is None else (0, t // DAY, t % DAY * 1000) for t in ticks)
+            return pa.array(parts, INTERVAL)
+    is_text = pa.types.is_large_string(plain.type)
+    return plain.cast(pa.string_view()) if dtype == "string_view" and is_text else plain
 
 
 def _is_number(kind: Any) -> bool:
@@ -82,11 +135,15 @@ def listed(frame: Any) -> Listed:
 
 
 def column_values(column: Any, name: Any) -> Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = _decoded(column)
     kind = column.type
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(getattr(kind, "storage_type", kind)):
         raise TypeError(f"Column {name!r} holds lists or records. Expand it, or drop it.")
+    if kind == INTERVAL:  # DuckDB's durations
+        cells = column.to_pylist()
+        if any(cell and cell.months for cell in cells):
+            raise ValueError(f"Column {name!r} counts months or years. Convert it to integers.")
+        return np.array([c and c.days * DAY + c.nanoseconds // 1000 for c in cells], "m8[us]")
     if pa.types.is_time(kind):
         ticks = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
         return tidy(ticks.cast(pa.duration(kind.unit)).to_numpy(), name)
@@ -99,18 +156,26 @@ def column_values(column: Any, name: Any) -> Array:
 
 
 def describe(frame: Any, j: int) -> Any:
-    field, column = frame.field(j), frame.column(j)
-    labels = None
-    if pa.types.is_dictionary(field.type) and field.type.ordered:
-        labels = tuple(column.combine_chunks().dictionary.to_pylist())
-    dtype = describe_type(field.type, labels)
-    return dtype if field.nullable else Dtype("required", (dtype,))
+    dtype = describe_column(frame.column(j))
+    return dtype if frame.field(j).nullable else Dtype("required", (dtype,))
+
+
+def describe_column(column: Any) -> Any:
+    """The order of an ordered dictionary is in the column, and not in its type."""
+    if not (pa.types.is_dictionary(column.type) and column.type.ordered):
+        return describe_type(column.type)
+    labels = (label for chunk in column.chunks for label in chunk.dictionary.to_pylist())
+    return describe_type(column.type, tuple(x for x in dict.fromkeys(labels) if x is not None))
 
 
 def describe_type(kind: Any, labels: tuple[Any, ...] | None = None) -> Any:
     if pa.types.is_dictionary(kind):
         labels = labels or (() if kind.ordered else None)
         return Dtype("dictionary", (describe_type(kind.value_type), str(kind.index_type), labels))
+    if pa.types.is_run_end_encoded(kind):
+        return Dtype("runs", (describe_type(kind.value_type), str(kind.run_end_type)))
+    if kind == INTERVAL:
+        return Dtype("interval", (Dtype("duration", ("us",)),))
     if pa.types.is_timestamp(kind):
         return Dtype("datetime", (kind.unit, kind.tz))
     if pa.types.is_date(kind):
@@ -122,7 +187,7 @@ def describe_type(kind: Any, labels: tuple[Any, ...] | None = None) -> Any:
     return str(kind)
 
 
-def _native(dtype: Any) -> Any:
+def native(dtype: Any) -> Any:
     if not isinstance(dtype, Dtype):
         return pa.type_for_alias(dtype.lower())
     match dtype.name, dtype.arguments:
@@ -138,24 +203,21 @@ def _native(dtype: Any) -> Any:
 def series(name: Any, values: Array, dtype: Any) -> Any:
     dtype = FORMAT_1_NAMES.get(dtype, dtype)
     if isinstance(dtype, Dtype) and dtype.name == "required":
-        return series(name, values, dtype.arguments[0])
-    if isinstance(dtype, Dtype) and dtype.name == "dictionary":
-        return _dictionary(series(name, values, core(dtype)), *dtype.arguments[1:])
+        array = series(name, values, dtype.arguments[0])
+        return array.fill_null(np.nan) if pa.types.is_floating(array.type) else array
+    inner = core(dtype)
+    return _encoded(_plain(values, "large_string" if inner == "string_view" else inner), dtype)
+
+
+def _plain(values: Array, dtype: Any) -> Any:
     with contextlib.suppress(pa.ArrowException, ValueError, AttributeError):
         if missing_in(values).all():
-            return pa.nulls(len(values), _native(dtype))
+            return pa.nulls(len(values), native(dtype))
         if keeps(dtype, values):
             if values.dtype == object or family(dtype) in ("decimal", "time", "date"):
-                return pa.array(as_objects(values, dtype).tolist(), _native(dtype))
-            return pa.array(values, from_pandas=True).cast(_native(dtype), safe=False)
+                return pa.array(as_objects(values, dtype).tolist(), native(dtype))
+            return pa.array(values, from_pandas=True).cast(native(dtype), safe=False)
     return pa.array(values, from_pandas=True)
-
-
-def _dictionary(plain: Any, index: str, labels: tuple[Any, ...] | None) -> Any:
-    known = pa.array(labels or (), plain.type)
-    encoded = pa.concat_arrays([known, plain]).dictionary_encode()[len(known) :]
-    indices = encoded.indices.cast(pa.type_for_alias(index))
-    return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, ordered=labels is not None)
 
 
 def build(columns: Sequence[tuple[Any, Array, Any]]) -> Any:
@@ -168,8 +230,12 @@ def build(columns: Sequence[tuple[Any, Array, Any]]) -> Any:
 
 
 def splice(frame: Any, j: int, values: Array, index: Indices) -> Any | None:
-    old, new = frame.column(j), series(None, values, describe(frame, j))
-    return _take(pa.chunked_array([*old.chunks, new]), index) if new.type == old.type else None
+    return spliced(frame.column(j), values, index)
+
+
+def spliced(old: Any, values: Array, index: Indices) -> Any | None:
+    new = series(None, values, describe_column(old))
+    return take_from(pa.chunked_array([*old.chunks, new]), index) if new.type == old.type else None
 
 
 def replace(frame: Any, columns: dict[int, Any]) -> Any:

@@ -42,7 +42,16 @@ def names(frame: Any) -> tuple[Any, ...]:
 
 
 def take(frame: Any, which: slice | Indices) -> Any:
-    return frame.iloc[which]
+    if isinstance(which, slice) or not any(isinstance(d, pd.ArrowDtype) for d in frame.dtypes):
+        return frame.iloc[which]
+    # pandas cannot take from every Arrow type that it can hold.
+    columns = {
+        j: pd.arrays.ArrowExtensionArray(_arrow().take_from(c.array.__arrow_array__(), which))
+        if isinstance(c.dtype, pd.ArrowDtype)
+        else pd.Series(c.array[which], dtype=c.dtype)
+        for j, (_, c) in enumerate(frame.items())
+    }
+    return pd.DataFrame(columns).set_axis(frame.columns, axis=1).set_axis(frame.index[which])
 
 
 def matrix(frame: Any) -> Array | None:
@@ -57,7 +66,10 @@ def values(frame: Any, j: int) -> Array:
 
 
 def listed(frame: Any) -> Listed:
-    columns = zip(frame.to_numpy(object).T.tolist(), frame.dtypes.tolist(), strict=True)
+    try:
+        columns = zip(frame.to_numpy(object).T.tolist(), frame.dtypes.tolist(), strict=True)
+    except NotImplementedError:  # an Arrow type that pandas can only hold
+        return {}
     return {j: cells for j, (cells, dtype) in enumerate(columns) if _lists_as_read(dtype)}
 
 
@@ -90,6 +102,8 @@ def _values(array: Any, name: Any) -> Array:
 
 def describe(frame: Any, j: int) -> Any:
     column = frame.iloc[:, j]
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return Dtype("arrow", (_arrow().describe_column(column.array.__arrow_array__()),))
     return (
         canonical.describe(column.to_numpy()) if column.dtype == object else _describe(column.dtype)
     )
@@ -120,6 +134,8 @@ def _native(dtype: Any) -> Any:
             return pd.DatetimeTZDtype(unit, zone(name) if name[0] in "+-" else name)
         case "duration", (unit,):
             return f"timedelta64[{unit}]"
+        case "arrow", (inner,):
+            return pd.ArrowDtype(_arrow().native(inner))
         case "sparse", (inner, fill):
             return pd.SparseDtype(_native(inner), fill)
     return object
@@ -163,6 +179,9 @@ def build(columns: Sequence[tuple[Any, Array, Any]]) -> Any:
 
 def splice(frame: Any, j: int, values: Array, index: Indices) -> Any | None:
     old = frame.iloc[:, j]
+    if isinstance(old.dtype, pd.ArrowDtype):
+        whole = _arrow().spliced(old.array.__arrow_array__(), values, index)
+        return None if whole is None else pd.Series(pd.arrays.ArrowExtensionArray(whole))
     new = series(old.name, values, describe(frame, j))
     if isinstance(old.dtype, pd.CategoricalDtype):
         old = old.cat.set_categories(new.cat.categories)
