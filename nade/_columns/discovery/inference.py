@@ -17,6 +17,7 @@ from nade._columns.kinds.times import Datetime, Duration
 from nade._columns.schema import Columns
 from nade._data.dtypes import is_labelled
 from nade._data.matching import position_of
+from nade._data.misread import check_reading
 from nade._data.tables import Table
 from nade._data.text_checks import complaint
 from nade._data.values import missing_in
@@ -65,6 +66,7 @@ def infer_columns(
     plain = set(kinds) <= {"auto", "binary"} and not limits
     if plain and (bits := _columns_of_bits(table, binarize)):
         return Columns(tuple(bits), table.form, binarize)
+    check_reading(table, kinds)
     # A typical row counts once, whatever the scale of the weights.
     counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
     if pooled:
