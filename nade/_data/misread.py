@@ -129,7 +129,7 @@ def _words_above_numbers(table: Table, corner: Corner) -> Iterator[str]:
 
 
 def _no_header(table: Table, corner: Corner) -> Iterator[str]:
-    """Every name could be a cell of its column. Years or wavelengths are in order, and are names."""
+    """Every name could be a cell of its column. Years or wavelengths, being in order, pass."""
     numbers, n_labels = [], 0
     for j, cells in corner.items():
         name = str(table.name(j))

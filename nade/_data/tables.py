@@ -99,7 +99,9 @@ class MappedTable(Table):
         place of those bytes, but misreads a view that is reversed or transposed."""
         data, root = self.data, _root(self.data)
         low, high = byte_bounds(data)
-        if getattr(root, "mode", "c") == "c":  # no other process can open what this one sees
+        path = getattr(root, "filename", None)
+        if not (path and os.path.exists(path)) or getattr(root, "mode", "c") == "c":
+            # No other process can open what this one sees.
             return as_table, (np.array(data),)
         start = low - byte_bounds(root)[0]
         span = root.ravel("K").view(np.uint8)[start : start + high - low]
@@ -140,9 +142,14 @@ class SparseTable(Table):
 
 class FrameTable(Table):
     def __init__(self, data: Any, container: str, names: tuple[Any, ...] | None = None) -> None:
-        self.library, self.container = frames.library(container), container
+        self.container = container
         super().__init__(data)
         self.names: tuple[Any, ...] = names or self.library.names(data)
+
+    @property
+    def library(self) -> frames.Library:
+        """Looked up each time, because a module cannot be pickled"""
+        return frames.library(self.container)
 
     @property
     def form(self) -> Form:

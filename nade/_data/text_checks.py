@@ -28,7 +28,8 @@ QUANTITY = re.compile(r"\s*[-+]?\d[\d.,]*\s?([^\d\s]{1,8})\s*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s?([ap]m)?\s?(z|utc|[-+]\d\d:?\d\d)?"
 _DAY = (
-    rf"\d{{4}}-\d\d|\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"\d{{4}}-\d\d|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}"
+    rf"|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"
     rf"|{_MONTH} \d{{1,2}},? \d{{4}}"
 )
 TIME = re.compile(rf"\s*(({_DAY})([t ,]+{_CLOCK})?|(\d+ days? )?{_CLOCK})\s*", re.IGNORECASE)

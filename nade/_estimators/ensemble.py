@@ -5,6 +5,7 @@ from typing import Any, Self
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
+from nade._data.tables import as_table
 from nade._estimators.autoregressive import Autoregressive
 from nade._estimators.nade import NADE
 from nade._inference.model import Model
@@ -68,7 +69,9 @@ class NADEEnsemble(Autoregressive):
         check_jobs(self.n_jobs)
         template = self._template()
         rng = generator(template.random_state if self.random_state is None else self.random_state)
+        X = as_table(X)  # read once, and sent to the workers in a form that they cannot misread
         columns, _, _ = template._training_table(X, sample_weight, template._trainer(), None)
+        X_val = None if X_val is None else template._read(columns, X_val)
         orders = [columns.order(template.ordering, rng)]
         while len(orders) < self.n_orderings:
             order = orders[-1][::-1] if len(orders) % 2 else rng.permutation(orders[0])

@@ -1,6 +1,8 @@
 """Spreads GIL-free work over Python threads without changing its result."""
 
 import os
+import sys
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +14,7 @@ from joblib.parallel import get_active_backend
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+DASK_RUNNERS = ("dask.local", "distributed.worker")
 
 
 class Workers:
@@ -62,11 +65,17 @@ def _count_threads(n_jobs: int | None) -> int:
     wanted = int(n_jobs or configured or 1)
     if wanted < 0:
         wanted = max(1, cpu_count() + 1 + wanted)
-    if backend.nesting_level:
-        # joblib has dealt out the cores already, and tells a process its share by this variable.
+    if wanted > 1 and (backend.nesting_level or _in_dask_task()):
+        # The cores are dealt out already, and both tell a process its share by this variable.
         share = os.environ.get("OMP_NUM_THREADS", "")
         return min(wanted, max(1, int(share)) if share.isdigit() else 1)
     return wanted
+
+
+def _in_dask_task() -> bool:
+    """Dask's local schedulers mark their tasks in no other way than by being their callers."""
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "dask" in sys.modules and any(name in DASK_RUNNERS for name in callers)
 
 
 def chunk_slices(length: int, step: int) -> list[slice]:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import nade
@@ -159,9 +161,54 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("library, kind, dtype", CASES)
-def test_a_dtype_comes_back(library, kind, dtype, tmp_path):
-    _, build, dtype_of, variables_of = LIBRARIES[library]
+def through_parquet(X):
+    pq.write_table(pa.table(X), file := pa.BufferOutputStream())
+    return pq.read_table(pa.BufferReader(file.getvalue()))
+
+
+def arrow_backed(X):
+    return pa.table(X).to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def as_intervals(X):
+    """As DuckDB gives durations"""
+    cells = [v and (0, v.days, v.seconds * 10**9) for v in X["c"].to_pylist()]
+    return pa.table({"c": pa.array(cells, pa.month_day_nano_interval())})
+
+
+# (the library that it leads to, the conversion, the library that it starts from, the kinds)
+CONVERSIONS = [
+    ("arrow", pa.table, "polars", ["text", "zoned", "clock", "decimal"]),
+    ("arrow", pa.table, "pandas", ["text", "code", "zoned"]),
+    ("arrow", through_parquet, "pandas", ["text"]),
+    ("arrow", lambda X: pa.concat_tables([X[:0], X[:9], X[9:]]), "arrow", ["text"]),
+    ("arrow", lambda X: pa.table({"c": pc.run_end_encode(X["c"])}), "arrow", ["real", "date"]),
+    ("arrow", as_intervals, "arrow", ["span"]),
+    ("polars", pl.from_arrow, "arrow", ["text", "date", "clock"]),
+    ("polars", pl.from_pandas, "pandas", ["text"]),
+    ("pandas", arrow_backed, "polars", ["text"]),
+    ("pandas", lambda X: arrow_backed(X).astype("category"), "arrow", ["bool", "large"]),
+    ("pandas", lambda X: X.to_pandas(), "arrow", ["text", "decimal", "clock"]),
+]
+CONVERTED = [
+    pytest.param(source, kind, dtype, (target, convert), id=f"{source}-{dtype}-to-{target}")
+    for target, convert, source, kinds in CONVERSIONS
+    for kind in kinds
+    for dtype in LIBRARIES[source][0][kind]
+]
+
+
+@pytest.mark.parametrize(
+    "library, kind, dtype, conversion",
+    [*(pytest.param(*case.values, None, id=case.id) for case in CASES), *CONVERTED],
+)
+def test_a_dtype_comes_back(library, kind, dtype, conversion, tmp_path):
+    target, convert = conversion or (library, lambda X: X)
+    _, _, dtype_of, variables_of = LIBRARIES[target]
+
+    def build(cells, dtype):
+        return convert(LIBRARIES[library][1](cells, dtype))
+
     rng = np.random.default_rng(len(str(dtype)))
     cells = [MAKERS[kind](rng) for _ in range(N)]
     gappy = [None if rng.random() < 0.2 else cell for cell in cells]
