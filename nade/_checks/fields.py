@@ -1,7 +1,6 @@
 """Three tables, read into one set of columns on which they can be compared."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
 from nade._data.values import missing_in
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 
 OTHER = "(other)"
 # A label is rare in fewer training rows than both of these.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, cast
 
@@ -17,6 +16,7 @@ from nade._data.tables import Filling, Table, Which
 from nade._data.values import missing_in
 from nade._networks.heads import Head, Variables, variable_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
+from nade._utils.cached import cached_property
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 

@@ -6,11 +6,12 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
 from typing import Self, TypeVar
 
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
+
+from nade._utils.cached import cached_property
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

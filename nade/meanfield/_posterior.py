@@ -6,7 +6,6 @@ parameters plus 1, so differences of concentrations are differences of natural p
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.special import digamma, gammaln
 from nade._core import assignments
 from nade._training.data import Data
 from nade._utils.arrays import Array, Doubles, Rows
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 

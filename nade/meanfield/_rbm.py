@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from nade._core.meanfield import first_logits
 from nade._estimators.base import Density
 from nade._estimators.nade import NADE
 from nade._utils.arrays import Array, Doubles
+from nade._utils.cached import cached_property
 from nade._utils.options import check_count, check_number, generator
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices

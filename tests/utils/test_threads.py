@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,8 @@ from threadpoolctl import threadpool_limits
 import nade
 from nade import NADE
 from nade._core import dispatch
+from nade._utils.cached import cached_property
+from nade._utils.threads import Workers
 
 X = twin.random_rows(3000, 150)
 WEIGHTS = twin.random_weights(150, 300)
@@ -136,3 +139,15 @@ def test_a_child_that_was_forked_during_training_can_train():
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_one_objects_cached_property_does_not_wait_for_anothers():
+    both_inside = threading.Barrier(2, timeout=30)
+
+    class Slow:
+        @cached_property
+        def place(self):
+            return both_inside.wait()
+
+    with Workers(2) as workers:
+        assert sorted(workers.map(lambda slow: slow.place, [Slow(), Slow()])) == [0, 1]

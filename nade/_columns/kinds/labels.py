@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from nade._data.values import (
 )
 from nade._networks.heads import Head, Softmax
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from nade._data.dtypes import core, family, numpy_dtype
 from nade._data.values import LARGEST_INTEGER, from_list, is_missing, is_plain_number, missing_in
 from nade._networks.heads import Head, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.warnings import warn_user
 

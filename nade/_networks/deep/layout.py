@@ -6,7 +6,6 @@ any window.
 """
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -17,6 +16,7 @@ from nade._core.sites import Sites
 from nade._networks.deep.images import Image
 from nade._networks.heads import Head, compile_sites
 from nade._utils.arrays import Array, Doubles, Indices, Reals
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
 # Places that share a matrix product, where no image decides it

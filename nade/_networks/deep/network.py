@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from nade._networks.heads import Head, Logistics, variable_dtype
 from nade._networks.mixture import Mixture
 from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, chunk_slices
 

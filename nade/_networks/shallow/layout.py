@@ -1,7 +1,6 @@
 """The shape of a network, and where each of its parameters stands in the flat vector."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from nade._core.sites import Sites
 from nade._networks.heads import Head, compile_sites
 from nade._utils.arrays import Doubles, Indices, Reals
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
 

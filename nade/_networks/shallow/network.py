@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from nade._networks.shallow.kronecker import KroneckerInverse
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.moments import Factors, measure
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
+from nade._utils.cached import cached_property
 from nade._utils.linalg import row_dots
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, chunk_slices

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from nade._networks.mixture import sample_mixture
 from nade._networks.protocol import Differentiable
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
+from nade._utils.cached import cached_property
 from nade._utils.options import draw_seed
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, chunk_slices

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
 
 from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
 from nade.physics._ansatz.distribution import LARGEST_EXPONENT, Distribution

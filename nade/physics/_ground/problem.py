@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nade._utils.arrays import Doubles
+from nade._utils.cached import cached_property
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.local.stencil import Stencil, lay_out_windows

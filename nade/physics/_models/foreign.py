@@ -1,11 +1,11 @@
 """Operators of other libraries, known only by NetKet's ``get_conn_padded``."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from nade._utils.arrays import Doubles, Indices
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, distinct, probes

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
 from numbers import Number
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias
@@ -11,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nade._utils.arrays import Array
+from nade._utils.cached import cached_property
 from nade._utils.options import check_number, finite_reals
 from nade._utils.registry import stored
 from nade.physics._models.classical import Ising

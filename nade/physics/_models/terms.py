@@ -1,13 +1,13 @@
 """Sums of Pauli strings, and the rows that an operator connects a row to."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 from nade._utils.memory import check_memory
 from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, count_states, enumerated, hashes, site_keys

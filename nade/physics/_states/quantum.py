@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.cached import cached_property
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, generator
 from nade._utils.registry import stored

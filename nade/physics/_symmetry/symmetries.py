@@ -5,12 +5,12 @@ The free energy and the energy of sqrt(q) are both convex in q, so the average i
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.cached import cached_property
 from nade._utils.options import is_auto
 from nade._utils.registry import stored
 from nade._utils.threads import chunk_slices

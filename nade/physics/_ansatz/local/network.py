@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from nade._core import local, moves
 from nade._networks.chunks import even_chunks
 from nade._networks.protocol import Moments, Shrinkage
 from nade._utils.arrays import Array, Doubles, Indices, Reals, Rows
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, chunk_slices
 from nade.physics._ansatz.local.curvature import BlockInverse

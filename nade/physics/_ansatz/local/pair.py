@@ -1,13 +1,13 @@
 """The two networks of a complex wavefunction, as one network for a solver."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nade._networks.protocol import Moments, Shrinkage
 from nade._utils.arrays import Array, Doubles, Reals, Rows
+from nade._utils.cached import cached_property
 from nade._utils.threads import Workers
 from nade.physics._ansatz.local.curvature import BlockInverse
 from nade.physics._ansatz.local.network import Local

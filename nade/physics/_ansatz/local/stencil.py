@@ -1,13 +1,13 @@
 """Which earlier spins each site sees, and through which of the shared weights."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nade._core.local import PANEL_WIDTH, Wiring
 from nade._utils.arrays import Doubles, Indices, Reals
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import chunk_slices
 from nade.physics._models.lattices import Lattice, hops_from, site_order
