@@ -55,7 +55,7 @@ class AdamSolver:
             vector,
             self.mean,
             self.square,
-            # These shares keep the moments free of their start at zero.
+            # Bias correction, folded into the shares: (1 - beta) / (1 - beta^t).
             (1 - MEAN_DECAY) / (1 - MEAN_DECAY**self.n_steps),
             (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**self.n_steps),
             lr_scale * self.learning_rate,

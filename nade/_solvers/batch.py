@@ -1,4 +1,4 @@
-"""What a training loop and a solver know of each other."""
+"""The interface between a training loop and a solver: a Batch goes in, and a network comes out."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, Self
@@ -40,7 +40,7 @@ class Batch:
     seed: int = 0
 
     def gradient(self, network: Differentiable, multiples: Reals | None = None) -> Reals:
-        """``multiples`` scales the penalty, parameter by parameter."""
+        """Of the objective, with its L1 penalty. ``multiples`` scales that for each parameter."""
         gradient = self.likelihood_gradient(network)
         for group, multiple in network.penalty_groups if self.l1 else ():
             own = None if multiples is None else multiples[group]
@@ -72,8 +72,9 @@ class Batch:
         return dot(few.mass, network.divergences(other, few.rows[:], self.seed))
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> "Batch":
-        """Few enough of the rows to measure curvature on. Light rows get half the picks, because
-        they are there to show what the heavy ones cannot."""
+        """A systematic sample of the rows, few enough to measure curvature on. Half the picks go by
+        mass and half are uniform, so that rows of little mass are seen too. Importance weights
+        keep the average right."""
         if len(self.mass) <= n_rows:
             return self
         odds = (self.mass + 1 / len(self.mass)) / 2

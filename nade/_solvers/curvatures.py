@@ -1,4 +1,8 @@
-"""Three ways from a batch to a natural direction, (F + damping I)^-1 gradient."""
+"""Three ways from a batch to the natural gradient, (F + damping I)^-1 gradient.
+
+F is the Fisher matrix. K-FAC approximates it, conjugate gradients need only its products with
+vectors, and the sample-space solve inverts a matrix of rows by rows in its place.
+"""
 
 import math
 from typing import NamedTuple, Protocol
@@ -23,7 +27,7 @@ STALE = 1000
 # the same evidence of every weight. It is the plain one at this root, and at most so many times it.
 USUAL_ROOT, HARDEST_PENALTY = 0.037, 10
 CG_TOLERANCE, CG_ITERATIONS = 0.03, 25
-# The sample-space solve holds per-row gradients in two bands of at most this many bytes.
+# The sample-space solve holds per-row gradients in two chunks of at most this many bytes.
 CHUNK_BYTES = 2**27
 
 
@@ -34,11 +38,17 @@ class Direction(NamedTuple):
 
 class Curvature(Protocol):
     def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
-        """May raise LinAlgError."""
+        """An estimate of (F + damping I)^-1 gradient, with momentum. May raise LinAlgError."""
 
 
 class Kronecker:
-    """Kronecker factors, applied to a running mean of the gradient"""
+    """K-FAC (Martens and Grosse, 2015), applied to an exponential moving average of the gradient.
+
+    For a layer z = W x whose gradient at z is g, the block of F is E[x x^T (x) g g^T], which is
+    approximated by the Kronecker product E[x x^T] (x) E[g g^T]. Then the direction is
+    E[g g^T]^-1 G E[x x^T]^-1, for the gradient G of W. Each network measures and inverts its own
+    factors. This class decides when, and keeps their running average.
+    """
 
     def __init__(self, momentum: float, rng: np.random.Generator) -> None:
         self.momentum, self.rng = momentum, rng
@@ -54,6 +64,7 @@ class Kronecker:
         return Direction(vector, dot(vector, self.mean))
 
     def update(self, network: Differentiable, batch: Batch, damping: float) -> None:
+        """Average in the batch's gradient and, when they are due, its factors."""
         self.n_steps += 1
         if self.n_steps > self.next_measurement:
             self.next_measurement = self.n_steps + min(LONGEST_INTERVAL, self.n_steps)
@@ -83,7 +94,7 @@ class Kronecker:
 
 
 class MatrixFree(Kronecker):
-    """The batch's exact F, by conjugate gradients with the Kronecker factors as preconditioner"""
+    """The batch's exact F, by conjugate gradients with K-FAC as the preconditioner"""
 
     def direction(self, network: Differentiable, batch: Batch, damping: float) -> Direction:
         self.update(network, batch, damping)
@@ -115,7 +126,7 @@ def solve_exactly(
 
 
 class SampleSpace:
-    """The solve in the space of the rows, with SPRING momentum (Goldshlager et al., 2024).
+    """The solve in the space of the rows (MinSR), with SPRING momentum (Goldshlager et al., 2024).
 
     With O the rows' gradients, centred and scaled by sqrt(mass), F = O^T O and the gradient is
     O^T e. The direction is m + O^T (O O^T + damping I)^-1 (e - O m), where m is the last

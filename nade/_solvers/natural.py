@@ -17,7 +17,7 @@ CURVATURES: dict[str, Callable[[float, np.random.Generator], Curvature]] = {
     "cg": MatrixFree,
     "sample": SampleSpace,
 }
-STRETCH_SHARE = 0.3  # of each measured step in the running stretch
+KL_RATIO_SHARE = 0.3  # of each step in the running ratio of measured to predicted KL
 # A failure raises the damping by this factor, and each good step lowers it again.
 RETRIES, RETRY_FACTOR, BOOST_DECAY = 12, 10, 0.98
 
@@ -83,12 +83,14 @@ def _auto_damping(n_rows: float) -> float:
 
 
 class NaturalSolver:
+    """The state of one run: a curvature gives each direction, and the trust region its length."""
+
     def __init__(self, settings: NaturalGradient, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
         self.learning_rate, self.radius = float(settings.learning_rate), float(settings.radius)
         self.curvature = self._new_curvature()
         self.boost = 1.0  # damping over its least value
-        self.stretch = 1.0  # a step's measured divergence over the curvature's own
+        self.kl_ratio = 1.0  # a step's measured KL divergence over step^T F step
         self.n_steps = 0
 
     def step(self, network: AnyNetwork, batch: Batch, lr_scale: float = 1.0) -> AnyNetwork:
@@ -111,11 +113,11 @@ class NaturalSolver:
         least = self.settings.damping
         damping = self.boost * (_auto_damping(batch.n_data) if isinstance(least, str) else least)
         direction = self.curvature.direction(network, batch, float(damping))
-        predicted_kl = self.stretch * direction.square_length
+        predicted_kl = self.kl_ratio * direction.square_length
         step = bounded_step(network, direction.vector, rate, predicted_kl, batch, self.radius)
         if (own := step.rate**2 * direction.square_length) > 0:
-            self.stretch += max(STRETCH_SHARE, 1 / self.n_steps) * (
-                step.divergence / own - self.stretch
+            self.kl_ratio += max(KL_RATIO_SHARE, 1 / self.n_steps) * (
+                step.divergence / own - self.kl_ratio
             )
         self.boost = max(1.0, self.boost * BOOST_DECAY)
         return step.network

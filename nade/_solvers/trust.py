@@ -14,7 +14,8 @@ from nade._utils.arrays import Reals
 # No sample of rows shows what a step does to the rows that it lacks, such as a mode that the
 # model has nearly lost. So no parameter moves further than this, whatever the rows say.
 LONGEST_MOVE = 2.0
-# A glance at a few rows clears a step that uses under this share of the radius.
+# A step's KL divergence is probed on a few rows of its batch. The small probe is enough for a step
+# that uses under this share of the radius.
 SMALL_PROBE_ROWS, SMALL_PROBE_SHARE, PROBE_ROWS = 16, 0.35, 64
 # Steps aim for this share of the radius, so that few need a second try.
 AIM = 0.8
@@ -35,8 +36,9 @@ def bounded_step(
     batch: Batch,
     radius: float,
 ) -> Step[AnyNetwork]:
-    """Along the direction, by ``rate`` or less. ``predicted_kl`` is the divergence that is expected
-    of a rate of 1. May raise FloatingPointError."""
+    """Along the direction, by ``rate`` or less. ``predicted_kl`` is the divergence that the
+    quadratic model expects of a rate of 1, so a rate r should give r^2 times it.
+    May raise FloatingPointError."""
     largest = max(float(direction.max()), -float(direction.min()))
     if not math.isfinite(largest + predicted_kl):
         raise FloatingPointError("the direction is not finite")

@@ -1,1 +1,2 @@
-"""What every layer uses: the model file, checks of options, threads and linear algebra."""
+"""What every layer uses: the registry of stored classes, checks of options, threads and linear
+algebra."""

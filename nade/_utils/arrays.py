@@ -13,7 +13,7 @@ Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 
 
 class Rows(Protocol):
-    """Rows as the core reads them, handed out a few at a time. An array of them is one."""
+    """Encoded rows, which may be encoded only as they are indexed. A NumPy array qualifies."""
 
     def __len__(self) -> int: ...
 

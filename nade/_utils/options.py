@@ -52,7 +52,7 @@ def check_choice(name: str, value: Any, choices: Collection[object]) -> None:
 def finite_reals(
     name: str, values: Any, dtype: DTypeLike = np.float64, shape: tuple[int, ...] | None = None
 ) -> Array:
-    """A copy"""
+    """A copy in ``dtype``, after checking that all values are finite and real"""
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
         raise ValueError(f"{name} must be real numbers; got {array.dtype}.")

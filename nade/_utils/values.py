@@ -15,7 +15,7 @@ from nade._utils.arrays import Array
 
 
 def spell(value: Any) -> list[Any] | None:
-    """None for a value of any other type"""
+    """The value as a list that ``parse`` turns back, or None if it is of no type listed here"""
     if type(value).__module__.startswith("pandas"):
         match type(value).__name__:
             case "Timestamp":

@@ -17,7 +17,7 @@ CELLS_PER_PARTITION = 2**23
 
 
 def partitions(X: Any, name: str = "X") -> list[Any]:
-    """A Delayed table for each run of rows"""
+    """A Delayed table for each partition of the rows"""
     if not dask.is_dask_collection(X) or getattr(X, "ndim", None) != 2:
         raise ValueError(f"{name} must be a 2-D Dask array or a Dask DataFrame.")
     whole_rows = X.rechunk({1: -1}) if isinstance(X, da.Array) else X

@@ -26,7 +26,7 @@ LOCAL_ROWS = 1024
 
 
 def shared(value: Any) -> Any:
-    """Sent to the cluster once, however many tasks use it"""
+    """The value as a task of its own, so that it is sent once however many tasks use it"""
     return dask.delayed(value, traverse=False)
 
 
@@ -89,7 +89,7 @@ class RemoteBatch(Batch):
         return Moments.of(map(np.array, total.arrays))
 
     def divergence(self, network: Differentiable, other: Differentiable, n_rows: int) -> float:
-        """On rows that are at hand, so that it costs no round"""
+        """Measured on rows that the client holds, so that it costs no round trip"""
         return float(network.divergences(other, self.rows[:n_rows], self.seed).mean())
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> Self:
@@ -98,7 +98,7 @@ class RemoteBatch(Batch):
         return replace(self, windows=windows)
 
     def _sum(self, method: Callable[..., Any], add: Callable[..., Any], *arguments: Any) -> Any:
-        """By a tree on the workers, so that one result comes back"""
+        """The sum of ``method`` over the windows, by a tree reduction on the workers"""
         total = sum(length for _, _, length in self.windows)
         terms = [
             dask.delayed(_on_window)(method, *w, total, self.seed, *arguments) for w in self.windows
@@ -110,7 +110,8 @@ class RemoteBatch(Batch):
 
 @dataclass(frozen=True)
 class RemoteData:
-    """A Source. Each partition is shuffled, so any window of it is a fair sample of it."""
+    """Training rows on a cluster, as a Source. Each partition is shuffled, so any window of it is a
+    fair sample of it."""
 
     partitions: Sequence[Any]  # Delayed arrays of encoded rows
     lengths: Sequence[int]
@@ -153,7 +154,8 @@ class RemoteData:
             )
 
     def _windows(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
-        """Equal slots, dealt to the partitions in proportion to their lengths"""
+        """(partition, first row, length) of about ``n_rows`` in all. Partitions are picked by
+        systematic sampling, in proportion to their lengths."""
         order, n_slots = rng.permutation(len(self.lengths)), min(MOST_PARTITIONS, n_rows)
         ends = np.cumsum(np.take(self.lengths, order))
         points = (np.arange(n_slots) + rng.random()) * (ends[-1] / n_slots)

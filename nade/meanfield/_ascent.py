@@ -19,7 +19,8 @@ SEED_COLUMNS = 10
 # The start weighs on the first steps like this many rows for each component, so that a small
 # first batch does not empty the components that it misses.
 START_INERTIA = 10
-# Steps that fall as t^-0.6 have an infinite sum and a finite sum of squares, as convergence needs.
+# Steps that fall as t^-0.6 have an infinite sum and a finite sum of squares, as convergence needs
+# (the Robbins-Monro conditions).
 DECAY = 0.6
 
 

@@ -19,7 +19,7 @@ from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade.meanfield._ascent import check_step_size
 
-# Cells in the rows, or in their hidden biases, that walk the columns together
+# Cells in the rows, or in their hidden biases, that pass through the columns together
 CHUNK_CELLS = 2**19
 # Multiply-adds in one task: enough for a block of rows, and brief enough for Ctrl-C.
 TASK_COST = 2**29
@@ -77,7 +77,7 @@ class AutoregressiveRBM(Density):
         check_step_size(self.step_size)
         checked = self.to_nade().to_weights()
         for name in "Wbc":
-            # W is kept column by column, as the walk reads it.
+            # W is kept column by column, as the forward pass reads it.
             array = np.array(checked[name], np.float64, order="F")
             if not array.size:
                 raise ValueError("An RBM needs a hidden unit, but W has no rows.")
