@@ -15,7 +15,7 @@ from nade._columns.kinds.numbers import Number
 from nade._columns.kinds.times import DAY, FIRST_MONDAY, HOUR, MINUTE, Datetime, Duration, Time
 from nade._columns.schema import Columns
 from nade._data.tables import as_table
-from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.autoregressive import Autoregressive, model_of, reader_of
 from nade._inference.conditional import sample_for_rows
 from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_count, draw_seed, generator
@@ -77,11 +77,11 @@ def compare(
     -------
     matplotlib Figure
     """
-    fitted, rng = model._model(), generator(random_state)
+    fitted, rng = model_of(model), generator(random_state)
     schema = fitted.columns
-    table = model._read(schema, X)
+    table = reader_of(model).read(schema, X)
     rows, unseen = schema.encode(table.take(rng.permutation(table.n_rows)[:MOST_ROWS]))
-    drawn = fitted.network.sample(max(len(rows), 5_000), draw_seed(rng))
+    drawn = fitted.sample_like(rows, max(len(rows), 5_000), draw_seed(rng))
     data = rows if unseen is None else np.where(unseen, np.nan, rows)
     sides = {"data": schema.last_variables(data), "samples": schema.last_variables(drawn)}
 
@@ -147,14 +147,14 @@ def completions(
     -------
     matplotlib Figure
     """
-    shape, fitted, rng = _image_shape(model, image_shape), model._model(), generator(random_state)
+    shape, fitted, rng = _image_shape(model, image_shape), model_of(model), generator(random_state)
     check_count("n_draws", n_draws)
     schema, n_given = fitted.columns, shape[0] // 2 * shape[1] * shape[2]
-    table = model._read(schema, X)
+    table = reader_of(model).read(schema, X)
     first = np.arange(min(table.n_rows, MOST_COMPLETED))
     with Workers(model.n_jobs) as workers:
         repeated = table.take(np.tile(first, n_draws))
-        drawn = _pixels(sample_for_rows(fitted, repeated, range(n_given), rng, workers))
+        drawn = _pixels(sample_for_rows(fitted, repeated, range(n_given), None, rng, workers))
     rows, unseen = schema.encode(table.take(first))
     whole = _pixels(schema.decode(rows))
     whole = whole if unseen is None else np.where(unseen, np.nan, whole)

@@ -161,9 +161,9 @@ def test_few_rows_are_gathered_yet_the_columns_are_those_of_all(monkeypatch):
     X = np.random.default_rng(0).normal(size=(3000, 2))
     X[:, 1] = np.arange(3000) // 30
     options = {**SHORT, "max_iter": 1, "columns": {1: "categorical"}}
-    sizes, infer = [], nade._estimators.trained.infer_columns
+    sizes, infer = [], nade._estimators.reader.infer_columns
     monkeypatch.setattr(
-        "nade._estimators.trained.infer_columns",
+        "nade._estimators.reader.infer_columns",
         lambda t, *rest: sizes.append(t.n_rows) or infer(t, *rest),
     )
     spread = nade.dask.fit(NADE(**options), da.from_array(X, (1000, -1))).columns_
@@ -247,3 +247,12 @@ def test_it_takes_its_turn_with_other_training(monkeypatch):
     )
     nade.dask.fit(model, da.from_array(np.arange(120).reshape(40, 3) % 2))
     assert held == [True] and not model._training_lock().locked()
+
+
+def test_a_context_is_fitted_scored_and_given():
+    x = np.random.default_rng(0).normal(size=(600, 2)).cumsum(axis=1)
+    lazy = da.from_array(x, (200, -1))
+    model = nade.dask.fit(NADE(4, context=1, tol=0.02, l1=0.5, random_state=0), lazy, lazy)
+    assert nade.dask.score_samples(model, lazy).mean().compute() == pytest.approx(-1.07, abs=0.2)
+    rows = nade.dask.sample(model, 400, 0, given={1: 2.0}, partition_size=300).compute()
+    assert rows.mean(axis=0) == pytest.approx([1, 2], abs=0.3)

@@ -261,10 +261,10 @@ class Columns:
             if on_unknown is not None:
                 odd = odd | column.forbids(variables, adapting)
             if odd.any() and not (allow_missing and missing_in(values[odd]).all()):
-                self._vet_unseen(column, values[odd], on_unknown)
+                self.vet_unseen(column, values[odd], on_unknown)
         return Encoded(rows, unseen if unseen.any() else None)
 
-    def _vet_unseen(self, column: Column, values: Array, on_unknown: str | None) -> None:
+    def vet_unseen(self, column: Column, values: Array, on_unknown: str | None) -> None:
         present = values[~missing_in(values)].tolist()
         if present and self._low is not None:
             # In a table of bits this is another coding or scale, not a rare label.

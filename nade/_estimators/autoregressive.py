@@ -7,22 +7,21 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from nade._columns.schema import Columns
-from nade._data.tables import SelectedColumns, Table, as_table
+from nade._data.tables import SelectedColumns, Selection, Table, as_table
 from nade._estimators.base import Density, Estimator
+from nade._estimators.reader import Reader
 from nade._inference import conditional, surprise
 from nade._inference.model import Model
 from nade._utils.arrays import Doubles
-from nade._utils.options import check_choice, check_count, draw_seed, generator
+from nade._utils.options import check_count, draw_seed, generator
 from nade._utils.threads import Workers
-
-SCORE_THEM_INSTEAD = "Set handle_unknown='score' to give such cells a low score instead."
 
 
 class Autoregressive(Density, DensityMixin, Estimator):
     n_jobs: int | None
 
     def score_samples(self, X: Any) -> Doubles:
-        """The exact log-probability of each row, in nats.
+        """The exact log-probability of each row, in nats, given its ``context`` if there is one.
 
         Parameters
         ----------
@@ -64,7 +63,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         float64 array of shape (n_rows, n_columns)
             log(1 + u / p), where p is the cell's probability given the rest, and u is that of a
             uniform guess over its column's labels or range. So it has no units, and passes 4.6 in
-            at most one in a hundred of the model's own cells. An ignored column has 0.
+            at most one in a hundred of the model's own cells. Ignored columns and context have 0.
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:
@@ -86,7 +85,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         columns : name or position, or a list of them
             Whose values to score.
         given : name or position, or a list of them, optional
-            Whose values to condition on.
+            Whose values to condition on, beside the model's ``context``.
         random_state : int, Generator or RandomState, default=0
             Seeds an estimate.
 
@@ -98,6 +97,10 @@ class Autoregressive(Density, DensityMixin, Estimator):
         asked, known = (_positions(model.columns, keys) for keys in (columns, given))
         if not asked or set(asked) & set(known):
             raise ValueError("columns must name a column, and none that given names too.")
+        for j in set(asked) & set(model.columns.context):
+            name = model.columns.names[j]
+            raise ValueError(f"Column {name!r} is context, so it has no probability.")
+        known = [*(j for j in model.columns.context if j not in known), *known]
         table = _named_columns(model.columns, X, [*asked, *known])
         with Workers(self.n_jobs) as workers:
             on_unknown = self._on_unknown()
@@ -116,6 +119,8 @@ class Autoregressive(Density, DensityMixin, Estimator):
             of the columns gets one draw for each of its rows, and its missing values are drawn too.
             Draws are exact where the ordering or an enumeration of labels allows, and otherwise by
             importance resampling, which warns if its effective sample size is poor.
+            It must hold the model's ``context``, for each column of which a dict has one value, or
+            a list with one for each row. A frame of one row gets ``n_samples`` draws.
 
         Returns
         -------
@@ -127,13 +132,16 @@ class Autoregressive(Density, DensityMixin, Estimator):
         check_count("n_samples", n_samples)
         if _is_pandas_row(columns, given):
             given = given.to_dict()
+        if given is None or (isinstance(given, list | tuple) and len(given) == 0):
+            given = {}
         with Workers(self.n_jobs) as workers:
-            if given is None or (isinstance(given, Mapping | list | tuple) and len(given) == 0):
-                return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
-            if isinstance(given, Mapping):
-                return conditional.sample_given(model, n_samples, given, rng, workers)
-            table, held = _given_rows(columns, given, n_samples, self._by_name())
-            return conditional.sample_for_rows(model, table, held, rng, workers)
+            on_unknown = self._on_unknown()
+            if not isinstance(given, Mapping):
+                table, held = _given_rows(columns, given, n_samples, reader_of(self).by_name)
+                return conditional.sample_for_rows(model, table, held, on_unknown, rng, workers)
+            if given or columns.context:
+                return conditional.sample_given(model, n_samples, given, on_unknown, rng, workers)
+            return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
 
     def impute(self, X: Any, random_state: Any = None, *, draw: bool = False) -> Any:
         """Fill the missing cells of X from their distribution given the rest of their row.
@@ -149,7 +157,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         array or data frame of shape (n_rows, n_columns)
-            A copy of X, with its index and no missing cell.
+            A copy of X, with its index and no missing cell outside the model's ``context``.
         """
         model, rng = self._model(), generator(random_state)
         with Workers(self.n_jobs) as workers:
@@ -186,24 +194,24 @@ class Autoregressive(Density, DensityMixin, Estimator):
     def _model(self) -> Model:
         raise NotImplementedError
 
-    def _reading(self) -> Any:
-        """Whatever has the options ``handle_unknown`` and ``match_columns``"""
+    def _options(self) -> Any:
+        """Whatever has the options of a NADE or a DeepNADE"""
         return self
 
     def _on_unknown(self) -> str | None:
-        choice = self._reading().handle_unknown
-        if choice != "score" and choice != "error":
-            check_choice("handle_unknown", choice, ("score", "error"))
-        return None if choice == "score" else SCORE_THEM_INSTEAD
-
-    def _by_name(self) -> bool:
-        choice = self._reading().match_columns
-        if choice != "order" and choice != "name":
-            check_choice("match_columns", choice, ("order", "name"))
-        return bool(choice == "name")
+        return reader_of(self).on_unknown
 
     def _read(self, columns: Columns, X: Any, optional: Collection[int] = ()) -> Table:
-        return columns.check(X, self._by_name(), optional)
+        return reader_of(self).read(columns, X, optional)
+
+
+def model_of(density: Autoregressive) -> Model:
+    """What it was last fitted to be. With ``reader_of``, this is all that others need of it."""
+    return density._model()
+
+
+def reader_of(density: Autoregressive) -> Reader:
+    return Reader(density._options())
 
 
 def _positions(columns: Columns, keys: Any) -> list[int]:
@@ -257,11 +265,15 @@ def _given_rows(
         raise ValueError(
             f"given must be a dict of conditions by column, or a frame. {error}"
         ) from error
+    if table.n_rows == 1:
+        table = Selection(table, np.zeros(n_samples, np.intp))
     if n_samples not in (1, table.n_rows):
         raise ValueError(
             f"given has {table.n_rows} rows and gets one draw for each, so leave n_samples out."
         )
     if table.names is None:
+        if table.n_columns == len(columns.context):
+            return columns.check(table, optional=columns.scored), list(columns.context)
         return columns.check(table), list(columns.modelled)
     places = [(k, name) for k, name in enumerate(table.names) if name in columns.names]
     if not (by_name and places):

@@ -54,9 +54,9 @@ class DeepNADE(Trained):
         convolutions. All pixels share one kind and one scale.
     solver : {"auto", "natural", "adam"}, NaturalGradient or Adam, default="auto"
         A name stands for settings that suit deep networks. "auto" is natural gradient.
-    columns, bounds, match_columns, binarize, handle_unknown, dtype
+    columns, bounds, context, match_columns, binarize, handle_unknown, dtype
         As for NADE.
-    l1, batch_size, max_iter, early_stopping, validation_fraction, tol
+    l1, batch_size, max_iter, max_time, early_stopping, validation_fraction, tol
         As for NADE, with rules for "auto" that suit deep networks.
     warm_start, n_jobs, verbose, random_state
         As for NADE.
@@ -84,6 +84,7 @@ class DeepNADE(Trained):
         solver: Any = "auto",
         columns: Any = "auto",
         bounds: Any = None,
+        context: Any = None,
         match_columns: str = "order",
         binarize: float | None = None,
         handle_unknown: str = "score",
@@ -91,6 +92,7 @@ class DeepNADE(Trained):
         l1: float | str = "auto",
         batch_size: int | str = "auto",
         max_iter: int = 1000,
+        max_time: float | None = None,
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         tol: float | str = "auto",
@@ -106,6 +108,7 @@ class DeepNADE(Trained):
         self.image_shape = image_shape
         self.columns = columns
         self.bounds = bounds
+        self.context = context
         self.match_columns = match_columns
         self.binarize = binarize
         self.handle_unknown = handle_unknown
@@ -113,6 +116,7 @@ class DeepNADE(Trained):
         self.l1 = l1
         self.batch_size = batch_size
         self.max_iter = max_iter
+        self.max_time = max_time
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.tol = tol
@@ -144,6 +148,3 @@ class DeepNADE(Trained):
             "ordering, unless a list of columns,", self.ordering, ("any", "auto", "random")
         )
         return "auto" if self.ordering == "any" else self.ordering
-
-    def _pools_columns(self) -> bool:
-        return self.image_shape is not None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.autoregressive import Autoregressive, model_of
 from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_count, draw_seed, generator
@@ -36,8 +36,10 @@ def symmetric_kl(
     check_count("n_samples", n_samples, least=2)
     if not (isinstance(p, Autoregressive) and isinstance(q, Autoregressive)):
         raise ValueError("p and q must each be a NADE, a NADEEnsemble or a DeepNADE.")
-    models, rng = (p._model(), q._model()), generator(random_state)
+    models, rng = (model_of(p), model_of(q)), generator(random_state)
     columns, others = (model.columns for model in models)
+    if columns.context or others.context:
+        raise ValueError("p and q must have no context, as neither can draw one.")
     # Frames with the same names go by those, and anything else by position.
     named = (
         columns.form.is_frame and others.form.is_frame and set(columns.names) == set(others.names)

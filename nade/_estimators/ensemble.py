@@ -1,15 +1,17 @@
 """A mixture of NADEs with different orderings."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from nade._data.tables import as_table
-from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.autoregressive import Autoregressive, model_of
 from nade._estimators.nade import NADE
+from nade._estimators.trained import encode
 from nade._inference.model import Model
 from nade._networks.mixture import mixed
+from nade._training.dataset import Dataset
 from nade._utils.options import check_count, check_jobs, draw_seed, generator
 from nade._utils.registry import stored
 
@@ -24,7 +26,7 @@ class NADEEnsemble(Autoregressive):
     Parameters
     ----------
     estimator : NADE, optional
-        The options of every member. Defaults to ``NADE()``.
+        The options of every member. Defaults to ``NADE()``. Its ``max_time`` is each member's.
     n_orderings : int, default=8
         The number of members.
     n_jobs : int, optional
@@ -67,11 +69,11 @@ class NADEEnsemble(Autoregressive):
         """
         check_count("n_orderings", self.n_orderings)
         check_jobs(self.n_jobs)
-        template = self._template()
-        rng = generator(template.random_state if self.random_state is None else self.random_state)
-        X = as_table(X)  # read once, and sent to the workers in a form that they cannot misread
-        columns, _, _ = template._training_table(X, sample_weight, template._trainer(), None)
-        X_val = None if X_val is None else template._read(columns, X_val)
+        options = self._options()
+        rng = generator(options.random_state if self.random_state is None else self.random_state)
+        template = clone(options)
+        dataset = X if isinstance(X, Dataset) else encode(template, X, sample_weight, X_val)
+        columns = dataset.columns
         orders = [columns.order(template.ordering, rng)]
         while len(orders) < self.n_orderings:
             order = orders[-1][::-1] if len(orders) % 2 else rng.permutation(orders[0])
@@ -84,7 +86,7 @@ class NADEEnsemble(Autoregressive):
             )
             for order in orders
         ]
-        jobs = (delayed(member.fit)(X, None, sample_weight, X_val) for member in members)
+        jobs = (delayed(member.fit)(dataset) for member in members)
         self._fitted = tuple(Parallel(self.n_jobs)(jobs))
         return self
 
@@ -94,16 +96,13 @@ class NADEEnsemble(Autoregressive):
         return list(self._state())
 
     def __sklearn_tags__(self) -> Any:
-        return self._template().__sklearn_tags__()
+        return self._options().__sklearn_tags__()
 
-    def _template(self) -> NADE:
+    def _options(self) -> NADE:
         if not isinstance(self.estimator, NADE | None):
             raise ValueError(f"estimator must be a NADE or None; got {self.estimator!r}.")
         return NADE() if self.estimator is None else self.estimator
 
     def _model(self) -> Model:
-        models = [member._model() for member in self._state()]
-        return Model(models[0].columns, mixed([model.network for model in models]))
-
-    def _reading(self) -> NADE:
-        return self._template()
+        models = [model_of(member) for member in self._state()]
+        return replace(models[0], network=mixed([model.network for model in models]))

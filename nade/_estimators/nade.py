@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from nade._estimators import weight_matrices
 from nade._estimators.trained import Trained
+from nade._inference.model import Model
 from nade._networks.shallow.start import ShallowArchitecture
 from nade._solvers import metric
 from nade._training.trainer import History
@@ -39,6 +40,9 @@ class NADE(Trained):
     bounds : dict, optional
         (low, high) for some numeric or time columns, with None for an end that is left to be
         inferred. No sample or imputed cell crosses them.
+    context : list of columns, optional
+        Columns that are read and not modelled. Scores are then log p(the others | context), and
+        ``sample`` takes their values in ``given``. They come first in the ordering.
     match_columns : {"order", "name"}, default="order"
         "order" asks of a frame the fitted columns and no others, in their order, as scikit-learn
         does. "name" picks them out of any frame.
@@ -56,6 +60,8 @@ class NADE(Trained):
         Rows in a step. "auto" grows with the root of their number, from 16 to 1,024.
     max_iter : int, default=1000
         The most epochs, those of the search for ``l1`` included.
+    max_time : float, optional
+        Seconds for the whole of ``fit``, which then ends with its best weights so far.
     early_stopping : bool, default=True
         Stop when the validation score stalls, and keep the best weights. If False, train on
         every row for exactly ``max_iter`` epochs.
@@ -98,6 +104,7 @@ class NADE(Trained):
         tied: bool = False,
         columns: Any = "auto",
         bounds: Any = None,
+        context: Any = None,
         match_columns: str = "order",
         binarize: float | None = None,
         handle_unknown: str = "score",
@@ -105,6 +112,7 @@ class NADE(Trained):
         l1: float | str = "auto",
         batch_size: int | str = "auto",
         max_iter: int = 1000,
+        max_time: float | None = None,
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         tol: float = 1e-3,
@@ -120,6 +128,7 @@ class NADE(Trained):
         self.tied = tied
         self.columns = columns
         self.bounds = bounds
+        self.context = context
         self.match_columns = match_columns
         self.binarize = binarize
         self.handle_unknown = handle_unknown
@@ -127,6 +136,7 @@ class NADE(Trained):
         self.l1 = l1
         self.batch_size = batch_size
         self.max_iter = max_iter
+        self.max_time = max_time
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.tol = tol
@@ -177,6 +187,8 @@ class NADE(Trained):
         columns, network = weight_matrices.from_weights(
             W, U, b, c, V, offset, ordering, estimator.tied, real_dtype(estimator.dtype)
         )
+        if estimator.context is not None:
+            raise ValueError("from_weights gives every column outputs, so it takes no context.")
         layout = network.layout
         shape = {"n_hidden": layout.n_hidden, "direct": layout.direct}
         estimator.set_params(**{**shape, **options})
@@ -185,7 +197,7 @@ class NADE(Trained):
         if ordering is not None:
             estimator.ordering = layout.order.tolist()
         columns = replace(columns, binarize=estimator.binarize)
-        estimator._publish(columns, network, History())
+        estimator._publish(Model(columns, network), History())
         return estimator
 
     def to_weights(self) -> dict[str, Array | None]:

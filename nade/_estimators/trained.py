@@ -1,26 +1,28 @@
 """Fitting an estimator of one network, whatever its architecture."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, cast
 
 import numpy as np
 
-from nade._columns.discovery.inference import infer_columns, requested_kinds
 from nade._columns.schema import Columns, EncodedRows
-from nade._data.tables import Table, as_table
-from nade._estimators.autoregressive import Autoregressive
+from nade._data.tables import Table
+from nade._estimators.autoregressive import Autoregressive, reader_of
 from nade._estimators.base import check_weights, without_weightless
 from nade._inference.model import Model
 from nade._networks.protocol import Architecture, Trainable
 from nade._solvers import metric
 from nade._solvers.batch import SolverSettings
-from nade._training.data import Source
+from nade._training.budget import Budget
+from nade._training.data import Data
+from nade._training.dataset import Dataset, validator
 from nade._training.defaults import TrainingDefaults
 from nade._training.stream import Stream
-from nade._training.trainer import History, Trainer, Validator, training_data, validator
+from nade._training.trainer import History, Trainer
 from nade._utils.arrays import Array, Doubles, Indices, Reals
-from nade._utils.options import check_choice, check_jobs, check_number, finite_reals, generator
+from nade._utils.options import check_choice, check_jobs, finite_reals, generator
 from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
@@ -55,7 +57,8 @@ class Trained(Autoregressive):
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         y : ignored
         sample_weight : array of shape (n_rows,), optional
-            Whole numbers count repetitions of a row. Any others are relative weights.
+            How much each row counts beside the others. Whole numbers are counts of observations
+            only in a tally, which lists each different row once.
         X_val : like X, optional
             Validation rows, in place of a share of X.
 
@@ -63,13 +66,8 @@ class Trained(Autoregressive):
         -------
         self
         """
-        trainer = self._trainer()
-        with self._training_lock():
-            columns, table, weights = self._training_table(X, sample_weight, trainer, self._warm())
-            held_out = None
-            if X_val is not None:
-                held_out = validator(columns, self._read(columns, X_val), self._on_unknown())
-            return self._train(trainer, columns, training_data(columns, table, weights), held_out)
+        train(self, lambda: X if isinstance(X, Dataset) else encode(self, X, sample_weight, X_val))
+        return self
 
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on X. Calls from several threads take turns.
@@ -89,17 +87,17 @@ class Trained(Autoregressive):
         trainer = self._trainer()
         with self._training_lock(), Workers(self.n_jobs) as workers:
             previous: Fitted | None = getattr(self, "_fitted", None)
-            columns, table, weights = self._training_table(X, sample_weight, trainer, previous)
-            data = training_data(columns, table, weights, adapting=self._on_unknown() is None)
+            columns, table, weights = self._training_table(X, sample_weight, previous)
+            dataset = Dataset.of(columns, table, weights, adapting=self._on_unknown() is None)
+            data = cast(Data, dataset.training)
             stream: Stream | None = getattr(self, "_stream", None)
             if stream is None or stream.run.settings != trainer.settings:
-                network, history = (
-                    (previous.network, previous.history) if previous else (None, History())
-                )
+                model = previous.model if previous else None
+                history = previous.history if previous else History()
                 rng = generator(self.random_state)
-                stream = Stream.begin(trainer, columns, network, history, data, rng)
+                stream = Stream.begin(trainer, columns, model, history, data, rng)
             stream = stream.after(trainer, data, self._fixed_scales(), workers)
-            self._publish(stream.columns, stream.run.average(), stream.history, stream)
+            self._publish(stream.model(), stream.history, stream)
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -141,7 +139,8 @@ class Trained(Autoregressive):
         fitted = self._state()
         theta = finite_reals("theta", theta, fitted.network.theta.dtype)
         other = copy.copy(self)
-        other._publish(fitted.model.columns, fitted.network.with_parameters(theta), fitted.history)
+        network = fitted.network.with_parameters(theta)
+        other._publish(replace(fitted.model, network=network), fitted.history)
         return other
 
     def gradient(self, X: Any, sample_weight: Any = None) -> Doubles:
@@ -213,12 +212,9 @@ class Trained(Autoregressive):
     def _ordering(self) -> Any:
         return self.ordering
 
-    def _pools_columns(self) -> bool:
-        return False
-
     def _fixed_scales(self) -> str | None:
         """The remedy, if a stream may not change the columns' scales"""
-        if self._pools_columns():
+        if reader_of(self).pools_columns:
             return "Give every pixel its whole range in bounds=, or begin with more images."
         if isinstance(self.columns, Columns):
             return "Pass kinds in columns=, and not a fitted columns_, for scales that adapt."
@@ -231,9 +227,7 @@ class Trained(Autoregressive):
     def _trainer(self) -> Trainer:
         check_jobs(self.n_jobs)
         check_choice("warm_start", self.warm_start, (True, False))
-        if self.binarize is not None:
-            check_number("binarize", self.binarize)
-        self._on_unknown(), self._by_name()
+        reader_of(self).check_options()
         options = {field.name: getattr(self, field.name) for field in fields(Trainer)[2:]}
         options["ordering"] = self._ordering()
         return Trainer(self._architecture(), self._training_defaults(), **options)
@@ -250,53 +244,51 @@ class Trained(Autoregressive):
     def _warm(self) -> Fitted | None:
         return getattr(self, "_fitted", None) if self.warm_start else None
 
-    def _train(
-        self, trainer: Trainer, columns: Columns, data: Source, held_out: Validator | None
-    ) -> Self:
-        previous, rng = self._warm(), generator(self.random_state)
-        with Workers(self.n_jobs) as workers:
-            start = previous.network if previous else None
-            self._publish(columns, *trainer.fit(columns, data, held_out, start, rng, workers))
-        return self
-
     def _training_table(
-        self, X: Any, sample_weight: Any, trainer: Trainer, previous: Fitted | None
+        self, X: Any, sample_weight: Any, previous: Fitted | None
     ) -> tuple[Columns, Table, Doubles | None]:
-        known = previous.model.columns if previous else self.columns
-        table = self._read(known, X) if isinstance(known, Columns) else as_table(X)
+        trainer, reader = self._trainer(), reader_of(self)
+        table = reader.read(previous.model.columns if previous else self.columns, X)
         table, weights = without_weightless(table, sample_weight)
         if previous is None:
             trainer.architecture.check_width(table.n_columns)
-            options = self.columns, self.binarize, weights, self.bounds, trainer.ordering
-            return infer_columns(table, *options, self._pools_columns()), table, weights
+            return reader.infer(table, weights), table, weights
         columns = previous.model.columns
         if not previous.history.n_iter:  # made from weights, it has never been given a table
             columns = replace(columns.in_form_of(table), binarize=self.binarize)
-        self._check_continues(trainer, previous.network, columns, table)
-        return columns, table, weights
-
-    def _check_continues(
-        self, trainer: Trainer, network: Trainable, columns: Columns, table: Table
-    ) -> None:
-        """Options that were changed since the fit must not be ignored in silence."""
-        changed = trainer.changed(network, columns)
-        columns.check_options(self.binarize, self.bounds, "the fitted model")
-        if not isinstance(self.columns, Columns):
-            changed += ["binarize"] * (self.binarize != columns.binarize)
-            kinds = zip(requested_kinds(table, self.columns), columns, strict=True)
-            # A stream may have found fractions in a column that began as integer.
-            if any(
-                k not in ("auto", c.kind) and (k, c.kind) != ("integer", "real") for k, c in kinds
-            ):
-                changed.append("columns")
-        if changed:
+        # Options that were changed since the fit must not be ignored in silence.
+        if changed := trainer.changed(previous.network, columns) + reader.changed(columns, table):
             raise ValueError(
                 f"{changed[0]} differs from the fitted model's, so training cannot go on from it. "
                 "Change it back, or call fit with warm_start=False."
             )
+        return columns, table, weights
 
-    def _publish(
-        self, columns: Columns, network: Trainable, history: History, stream: Stream | None = None
-    ) -> None:
+    def _publish(self, model: Model, history: History, stream: Stream | None = None) -> None:
         self._stream = stream
-        self._fitted = Fitted(Model(columns, network), history)
+        self._fitted = Fitted(model, history)
+
+
+def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
+    """``fit``. The data is prepared in its turn with other training, and within ``max_time``."""
+    trainer = estimator._trainer()
+    with estimator._training_lock(), Workers(estimator.n_jobs) as workers:
+        budget, previous, dataset = Budget(trainer.max_time), estimator._warm(), prepare()
+        start, rng = previous.network if previous else None, generator(estimator.random_state)
+        network, history = trainer.fit(dataset, start, budget, rng, workers)
+        estimator._publish(dataset.model(network), history)
+
+
+def encode(estimator: Trained, X: Any, sample_weight: Any = None, X_val: Any = None) -> Dataset:
+    """What the estimator's ``fit`` would train on. Any estimator that reads tables alike, and whose
+    ordering keeps the columns' relations, can be fitted to it."""
+    columns, table, weights = estimator._training_table(X, sample_weight, estimator._warm())
+    reader, held_out = reader_of(estimator), None
+    if X_val is not None:
+        held_out = validator(columns, reader.read(columns, X_val), reader.on_unknown)
+    return replace(Dataset.of(columns, table, weights), validator=held_out)
+
+
+def columns_for(estimator: Trained, X: Any) -> Columns:
+    """Those that the estimator's ``fit`` would give X"""
+    return estimator._training_table(X, None, estimator._warm())[0]

@@ -48,8 +48,10 @@ def from_weights(
 
 
 def to_weights(columns: Columns, network: Shallow) -> dict[str, Array | None]:
-    if columns.heads or len(columns.modelled) < len(columns):
-        raise ValueError("to_weights needs every column to be binary. Use parameters_ or save.")
+    if columns.heads or len(columns.scored) < len(columns):
+        raise ValueError(
+            "to_weights needs every column to be binary, and no context. Use parameters_ or save."
+        )
     layout = network.layout
     parts, site = layout.split(network.theta), np.argsort(layout.order)
     b, V = parts.b.astype(np.float64), None

@@ -9,6 +9,8 @@ import numpy as np
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
+from nade._inference.model import Model
+from nade._inference.stand_ins import N_STAND_INS
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 
@@ -29,6 +31,20 @@ def alternatives(n_rows: int, place: slice, variables: Array) -> Branch:
         candidates.rows[which, place], candidates.roles[which, place] = variables[cases], Role.KNOWN
 
     return Branch(np.full(n_rows, len(variables)), np.ones(n_rows, bool), settle)
+
+
+def stand_in_branch(model: Model, roles: Array) -> Branch:
+    """Sums out whatever of the context is not KNOWN."""
+    in_context = model.columns.in_context
+
+    def settle(candidates: Evidence, which: Indices, cases: Indices) -> None:
+        assert model.stand_ins is not None
+        rows, unknown = candidates.rows[which], candidates.roles[which] != Role.KNOWN
+        model.stand_ins.fill(model.columns, rows, unknown, cases)
+        candidates.rows[which], candidates.roles[np.ix_(which, in_context)] = rows, Role.KNOWN
+
+    applies: Mask = np.asarray((roles[:, in_context] != Role.KNOWN).any(axis=1))
+    return Branch(np.where(applies, N_STAND_INS, 1), applies, settle)
 
 
 def label_branches(

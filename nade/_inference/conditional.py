@@ -10,7 +10,8 @@ from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._data.tables import Table
 from nade._data.values import missing_in
-from nade._inference.conditions import evidence_of
+from nade._inference.branches import Branch
+from nade._inference.conditions import context_of, evidence_of, impose_context, require_context
 from nade._inference.model import Model
 from nade._inference.posterior import Posterior
 from nade._networks.protocol import Evidence
@@ -25,35 +26,60 @@ ROWS_AT_ONCE = 2048
 
 
 def sample_given(
-    model: Model, n_rows: int, given: Mapping[Any, Any], rng: np.random.Generator, workers: Workers
+    model: Model,
+    n_rows: int,
+    given: Mapping[Any, Any],
+    on_unknown: str | None,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Any:
-    evidence, branches = evidence_of(model.columns, given)
+    columns = model.columns
+    context, conditions = context_of(columns, given, n_rows)
+    evidence, branches = evidence_of(columns, conditions)
+    n_contexts = max(map(len, context.values()), default=1)
+    n_rows, first = max(n_rows, n_contexts), np.zeros(n_contexts, np.intp)
+    evidence = evidence.take(first)
+    branches = [Branch(sizes[first], applies[first], settle) for sizes, applies, settle in branches]
+    impose_context(columns, context, evidence, on_unknown)
     posterior = Posterior(model, evidence, rng, workers, branches)
-    rows = posterior.draw(np.zeros(n_rows, np.intp))
-    if posterior.is_impossible[0]:
-        raise ValueError(f"No row meets all of {dict(given)}, as far as the model can find.")
-    if (size := posterior.effective_sizes[0]) < max(n_rows, POOR_SIZE):
+    rows = posterior.draw(np.arange(n_rows) % n_contexts)
+    if posterior.is_impossible.any():
+        raise ValueError(f"No row meets all of {conditions}, as far as the model can find.")
+    if (size := posterior.effective_sizes.min()) < max(n_rows // n_contexts, POOR_SIZE):
         warn_user(
             f"The effective sample size is only {size:.0f} for {n_rows} rows, so they are "
             f"approximate and may repeat. {ADVICE}",
             UserWarning,
         )
-    return model.columns.decode(rows)
+    return columns.decode(rows, {j: np.resize(values, n_rows) for j, values in context.items()})
 
 
 def sample_for_rows(
-    model: Model, table: Table, held: Collection[int], rng: np.random.Generator, workers: Workers
+    model: Model,
+    table: Table,
+    held: Collection[int],
+    on_unknown: str | None,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Any:
     """One draw for each row. A gap among the ``held`` columns says nothing, and is drawn too."""
     columns, dense = model.columns, table.take(slice(None))
-    on_unknown = "A draw cannot be conditioned on it."
-    rows = columns.encode(dense, on_unknown, allow_missing=True, only=held).rows.copy()
+    require_context(columns, held)
+    held = [j for j in held if j not in columns.context]
+    advice = "A draw cannot be conditioned on it."
+    rows = columns.encode(dense, advice, allow_missing=True, only=held).rows.copy()
     known = np.zeros((len(rows), len(columns)), bool)
     for j in held:
         known[:, j] = ~missing_in(dense.column(j))
     roles = np.where(known[:, columns.owners], Role.KNOWN, Role.FREE).astype(np.uint8)
+    if own := columns.context:
+        context, unseen = columns.encode(dense, on_unknown, only=own)
+        np.copyto(rows, context, where=columns.in_context)
+        roles[:, columns.in_context] = Role.KNOWN
+        if unseen is not None:
+            roles[unseen] = Role.FREE
     _complete(model, rows, roles, np.arange(len(rows)), None, rng, workers)
-    return columns.decode(rows)
+    return columns.decode(rows, {j: columns.items[j].read(dense, j) for j in own})
 
 
 def impute(
@@ -72,7 +98,7 @@ def impute(
     if unseen is not None:
         roles[unseen] = Role.FREE
     for j, column in enumerate(columns):
-        if column.labels or column.is_numeric:
+        if (column.labels or column.is_numeric) and j not in columns.context:
             missing[:, j] = missing_in(dense.column(j))
             roles[missing[:, j], columns.places[j]] = Role.FREE
             roles[missing[:, j], columns.places[j].start] = (
@@ -88,7 +114,9 @@ def _guess_directly(
     model: Model, rows: Array, roles: Array, missing: Mask, workers: Workers
 ) -> Mask:
     """In place, where the network can. Returns the missing values that are left."""
-    columns, which = model.columns, np.flatnonzero(missing.any(axis=1))
+    columns = model.columns
+    has_context = (roles[:, columns.in_context] == Role.KNOWN).all(axis=1)
+    which = np.flatnonzero(missing.any(axis=1) & has_context)
     evidence, left = Evidence(rows[which], roles[which]), missing.copy()
     done = model.network.guess(evidence, missing[which][:, columns.owners], workers)
     for variable in np.flatnonzero(done.any(axis=0)).tolist():
@@ -179,6 +207,8 @@ def column_proba(
     model: Model, table: Table, j: int, on_unknown: str | None, workers: Workers
 ) -> Doubles:
     column = model.columns.items[j]
+    if j in model.columns.context:
+        raise ValueError(f"Column {column.name!r} is context, so it has no probability.")
     if column.is_numeric or not column.n_variables:
         raise ValueError(
             f"Column {column.name!r} is {column.kind}; column_proba needs a binary or categorical "

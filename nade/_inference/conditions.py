@@ -1,6 +1,6 @@
 """What ``given`` may say of a column: a value, a set of values, or a range."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
@@ -10,10 +10,11 @@ from nade._columns.base import Column
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
+from nade._data.values import from_list
 from nade._inference.branches import Branch, alternatives
 from nade._networks.heads import variable_dtype
 from nade._networks.protocol import Evidence
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,61 @@ class Between:
 
     low: Any = None
     high: Any = None
+
+
+def require_context(columns: Columns, held: Collection[int]) -> None:
+    if absent := [columns.names[j] for j in columns.context if j not in held]:
+        raise ValueError(
+            f"The model cannot draw its context, and given= lacks {absent[:5]}. Pass a value for "
+            "each such column, or a frame of them, with None for one that is not known."
+        )
+
+
+def context_of(
+    columns: Columns, given: Mapping[Any, Any], n_rows: int
+) -> tuple[dict[int, Array], dict[Any, Any]]:
+    """The values of each column of the context, one or one for each row, and the rest of given"""
+    context, rest = {}, {}
+    for key, value in given.items():
+        if (j := columns.position(key)) not in columns.context:
+            rest[key] = value
+            continue
+        column = columns.items[j]
+        if isinstance(value, Between | Set | Mapping) or j in context:
+            raise ValueError(
+                f"Column {column.name!r} is context, so given= must have one value for it, or a "
+                f"list with one for each row; got {value!r}."
+            )
+        cells = list(value) if _is_several(value) else [value]
+        n_rows = len(cells) if n_rows == 1 and cells else n_rows
+        if len(cells) not in (1, n_rows):
+            raise ValueError(
+                f"given has {len(cells)} values for column {column.name!r}, but {n_rows} rows are "
+                "to be drawn."
+            )
+        single = column.one_value(cells[0]) if len(cells) == 1 else None
+        context[j] = from_list(cells, column.name) if single is None else single
+    require_context(columns, context)
+    return context, rest
+
+
+def impose_context(
+    columns: Columns, context: Mapping[int, Array], evidence: Evidence, on_unknown: str | None
+) -> None:
+    """In place. A value that training never showed is left FREE, to be summed out."""
+    for j, values in context.items():
+        column, place = columns.items[j], columns.places[j]
+        variables, unseen = column.encode(values)
+        if (odd := unseen | (column.forbids(variables) & bool(on_unknown))).any():
+            columns.vet_unseen(column, values[odd], on_unknown)
+        evidence.rows[:, place] = variables
+        evidence.roles[:, place] = np.where(unseen, Role.FREE, Role.KNOWN)[:, None]
+
+
+def _is_several(value: Any) -> bool:
+    """A tuple might be meant as a range, and can be a label."""
+    listed = isinstance(value, Collection) and not isinstance(value, str | tuple)
+    return listed and getattr(value, "ndim", 1) != 0
 
 
 def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, list[Branch]]:
@@ -95,9 +151,7 @@ def _variables(column: Column, condition: Any) -> Doubles:
             x for x in column.labels if (low is None or x >= low) and (high is None or x <= high)
         ]
     else:
-        # A tuple might be meant as a range, and can be a label.
-        several = isinstance(condition, Collection) and not isinstance(condition, str | tuple)
-        options = list(condition) if several and getattr(condition, "ndim", 1) != 0 else [condition]
+        options = list(condition) if _is_several(condition) else [condition]
     if not options:
         raise ValueError(f"Cannot condition column {column.name!r} on {condition}: no value fits.")
     found = []

@@ -1,16 +1,19 @@
 """A fitted distribution over the user's tables."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from nade._columns.schema import Columns, Encoded
+from nade._core.heads import Role
 from nade._data.tables import Table
-from nade._networks.protocol import Network
-from nade._utils.arrays import Doubles
+from nade._inference.stand_ins import N_STAND_INS, StandIns
+from nade._networks.protocol import Evidence, Network
+from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.registry import stored
-from nade._utils.threads import Workers, chunk_slices
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 # Encoding pays for each column at each call, so it takes up to this many chunks at once.
 CHUNKS_PER_TASK = 16
@@ -23,6 +26,7 @@ class Model:
 
     columns: Columns
     network: Network
+    stand_ins: StandIns | None = None  # without them, an unseen context counts as the typical one
 
     def score(self, table: Table, workers: Workers, on_unknown: str | None = None) -> Doubles:
         return self.answer(self.score_encoded, np.empty(table.n_rows), table, workers, on_unknown)
@@ -59,6 +63,16 @@ class Model:
             scores[odd] = self._terms(Encoded(encoded.rows[odd], encoded.unseen[odd])).sum(axis=1)
         return scores
 
+    def sample_like(self, rows: Array, n_rows: int, seed: int) -> Array:
+        """Draws, which take whatever context they need from these rows in turn"""
+        if not self.columns.context:
+            return self.network.sample(n_rows, seed)
+        drawn = rows[np.arange(n_rows) % len(rows)]
+        given = np.tile(self.columns.in_context, (n_rows, 1))
+        roles = np.where(given, Role.KNOWN, Role.FREE).astype(np.uint8)
+        self.network.complete(Evidence(drawn, roles, None, given), seed, SERIAL)
+        return drawn
+
     def answer(
         self,
         question: Callable[[Encoded], Doubles],
@@ -84,8 +98,22 @@ class Model:
             workers.run(fill, chunk_slices(n_rows, -(-n_rows // n_tasks)))
         return out
 
+    def completions(self, encoded: Encoded) -> Iterable[tuple[Indices, Encoded]]:
+        """See StandIns.completions."""
+        return self.stand_ins.completions(self.columns, encoded) if self.stand_ins else ()
+
     def _terms(self, encoded: Encoded) -> Doubles:
-        terms = self.network.score_variables(encoded.rows, encoded.unseen)
+        rows, skipped = encoded
+        if self.columns.context:
+            in_context = np.broadcast_to(self.columns.in_context, rows.shape)
+            skipped = in_context if skipped is None else skipped | in_context
+        terms = self.network.score_variables(rows, skipped)
         if encoded.unseen is not None:
             np.copyto(terms, self.columns.unseen_scores, where=encoded.unseen)
+        for which, each in self.completions(encoded):
+            # The chain rule, along the ordering, for the equal mixture of the stand-ins
+            order = self.network.order
+            sums = self._terms(each)[:, order].cumsum(axis=1).reshape(len(which), N_STAND_INS, -1)
+            terms[np.ix_(which, order)] = np.diff(logsumexp(sums, 1, 1 / N_STAND_INS), prepend=0)
+            terms[np.ix_(which, self.columns.in_context)] = 0
         return terms

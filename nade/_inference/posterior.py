@@ -16,6 +16,7 @@ from nade._inference.branches import (
     label_branches,
     relation_branches,
     relations_at_stake,
+    stand_in_branch,
 )
 from nade._inference.model import Model
 from nade._networks.protocol import Evidence
@@ -55,10 +56,14 @@ class Posterior:
     ) -> None:
         """The ``wanted`` variables are those to guess."""
         self.model, self.rng, self.workers, n_rows = model, rng, workers, len(evidence.rows)
-        if evidence.given is None:
-            evidence = evidence._replace(given=evidence.roles == Role.KNOWN)
-        self.evidence, self.branches = evidence, list(branches)
         network, columns = model.network, model.columns
+        given = evidence.roles == Role.KNOWN if evidence.given is None else evidence.given
+        evidence = evidence._replace(given=given | columns.in_context)
+        self.evidence, self.branches = evidence, list(branches)
+        stand_ins = stand_in_branch(model, evidence.roles)
+        self.log_prior = -np.log(stand_ins.sizes)  # of each stand-in
+        if stand_ins.applies.any():
+            self.branches.append(stand_ins)
         loose = network.confounders(settled := self._first_cases())
         if solved := list(relation_branches(columns, settled, loose)):
             self.branches += solved
@@ -93,7 +98,7 @@ class Posterior:
         for _ in self._rounds(np.full(len(self.ends), ENOUGH_FOR_SCORE)):
             pass
         log_means: Doubles = self.log_totals - np.log(np.maximum(self.n_drawn, 1))
-        return log_means
+        return log_means + self.log_prior
 
     def draw(self, owners: Indices) -> Array:
         """One draw for each of these rows of the evidence"""

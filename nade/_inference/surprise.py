@@ -29,7 +29,7 @@ def _surprises(model: Model, encoded: Encoded) -> Doubles:
     """
     columns, (rows, unseen) = model.columns, encoded
     log_ratios = np.full((len(rows), len(columns)), -np.inf)
-    for j in columns.modelled:
+    for j in columns.scored:
         column, place, through = columns.items[j], columns.places[j], Slice(model, rows, j)
         if isinstance(column, Number):
             log_ratios[:, j] = _of_number(through, column)

@@ -1,21 +1,25 @@
 """Training rows with their weights, and what the training loop asks of them."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nade._networks.protocol import Network
 from nade._solvers.batch import Batch
-from nade._utils.arrays import Array, Doubles, Indices, Rows
+from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
+from nade._utils.cached import cached_property
 from nade._utils.options import draw_seed
 from nade._utils.threads import Workers
 
-# Repetitions stretch an epoch to at most this many rows, or the table's length if that is more.
+# A tally's counts stretch an epoch to at most this many rows, unless the table is longer.
 LONGEST_STRETCH = 16384
 OUTLIER_NATS = 20
+# A preview has no more cells than this.
+PREVIEW_CELLS = 2**23
+# A table with no row twice is a tally if chance would have made this many pairs of rows equal.
+TALLY_PAIRS = 3
 
 
 class Validation(NamedTuple):
@@ -38,8 +42,13 @@ class Validation(NamedTuple):
 class Source(Protocol):
     """Rows to train on, wherever they are kept. Data has the meaning of each member."""
 
+    batch_factor: ClassVar[int]  # how many times as large as usual its batches should be
+
     @property
     def size(self) -> float: ...
+
+    @property
+    def total_weight(self) -> float: ...
 
     @property
     def epoch_length(self) -> int: ...
@@ -57,7 +66,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Data:
-    """The rows at ``index``, each repeated ``counts`` times on average.
+    """The rows at ``index``, drawn in proportion to ``counts``.
 
     The rows may be on disk and larger than memory, so unweighted ones cost little here: their
     index is as narrow as it can be, and their counts are one number, broadcast.
@@ -66,19 +75,22 @@ class Data:
     rows: Rows
     index: Indices
     counts: Doubles
-    n_states: float = math.inf  # how many different rows there can be
+    is_tally: bool = False  # whether each count is of separate observations, and not a weight
+    unit: float = 1.0  # the sample_weight of a count of 1
+
+    batch_factor: ClassVar[int] = 1
 
     @classmethod
     def weighted(cls, rows: Rows, weights: Doubles | None) -> Self:
-        """Whole weights count repetitions. Others are only relative. Neither has a scale."""
+        """Weights are only relative, unless they are the counts of a tally."""
         if weights is None:
             return cls(rows, _numbers(len(rows)), _ones(len(rows)))
         index = np.flatnonzero(weights)
-        counts = weights[index]
-        if counts.max() < 2**53 and np.array_equal(counts, np.round(counts)):
-            return cls(rows, index, counts / np.gcd.reduce(counts.astype(np.int64)))
-        counts = counts / counts.max()
-        return cls(rows, index, counts / counts.mean())
+        counts, most = weights[index], float(weights.max())
+        if counts.min() < most < 2**53 and not np.any(counts % 1) and _is_tally(rows, index):
+            unit = float(np.gcd.reduce(counts.astype(np.int64)))
+            return cls(rows, index, counts / unit, True, unit)
+        return cls(rows, index, counts / most, False, most)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -88,36 +100,54 @@ class Data:
 
     @property
     def size(self) -> float:
-        return float(self.counts.sum())
+        """The number of observations that they are worth. For weights w, that is Kish's effective
+        sample size, (sum w)^2 / sum w^2."""
+        total = float(self.counts.sum())
+        if self.is_tally or not total or self._is_unweighted:
+            return total
+        return 1 / float(np.square(self.counts / total).sum())
+
+    @property
+    def total_weight(self) -> float:
+        return self.unit * float(self.counts.sum())
 
     @property
     def epoch_length(self) -> int:
-        return max(1, min(round(self.size), max(len(self.index), LONGEST_STRETCH)))
+        if not self.is_tally:
+            return len(self)
+        return min(round(self.size), max(len(self), LONGEST_STRETCH))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Data", "Data"]:
-        """(the rest, a share of the rows)"""
-        if not self._is_tally():
-            chosen = rng.permutation(_numbers(len(self))) < share * len(self)
-            return self._part(~chosen, self.counts), self._part(chosen, self.counts)
-        held = rng.binomial(self.counts.astype(np.int64), share).astype(np.float64)
-        return self._part(self.counts > held, self.counts - held), self._part(held > 0, held)
+        """(the rest, a share of the rows). A row goes to one side with all its weight, or else
+        validation would reward a copy of it. Only a tally's observations are dealt one by one."""
+        if self.is_tally:
+            held = rng.binomial(self.counts.astype(np.int64), share).astype(np.float64)
+            rest, out = replace(self, counts=self.counts - held), replace(self, counts=held)
+            return rest.part(self.counts > held), out.part(held > 0)
+        order = rng.permutation(_numbers(len(self)))
+        if self._is_unweighted:
+            chosen = order < share * len(self)
+        else:
+            # Evenly through the ranks of the weights, so that the heaviest stay in training
+            heaviest_first = order[np.argsort(-self.counts[order], kind="stable")]
+            chosen = np.empty(len(self), bool)
+            chosen[heaviest_first] = np.diff(np.floor(np.arange(len(self) + 1) * share)) > 0
+        return self.part(~chosen), self.part(chosen)
 
-    def _part(self, kept: Array, counts: Doubles) -> "Data":
+    def part(self, kept: Mask) -> "Data":
         index = self.index[kept]
-        return Data(self.rows, index, _ones(len(index)) if self._is_unweighted else counts[kept])
+        counts = _ones(len(index)) if self._is_unweighted else self.counts[kept]
+        return replace(self, index=index, counts=counts)
 
-    @property
+    @cached_property
     def _is_unweighted(self) -> bool:
         return bool(self.counts.min() == 1 == self.counts.max())
 
-    def _is_tally(self) -> bool:
-        """Whether the counts look like the frequencies of distinct rows. Then holding a row out
-        whole would hide a mode. With any other weights, dealing out its repetitions one by one
-        would validate on training rows."""
-        if self.counts.max() <= 1 or not np.array_equal(self.counts, np.round(self.counts)):
-            return False
-        mostly_single = np.mean(self.counts == 1) >= 0.6
-        return bool(mostly_single or len(self) < 100 or self.n_states <= self.size)
+    def without_copies(self, n_rows: int, rng: np.random.Generator) -> Array:
+        """A shuffled, fair sample of at most n_rows, in which no weight has repeated a row"""
+        if not (self.is_tally or self._is_unweighted):
+            n_rows = min(n_rows, int(self.counts.sum() / self.counts.max()))
+        return self.preview(min(n_rows, self.epoch_length), rng)
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Indices:
         """Shuffled rows, each as often as its share of n_rows to within one. With equal counts
@@ -150,6 +180,32 @@ class Data:
         for index in self.batches(size, rng):
             equal = np.full(len(index), 1 / len(index))
             yield Batch(self.rows[index], equal, equal, n_data, l1, workers, seed=draw_seed(rng))
+
+
+def preview(data: Source, n_variables: int, most: int, rng: np.random.Generator) -> Array:
+    return data.preview(min(data.epoch_length, most, max(PREVIEW_CELLS // n_variables, 256)), rng)
+
+
+def _is_tally(rows: Rows, index: Indices) -> bool:
+    """Whether equal rows have been merged into one, as by a group-by: none comes twice, though
+    chance would have repeated some. Holding one out would then hide an outcome from training.
+
+    Two rows agree in a variable as often as its values do here, or as if those were spread evenly
+    over their grid, whichever is more.
+    """
+    width = rows[index[:1]].shape[1]
+    some = rows[index[:: -(-len(index) * width // PREVIEW_CELLS)]]
+    n_pairs = len(some) * (len(some) - 1) / 2
+    expected, enough = n_pairs, min(TALLY_PAIRS, len(some) / 4)
+    for column in some.T:
+        values, repeats = np.unique(column, return_counts=True)
+        present = values[~np.isnan(values)].astype(np.float64)
+        gap = np.diff(present).min() if len(present) > 1 else 0
+        evenly = gap / (np.ptp(present) + gap) if gap else 1 / len(values)
+        expected *= max(evenly, float(np.sum(repeats * (repeats - 1))) / 2 / n_pairs)
+        if expected < enough:
+            return False
+    return len(np.unique(np.nan_to_num(some, nan=np.inf), axis=0)) == len(some)
 
 
 def _numbers(n_rows: int) -> Indices:

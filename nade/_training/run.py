@@ -1,6 +1,7 @@
 """Epochs over weighted rows, with averaged weights."""
 
 import copy
+from dataclasses import replace
 from typing import Generic, Self
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from nade._core import updates
 from nade._networks.protocol import AnyNetwork
 from nade._solvers.batch import Batch, SolverSettings
+from nade._training.budget import Budget
 from nade._training.data import Source
 from nade._utils.threads import Workers
 
 # Step t enters the average with a share of (power + 1) / (t + power), so the average always
 # covers about the last 1 / (power + 1) of the run.
 AVERAGING_POWER = 3.5
-# Long steps learn features and short ones shed noise, so the learning rate falls as (1 + t /
-# 20)^-0.2.
+# Long steps learn features and short ones shed noise, so the learning rate falls as
+# (1 + t / 20)^-0.2.
 EASING_STEPS, EASING_POWER = 20, 0.2
 DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
@@ -59,7 +61,14 @@ class Run(Generic[AnyNetwork]):
         n_data: float,
         lr_scale: float,
         workers: Workers,
+        budget: Budget | None = None,
+        weight: float = 1.0,
     ) -> None:
-        """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size."""
+        """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size.
+        ``weight`` multiplies that objective, and a spent budget cuts the epoch short."""
         for batch in data.objectives(batch_size, n_data, l1 / n_data, self.rng, workers):
+            if weight != 1:
+                batch = replace(batch, weights=weight * batch.weights, l1=weight * batch.l1)
             self.step(batch, lr_scale * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)
+            if budget and budget.check():
+                return

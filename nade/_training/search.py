@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nade._networks.protocol import Trainable
+from nade._training.budget import Budget
 from nade._training.data import Validation
 from nade._training.run import DIVERGED, Run
 
@@ -27,13 +28,13 @@ class Checkpoint(NamedTuple):
 
 @dataclass
 class L1Search:
-    epoch: Callable[
-        [Run[Trainable], float, float], None
-    ]  # trains for one, given the L1 strength and learning rate
+    # Trains for one, given the L1 strength and the learning rate's scale
+    epoch: Callable[[Run[Trainable], float, float], None]
     validate: Callable[[Trainable], Validation]
     max_epochs: int
     patience: int  # epochs
     tolerance: float  # the least gain that counts, in standard deviations of a row's score
+    budget: Budget
     scores: list[float] = field(default_factory=list)
     best: Checkpoint | None = None
     converged: bool = True
@@ -62,7 +63,7 @@ class L1Search:
         mark = start = -math.inf if self.best is None else self.best.result.merit
         idle = 0
         while idle < self.patience:
-            if len(self.scores) == self.max_epochs:
+            if len(self.scores) == self.max_epochs or self.budget.is_spent:
                 self.converged = False
                 return False
             self.epoch(run, l1, lr_scale)

@@ -1,13 +1,15 @@
 """partial_fit: one epoch on each batch, in a model that follows its data."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from nade._columns.discovery.relations import relate, variables_of
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
+from nade._inference.model import Model
+from nade._inference.stand_ins import StandIns
 from nade._networks.protocol import Trainable
 from nade._training.data import Data
 from nade._training.memory import HORIZON, Memory, capacity
@@ -34,26 +36,31 @@ class Stream:
     columns: Columns
     run: Run[Trainable]
     history: History
-    memory: Memory | None  # of a table with numeric columns
+    memory: Memory | None  # of a table with numeric columns, or with a context
 
     @classmethod
     def begin(
         cls,
         trainer: Trainer,
         columns: Columns,
-        network: Trainable | None,
+        model: Model | None,
         history: History,
         data: Data,
         rng: np.random.Generator,
     ) -> Self:
         """A model that has been trained stands in, by its own draws, for the rows that it saw."""
-        start = network or trainer.first_network(
-            columns, data, max(data.size, EXPECTED_STREAM), rng
-        )
+        if model is None:
+            start = trainer.first_network(columns, data, max(data.size, EXPECTED_STREAM), rng)
+        else:
+            start = cast(Trainable, model.network)
         memory = None
-        if any(column.is_numeric for column in columns):
+        if columns.context or any(column.is_numeric for column in columns):
             n_rows = int(min(history.n_rows, HORIZON))
-            memory = Memory(start.sample(n_rows, draw_seed(rng)), n_rows)
+            rows = data[:1][:0]
+            if model and n_rows:
+                rows = model.stand_ins.sample(columns, n_rows, rng) if model.stand_ins else rows
+                rows = model.sample_like(rows, n_rows, draw_seed(rng))
+            memory = Memory(rows, n_rows)
             memory = memory.marked(columns) if n_rows else memory
         return cls(columns, Run(start, trainer.settings, rng, history.n_steps), history, memory)
 
@@ -61,14 +68,17 @@ class Stream:
         """If the columns' scales must stay, ``fixed`` is the advice for a stream that moves."""
         run, memory = self.run.fork(), self.memory
         l1 = self.history.l1 if is_auto(trainer.l1) else float(trainer.l1)
-        n_rows = self.history.n_rows + data.size
-        history = replace(
-            self.history, n_iter=self.history.n_iter + 1, converged=False, l1=l1, n_rows=n_rows
+        unit, weight = _weighed(self.history, data)
+        fading = self.history.unit / unit
+        n_rows = self.history.n_rows * fading + weight * data.size
+        history = History(
+            self.history.n_iter + 1, False, self.history.validation_scores, l1, 0, n_rows, unit
         )
         most = capacity(len(self.columns.owners)) if memory else JUDGED_ROWS
-        rows = data.preview(min(data.epoch_length, most), run.rng)
+        rows = data.without_copies(most, run.rng)
         if memory:
-            memory = memory.after(rows, data.epoch_length, run.rng)
+            memory = replace(memory, n_rows=memory.n_rows * fading)
+            memory = memory.after(rows, weight * data.epoch_length, run.rng)
             memory = memory.marked(self.columns) if memory.marks is None else memory
         unsuited = memory.unsuited(self.columns, strays_only=bool(fixed)) if memory else []
         if memory and unsuited and fixed:
@@ -84,12 +94,18 @@ class Stream:
             self._warn_if_forgetful(memory)
             stream._replay(trainer, REPLAY_STEPS, data.epoch_length, workers)
             return stream._counted()
-        if _lags(run, rows[:JUDGED_ROWS], workers):
+        if _lags(run, rows[:JUDGED_ROWS], min(weight, 1), workers):
             run.n_steps = 0
         batch_size = trainer.batch_size_for(n_rows)
         # A handful of rows gets a handful's share of a step.
-        run.epoch(data, batch_size, l1, n_rows, min(1, data.epoch_length / batch_size), workers)
+        share = min(1, data.epoch_length / batch_size)
+        run.epoch(data, batch_size, l1, n_rows, share, workers, weight=weight)
         return stream._counted()
+
+    def model(self) -> Model:
+        columns, memory = self.columns, self.memory
+        stand_ins = StandIns.of(columns, memory.rows) if columns.context and memory else None
+        return Model(columns, self.run.average(), stand_ins)
 
     def _counted(self) -> "Stream":
         return replace(self, history=replace(self.history, n_steps=self.run.n_steps))
@@ -150,10 +166,22 @@ class Stream:
             )
 
 
-def _lags(run: Run[Trainable], rows: Array, workers: Workers) -> bool:
+def _weighed(history: History, data: Data) -> tuple[float, float]:
+    """The unit of weight from now on, and this batch's mean weight in that unit.
+
+    The unit is the weighted mean of the batches' mean weights. So the batches that carry the
+    stream's weight take steps of the usual length, however few of them there are.
+    """
+    mean = data.total_weight / data.epoch_length
+    share = 1 / (1 + history.n_rows / data.size * (history.unit / mean))
+    unit = mean if share == 1 else history.unit + share * (mean - history.unit)
+    return unit, mean / unit
+
+
+def _lags(run: Run[Trainable], rows: Array, weight: float, workers: Workers) -> bool:
     """Whether the average has fallen behind data that has changed"""
     if len(rows) < 8:
         return False
     gains = run.network.judged().score(rows, workers) - run.average().judged().score(rows, workers)
     gains = gains.clip(-LARGEST_DIFFERENCE, LARGEST_DIFFERENCE)
-    return bool(gains.mean() > LAG + LAG_ERRORS * gains.std() / np.sqrt(len(rows)))
+    return bool(weight * gains.mean() > LAG + LAG_ERRORS * gains.std() / np.sqrt(len(rows)))

@@ -1,45 +1,37 @@
-"""From an estimator's options and the user's table to a trained network."""
+"""From an estimator's options and an encoded table to a trained network."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from nade._columns.discovery.relations import variables_of
-from nade._columns.schema import Columns, EncodedRows
-from nade._data.tables import Table
-from nade._inference.model import Model
+from nade._columns.schema import Columns
 from nade._networks.heads import Variables
 from nade._networks.independent import independent
 from nade._networks.protocol import Architecture, Network, Trainable
 from nade._solvers.batch import SolverSettings
 from nade._solvers.choice import check_fits_data
-from nade._training.data import Data, Source, Validation
+from nade._training.budget import Budget
+from nade._training.data import Data, Source, Validation, preview
+from nade._training.dataset import Dataset, validate_on
 from nade._training.defaults import TrainingDefaults
 from nade._training.run import Run
 from nade._training.search import L1Search
-from nade._utils.arrays import Array, Doubles
 from nade._utils.options import check_choice, check_count, check_number, is_auto
 from nade._utils.progress import progress_bar
 from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
 
-Validator: TypeAlias = Callable[[Network, Workers], Validation]
-
 # With fewer rows none is held out, and training stops when its own score stalls.
 FEWEST_ROWS_TO_SPLIT = 4
-# The starting weights look at no more cells than this.
-PREVIEW_CELLS = 2**23
 # A fit is clearly worse than independent columns if it is short by this much for each, and by this
 # many deviations of a row's score. It is judged on so many rows, or not at all.
 SHORTFALL, SHORTFALL_DEVIATIONS, FEWEST_JUDGED, MOST_JUDGED = 0.05, 0.5, 50, 2048
-UNSEEN_IN_TRAINING = (
-    "A model cannot learn a new value: fit afresh, or pass columns= a columns_ that knows it. "
-    "If its column holds measurements that were taken for labels, declare it 'real' in columns=."
-)
 
 
 @stored("History")
@@ -53,6 +45,7 @@ class History:
     l1: float = 1.0
     n_steps: int = 0
     n_rows: float = 0.0
+    unit: float = 1.0  # the sample_weight of one of those rows
 
 
 @dataclass(frozen=True)
@@ -66,6 +59,7 @@ class Trainer:
     l1: Any
     batch_size: Any
     max_iter: int
+    max_time: float | None
     early_stopping: bool
     validation_fraction: float
     tol: Any
@@ -79,6 +73,8 @@ class Trainer:
         check_fits_data(self.settings, self.defaults.curvatures)
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_count("max_iter", self.max_iter)
+        if self.max_time is not None:
+            check_number("max_time", self.max_time, above=0)
         check_number("validation_fraction", self.validation_fraction, above=0, below=1)
         if not is_auto(self.tol):
             check_number("tol", self.tol, least=0)
@@ -91,9 +87,9 @@ class Trainer:
         self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
         """For a model that is to see about ``n_rows``"""
-        preview = _preview(data, len(columns.owners), data.epoch_length, rng)
+        rows = preview(data, len(columns.owners), data.epoch_length, rng)
         variables = variables_of(columns, columns.order(self.ordering, rng))
-        return self.architecture.start(variables, preview, n_rows, rng)
+        return self.architecture.start(variables, rows, n_rows, rng)
 
     def changed(self, network: Trainable, columns: Columns) -> list[str]:
         """The options that this network was not built with"""
@@ -106,60 +102,80 @@ class Trainer:
 
     def fit(
         self,
-        columns: Columns,
-        data: Source,
-        held_out: Validator | None,
+        dataset: Dataset,
         start: Trainable | None,
+        budget: Budget,
         rng: np.random.Generator,
         workers: Workers,
     ) -> tuple[Trainable, History]:
+        columns, data = dataset.columns, dataset.training
         network = start if start is not None else self.first_network(columns, data, data.size, rng)
-        training, checking = self._split(data, rng) if held_out is None else (data, data)
-        judge = held_out or checking.validate
+        training, checking = (data, data) if dataset.validator else self._split(data, rng)
+        validator = dataset.validator or partial(validate_on, checking)
+
+        def judge(network: Network, workers: Workers) -> Validation:
+            return validator(dataset.model(network), workers)
 
         def validate(network: Trainable) -> Validation:
-            result = judge(network.judged(), workers)
+            with budget.validating():
+                result = judge(network.judged(), workers)
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
         def epoch(run: Run[Trainable], l1: float, lr_scale: float) -> None:
-            run.epoch(training, batch_size, l1, training.size, lr_scale, workers)
+            run.epoch(training, batch_size, l1, training.size, lr_scale, workers, budget)
             bar.update()
 
-        batch_size = self.batch_size_for(training.epoch_length)
+        batch_size, settings = self._steps_for(training)
         l1 = self.defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
-        run = Run(network, self.settings, rng)
+        run = Run(network, settings, rng)
         total = None if self.early_stopping else self.max_iter
         with progress_bar("fit", "epochs", total, bool(self.verbose)) as bar:
             if self.early_stopping:
                 patience = self.defaults.patience(-(-training.epoch_length // batch_size))
                 tol = self.defaults.tol if is_auto(self.tol) else self.tol
-                search = L1Search(epoch, validate, self.max_iter, patience, tol)
+                search = L1Search(epoch, validate, self.max_iter, patience, tol, budget)
                 # On the training rows themselves, a weaker penalty would always win.
-                searched = is_auto(self.l1) and (held_out is not None or checking is not training)
+                searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
                 run, l1, result = search(run, l1, searched and self.defaults.searches_l1)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
             else:
-                scores, result = [], None
-                for _ in range(self.max_iter):
+                scores, result, n_epochs = [], None, 0
+                while n_epochs < self.max_iter and not budget.is_spent:
                     epoch(run, l1, 1.0)
-                    if held_out is not None:
+                    n_epochs += 1
+                    if dataset.validator:
                         scores.append((result := validate(run.average())).score)
-                history = History(self.max_iter, False, tuple(scores))
+                history = History(n_epochs, False, tuple(scores))
         network, variables = run.average(), columns.variables(columns.column_order(network.order))
         if warning := self._convergence_warning(
             network.judged(), variables, training, judge, result, workers
         ):
             warn_user(warning)
-        elif self.early_stopping and not history.converged:
+        elif self.early_stopping and not (history.converged or budget.is_spent):
             warn_user(
                 f"Training reached max_iter={self.max_iter} epochs before the validation score "
                 "had settled. Raise max_iter for a better fit."
             )
-        converged = history.converged and not warning
         return network, replace(
-            history, converged=converged, l1=l1, n_steps=run.n_steps, n_rows=training.size
+            history,
+            converged=history.converged and not warning,
+            l1=l1,
+            n_steps=run.n_steps,
+            n_rows=training.size,
+            unit=training.total_weight / training.epoch_length,
         )
+
+    def _steps_for(self, data: Source) -> tuple[int, SolverSettings]:
+        """The batch size, and the solver. A batch k times as large takes a learning rate sqrt(k)
+        times as large, unless the user has set one or the other."""
+        size, factor = self.batch_size_for(data.epoch_length), data.batch_factor
+        settings: Any = self.settings
+        if factor == 1 or not is_auto(self.batch_size):
+            return size, settings
+        if is_auto(getattr(self.solver, "learning_rate", "auto")):
+            settings = replace(settings, learning_rate=settings.learning_rate * math.sqrt(factor))
+        return factor * size, settings
 
     def batch_size_for(self, n_rows: float) -> int:
         return (
@@ -167,7 +183,7 @@ class Trainer:
         )
 
     def _split(self, data: Source, rng: np.random.Generator) -> tuple[Source, Source]:
-        if self.early_stopping and data.size >= FEWEST_ROWS_TO_SPLIT:
+        if self.early_stopping and data.epoch_length >= FEWEST_ROWS_TO_SPLIT:
             share = max(self.validation_fraction, min(0.25, 5 / data.size))
             training, held_out = data.split(share, rng)
             if training.size and held_out.size:
@@ -179,43 +195,25 @@ class Trainer:
         network: Network,
         variables: Variables,
         training: Source,
-        judge: Validator,
+        judge: Callable[[Network, Workers], Validation],
         result: Validation | None,
         workers: Workers,
     ) -> str | None:
         """On the validation rows if the fit had any, and otherwise on some training rows"""
         if training.epoch_length < FEWEST_JUDGED:
             return None
-        rows = _preview(training, len(variables.order), MOST_JUDGED, np.random.default_rng(0))
+        rows = preview(training, len(variables.order), MOST_JUDGED, np.random.default_rng(0))
         if result is None:
             judge = Data.weighted(rows[: max(4 * network.chunk_rows, 16)], None).validate
             result = judge(network, workers)
         plain = judge(independent(variables, rows), workers)
-        allowed = SHORTFALL * len(variables.order) + SHORTFALL_DEVIATIONS * plain.deviation
+        allowed = SHORTFALL * len(variables.scored) + SHORTFALL_DEVIATIONS * plain.deviation
         if math.isfinite(result.merit) and result.merit >= plain.merit - allowed:
             return None
+        limit = f"max_time={self.max_time}" if self.max_time else f"max_iter={self.max_iter}"
         return (
             f"The fit is worse than independent columns: it scores {result.merit:.4g} a row, and "
             f"they score {plain.merit:.4g}. Its steps were too large or too few, or it has "
-            f"overfitted. Lower the solver's learning_rate, raise max_iter={self.max_iter}, or "
+            f"overfitted. Lower the solver's learning_rate, raise {limit}, or "
             "leave early_stopping and l1 at their defaults."
         )
-
-
-def _preview(data: Source, n_variables: int, most: int, rng: np.random.Generator) -> Array:
-    return data.preview(min(data.epoch_length, most, max(PREVIEW_CELLS // n_variables, 256)), rng)
-
-
-def training_data(
-    columns: Columns, table: Table, weights: Doubles | None, adapting: bool = False
-) -> Data:
-    rows = EncodedRows(columns, table, UNSEEN_IN_TRAINING, adapting).checked()
-    return replace(Data.weighted(rows, weights), n_states=columns.n_states)
-
-
-def validator(columns: Columns, table: Table, on_unknown: str | None) -> Validator:
-    """Scores X_val as the fitted model will. A bad value in it fails now, not after an epoch."""
-    EncodedRows(columns, table, on_unknown).check()
-    return lambda network, workers: Validation.of(
-        network, Model(columns, network).score(table, workers)
-    )

@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from nade._data.tables import as_table
 from nade._utils.options import check_count, draw_seed, generator
@@ -26,7 +27,7 @@ def partitions(X: Any, name: str = "X") -> list[Any]:
 
 def _frozen(model: Any) -> Any:
     """One task that every partition shares, and that a later fit of the model cannot change"""
-    model._state()
+    check_is_fitted(model)
     return dask.delayed(copy.copy(model), traverse=False)
 
 
@@ -106,6 +107,9 @@ def sample(
     check_count("n_samples", n_samples)
     if not (given is None or isinstance(given, Mapping)):
         raise ValueError("given must be a dict of conditions by column.")
+    context = getattr(getattr(model, "columns_", None), "context", ())
+    if any(np.ndim(v) for k, v in (given or {}).items() if model.columns_.position(k) in context):
+        raise ValueError("Here given must have one value for each column of the context.")
     shared, seed = _frozen(model), draw_seed(generator(random_state))
     if partition_size is None:
         partition_size = max(1, CELLS_PER_PARTITION // model.n_features_in_)

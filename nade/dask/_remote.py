@@ -7,7 +7,7 @@ scheduler rebuilds whatever a dead worker held, and the result is the same.
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import dask
 import numpy as np
@@ -116,6 +116,8 @@ class RemoteData:
     partitions: Sequence[Any]  # Delayed arrays of encoded rows
     lengths: Sequence[int]
 
+    batch_factor: ClassVar[int] = 8  # as a round costs far more than a local step
+
     @classmethod
     def persisted(cls, partitions: Sequence[Any]) -> Self:
         kept = dask.persist(*partitions)
@@ -125,6 +127,10 @@ class RemoteData:
     @property
     def size(self) -> float:
         return sum(self.lengths)
+
+    @property
+    def total_weight(self) -> float:
+        return self.size
 
     @property
     def epoch_length(self) -> int:

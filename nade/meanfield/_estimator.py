@@ -1,6 +1,6 @@
 """The Bayesian Bernoulli mixture estimator."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -254,13 +254,14 @@ class BernoulliMixture(Density, DensityMixin, Estimator):
     def _read(self, X: Any, sample_weight: Any, known: Columns | None) -> tuple[Columns, Data]:
         table, weights = without_weightless(as_table(X), sample_weight)
         columns = known or infer_columns(table, "binary", self.binarize)
-        data = Data.weighted(
-            EncodedRows(columns, columns.check(table), ON_UNKNOWN).checked(), weights
-        )
-        if weights is not None and weights.max() < 2**53 and not np.any(weights % 1):
-            # Against a prior the number of repetitions matters, and not only their ratios.
-            data = replace(data, counts=weights)
-        return columns, data
+        rows = EncodedRows(columns, columns.check(table), ON_UNKNOWN).checked()
+        if weights is None:
+            return columns, Data.weighted(rows, None)
+        # Against a prior the number of repetitions matters, and not only their ratios.
+        if weights.max() >= 2**53 or np.any(weights % 1):
+            weights = weights / weights.max()
+            weights /= weights.mean()
+        return columns, Data(rows, np.arange(len(weights)), weights, is_tally=True)
 
     def _predictive_for(self, X: Any) -> tuple[Components, EncodedRows]:
         fitted = self._state()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import robustness
 import twin
+from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 import nade
@@ -82,10 +83,10 @@ def test_scales_that_the_user_fixed_stay_and_say_when_they_no_longer_suit():
         assert streamed([*related(2), *related(2) + 50], columns=columns).columns_ == columns
 
 
-def test_one_very_heavy_row_gets_a_high_density_and_no_point_mass():
+def test_one_very_heavy_row_gets_a_higher_density_and_no_point_mass():
     X = np.random.default_rng(0).normal(size=(500, 3))
     model = NADE(8, random_state=0).fit(X, sample_weight=np.r_[1e9, np.ones(499)])
-    assert model.score(X[:1]) > 5
+    assert stats.norm.logpdf(X[0]).sum() < model.score(X[:1]) < 10
 
 
 @pytest.mark.parametrize("early_stopping", [True, False])

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from nade._columns.discovery.inference import requested_kinds
 from nade._columns.schema import Columns
 from nade._data.tables import Table
-from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.autoregressive import Autoregressive, reader_of
 from nade._estimators.base import Estimator
 from nade._estimators.ensemble import NADEEnsemble
 from nade._utils.options import draw_seed, generator
@@ -35,11 +35,11 @@ class Job(Estimator):
     def _seed(self) -> int:
         """The job's ``random_state`` wins over its estimator's."""
         template = self._template()
-        states = self.random_state, template.random_state, template._reading().random_state
+        states = self.random_state, template.random_state, reader_of(template).options.random_state
         return draw_seed(generator(next((s for s in states if s is not None), None)))
 
     def _kinds(self, table: Table) -> list[str]:
-        wanted = self._template()._reading().columns
+        wanted = reader_of(self._template()).options.columns
         if isinstance(wanted, Columns):
             wanted = [column.kind for column in wanted]
         return requested_kinds(table, wanted)
@@ -47,5 +47,5 @@ class Job(Estimator):
     def _unfitted(self, seed: int, **options: Any) -> Any:
         density = clone(self._template()).set_params(random_state=seed)
         if isinstance(density, NADEEnsemble):
-            return density.set_params(estimator=density._template().set_params(**options))
+            return density.set_params(estimator=reader_of(density).options.set_params(**options))
         return density.set_params(**options)

@@ -10,6 +10,7 @@ from nade._columns.discovery.inference import infer_columns
 from nade._columns.schema import Columns
 from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
+from nade._estimators.autoregressive import model_of, reader_of
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.cross_fitting import CrossFitted
@@ -89,9 +90,10 @@ class NADEOutlierDetector(OutlierMixin, Job):
         float64 array of shape (n_rows,)
         """
         sharp, cross_fitted, _ = self._state()
-        table = sharp._read(sharp.columns_, X)
+        reader = reader_of(sharp)
+        table = reader.read(sharp.columns_, X)
         with Workers(sharp.n_jobs) as workers:
-            scores: Doubles = cross_fitted.score(table, sharp._on_unknown(), workers)
+            scores: Doubles = cross_fitted.score(table, reader.on_unknown, workers)
         return scores
 
     def decision_function(self, X: Any) -> Doubles:
@@ -153,8 +155,9 @@ class NADEOutlierDetector(OutlierMixin, Job):
         self, table: Table, columns: Columns, rng: np.random.Generator, workers: Workers
     ) -> CrossFitted:
         folds, blur = rng.permutation(table.n_rows) % N_FOLDS, None
-        settings = self._template()._reading()
-        if not settings._pools_columns():
+        reader = reader_of(self._template())
+        settings = reader.options
+        if not reader.pools_columns:
             columns = self._with_ratings_as_numbers(table, columns)
             if any(column.is_numeric for column in columns):
                 blur = Blur.of(columns, rows := columns.encode(table.take(slice(None))).rows)
@@ -175,7 +178,7 @@ class NADEOutlierDetector(OutlierMixin, Job):
                 inside = as_table(blur.noisy(rows[parts[0]], n_copies, rng))
                 outside = as_table(blur.noisy(rows[parts[1]], n_copies / 3, rng))
             member = self._unfitted(draw_seed(rng), handle_unknown="score", **options)
-            members.append(member.fit(inside, X_val=outside)._model())
+            members.append(model_of(member.fit(inside, X_val=outside)))
         return CrossFitted.of(columns, blur, tuple(members), table, folds, workers)
 
     def _with_ratings_as_numbers(self, table: Table, columns: Columns) -> Columns:

@@ -14,6 +14,7 @@ from nade._columns.schema import Columns
 from nade._data.joined import Joined
 from nade._data.tables import as_table
 from nade._data.values import missing_in, tidy
+from nade._estimators.autoregressive import model_of, reader_of
 from nade._estimators.jobs.base import Job
 from nade._estimators.nade import NADE
 from nade._inference.prediction import Prediction
@@ -59,8 +60,9 @@ class Predictor(Job):
         return target
 
     def _joint(self, X: Any, target: Array, kind: str) -> Any:
-        features, options = as_table(X), self._template()._reading()
-        if options.binarize is not None or options._pools_columns():
+        features, reader = as_table(X), reader_of(self._template())
+        options = reader.options
+        if options.binarize is not None or reader.pools_columns:
             raise ValueError(
                 "binarize and image_shape would treat the target as one more pixel. Leave them "
                 "out, and binarize X in an earlier step if need be."
@@ -77,8 +79,8 @@ class Predictor(Job):
     def _prediction(self, X: Any) -> Iterator[Prediction]:
         density = self.estimator_
         with Workers(density.n_jobs) as workers:
-            features = density._read(self.columns_, X)
-            yield Prediction(density._model(), features, density._on_unknown(), workers)
+            features = reader_of(density).read(self.columns_, X)
+            yield Prediction(model_of(density), features, reader_of(density).on_unknown, workers)
 
 
 @stored("NADEClassifier")
