@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Ising, thermal_state
-from nade.physics._states.statistics import jackknife
+from nade.physics._thermal.weighted import Draws, Statistic
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -143,10 +143,50 @@ def test_errors_cover_excitations_that_are_too_rare_to_be_drawn():
         assert np.isnan(state.binder(1000, 0).value)
 
 
+def _cliques():
+    """Three rigid blocks of three spins, weakly tied: no single flip is the cheapest excitation."""
+    J = np.kron(np.eye(3), 8 * np.ones((3, 3)))
+    J[[0, 4], [3, 6]] = J[[3, 6], [0, 4]] = 1.0
+    return Ising(J)
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_errors_of_a_frozen_state_allow_for_whole_domains(as_function):
+    H, spins, beta = _cliques(), all_spins(9), 5.0
+    state = thermal_state(H.energy if as_function else H, beta, n_sites=9, **QUICK)
+    p, E = boltzmann(H, beta)[0], H.energy(spins)
+    for seed in range(3):
+        heat, far = state.specific_heat(2000, seed), state.expect(lambda s: s * s[:, :1], 2000, seed)
+        assert abs(heat.value - beta**2 * p @ (E - p @ E) ** 2) < 3 * heat.error < 0.5
+        assert (abs(far.value - p @ (spins * spins[:, :1])) < 3 * far.error + 1e-9).all()
+
+
+PATTERN = np.random.default_rng(0).choice([-1, 1], 26)
+HIDDEN_ORDERS = {
+    "a slope that only a quench follows": lambda s: -26 * (s @ PATTERN / 26) ** 19,
+    "a periodic hole in a flat landscape": lambda s: -26.0 * (s == np.resize([1, -1], 26)).all(1),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_ORDERS)
+def test_an_ordered_phase_behind_a_first_order_transition_is_found(name):
+    found = thermal_state(HIDDEN_ORDERS[name], 1.2, n_sites=26, **QUICK).log_partition(2000, 0)
+    assert found.value == pytest.approx(1.2 * 26, abs=0.02)  # the disordered phase gives 18
+
+
+def test_a_state_that_lacks_the_ordered_phase_warns():
+    energy = HIDDEN_ORDERS["a slope that only a quench follows"]
+    hot = thermal_state(energy, 0.0, n_sites=26, n_steps=30, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        thermal_state(energy, 1.2, init=hot, n_steps=1, random_state=0)
+
+
 def test_jackknife_leaves_out_each_draw():
     weights, x = np.random.default_rng(0).random((2, 9))
     others = [np.average(np.delete(x, k), weights=np.delete(weights, k)) ** 3 for k in range(9)]
-    assert jackknife(lambda m: m**3, weights, x).error == pytest.approx(np.sqrt(8 * np.var(others)))
+    draws, cube = Draws(-np.log(weights), x, x, 0.0), Statistic(lambda e, x: (x,), lambda _, m: m**3)
+    found = cube.estimate(draws, draws, lambda log_z: np.zeros(9))
+    assert found.error == pytest.approx(np.sqrt(8 * np.var(others)))
 
 
 def test_an_array_of_estimates_keeps_its_shape_and_prints(rough):

@@ -4,13 +4,12 @@ Draws run along the first axis. Any further axes are those of an observable's va
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
 
 
@@ -43,16 +42,6 @@ def mean(values: Doubles) -> Estimate:
 def with_influence(value: Any, influence: Doubles) -> Estimate:
     """By the delta method: to first order, the value's error is that of the mean of influence."""
     return estimate(value, influence.std(axis=0, ddof=1) / math.sqrt(len(influence)))
-
-
-def jackknife(function: Callable[..., Array], weights: Doubles, *columns: Doubles) -> Estimate:
-    """A function of the columns' weighted means, with the error from leaving out each draw"""
-    n, total = len(weights), weights.sum()
-    means = [np.sum(weights * column) / total for column in columns]
-    shares = weights / np.maximum(total - weights, 1e-12 * total)
-    with np.errstate(all="ignore"):
-        others = function(*(m + shares * (m - c) for m, c in zip(means, columns, strict=True)))
-        return estimate(function(*means), np.sqrt((n - 1) * others.var()))
 
 
 class Importance:

@@ -1,6 +1,5 @@
 """Thermal states, by annealed minimisation of the variational free energy."""
 
-import math
 from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
@@ -9,9 +8,8 @@ import numpy as np
 
 from nade._solvers.adam import Adam
 from nade._solvers.natural import NaturalGradient
-from nade._utils.arrays import Doubles
 from nade._utils.options import check_number, draw_seed, generator
-from nade._utils.threads import SERIAL, Workers
+from nade._utils.threads import Workers
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.local.stencil import Stencil
@@ -19,24 +17,14 @@ from nade.physics._ansatz.start import LOCAL_HIDDEN, initial_local, initial_netw
 from nade.physics._models.classical import Energy, Ising, as_energy
 from nade.physics._models.spins import Bits, SpinFunction
 from nade.physics._states.state import Schedule
-from nade.physics._states.statistics import Importance
-from nade.physics._symmetry.symmetries import Invariances, invariances
+from nade.physics._symmetry.symmetries import TOLERANCE, Invariances, invariances
+from nade.physics._thermal.checks import convergence_warning
 from nade.physics._thermal.defaults import THERMAL_COPIES, dissection_of, thermal_budget
+from nade.physics._thermal.scouts import Scouts, ordered_rows
 from nade.physics._thermal.state import ThermalState
-from nade.physics._training.annealing import anneal, between, calls_per_sweep, energy_scale, uniform
+from nade.physics._training.annealing import between, energy_scale, heat
 from nade.physics._training.loop import Options, checked
 from nade.physics._training.variational import Minimiser, Sample
-
-# Scouts report in shifts, and a step makes about this many calls of an energy function for them.
-N_SCOUTS, SCOUT_SHIFTS, CALLS_PER_STEP = 512, 4, 4
-# A row is missed if log q is short by this much, plus this many deviations of the draws' own error.
-SLACK, SLACK_DEVIATIONS, STRONGEST_PULL = 1.0, 3.0, 1.0
-
-N_CHECK_DRAWS, LEAST_EFFECTIVE_SHARE = 4096, 0.2
-# The final check objects to this share of Z in rows that are drawn this many times too rarely,
-MISSING_SHARE, TOO_RARE = 0.005, 100
-# or to an annealed log Z that is larger by this much, plus this many standard errors.
-MISSING_LOG_MASS, MISSING_ERRORS = 0.02, 4
 
 
 def thermal_state(
@@ -105,8 +93,9 @@ def thermal_state(
     rng = generator(random_state)
     layout = dissection_of(energy, options.count("n_hidden", LOCAL_HIDDEN))
     beta, scale = float(beta), energy_scale(energy)
-    terms = energy._terms if isinstance(energy, Ising) else None
-    known = invariances(lambda bits, _: energy._energies(bits), energy.n_sites, terms, symmetries)
+    usual = thermal_budget(energy.n_sites, layout is not None)
+    ordered = ordered_rows(energy, options.count("n_steps", usual.n_steps) * usual.batch_size, rng)
+    known = _invariances(energy, symmetries, ordered)
 
     if init is not None and not _is_start(init._distribution, known, layout and layout[0]):
         init, history = None, Schedule()
@@ -131,14 +120,15 @@ def thermal_state(
     options = options.continuing(history)
     averaged = known.around(known.subgroup(THERMAL_COPIES), THERMAL_COPIES)
 
-    scouts = Scouts(energy, rng)
+    heated = heat(energy, ordered, beta, rng)
+    scouts = Scouts(energy, beta, heated[0], rng)
 
     def draw(q: Distribution, size: int, annealed: float, workers: Workers) -> Sample:
         now = between(first_beta, beta, annealed, scale)
         bits = q.network.sample(size, draw_seed(rng), workers)
         losses = q.score(bits, workers) + now * energy._energies(bits)
         missed, pulls = scouts.missed(q, now, losses, workers)
-        weights = np.append(losses.mean() - losses, pulls) / size
+        weights = np.append((losses.mean() - losses) / size, pulls)
         mass = np.full(len(weights), 1 / len(weights))
         return Sample(np.concatenate([bits, missed]), weights, mass, float(losses.mean()))
 
@@ -147,7 +137,16 @@ def thermal_state(
         history,
         lambda q, history: ThermalState(q, history, n_jobs, beta, energy, first_beta),
     )
-    return checked(state, lambda: _convergence_warning(state, rng))
+    return checked(state, lambda: convergence_warning(state, heated, rng))
+
+
+def _invariances(energy: Energy, symmetries: Any, ordered: Bits) -> Invariances:
+    """A term that acts on few rows escapes random probes, so the flip must keep the lowest too."""
+    terms = energy._terms if isinstance(energy, Ising) else None
+    known = invariances(lambda bits, _: energy._energies(bits), energy.n_sites, terms, symmetries)
+    own = energy._energies(ordered)
+    flip = np.abs(energy._energies(ordered ^ 1) - own).max() <= TOLERANCE * np.abs(own).max()
+    return known._replace(flip=known.flip and bool(flip))
 
 
 def _is_start(q: Distribution, known: Invariances, wanted: Stencil | None) -> bool:
@@ -157,57 +156,3 @@ def _is_start(q: Distribution, known: Invariances, wanted: Stencil | None) -> bo
         if not (wanted and all(map(np.array_equal, astuple(own)[:4], astuple(wanted)[:4]))):
             return False
     return known.can_continue(q.symmetries)
-
-
-class Scouts:
-    """Markov chains that cool down beside the state.
-
-    The free energy hardly minds a missing mode, and its gradient there vanishes with q. So a mode
-    that is light at one temperature and heavy at a lower one would be lost for good. Wherever a
-    scout stands on a row that q makes far too rare, that row joins the batch and pulls q up.
-    """
-
-    def __init__(self, energy: Energy, rng: np.random.Generator) -> None:
-        self.energy, self.rng, self.n_steps = energy, rng, 0
-        self.bits = uniform(N_SCOUTS, energy.n_sites, rng)
-
-    def missed(
-        self, q: Distribution, beta: float, losses: Doubles, workers: Workers
-    ) -> tuple[Bits, Doubles]:
-        """Those rows and their weights, given log q + beta E of some draws from q"""
-        if self.n_steps % -(-calls_per_sweep(self.energy) // CALLS_PER_STEP) == 0:
-            self.energy._sweep(self.bits, beta, 1, self.rng, workers)
-        self.n_steps += 1
-        bits = self.bits[self.n_steps % SCOUT_SHIFTS :: SCOUT_SHIFTS]
-        own = q.score(bits, workers) + beta * self.energy._energies(bits)
-        deficits = losses.mean() - own - (SLACK + SLACK_DEVIATIONS * losses.std())
-        rows = bits[deficits > 0]
-        pulls = np.minimum(deficits[deficits > 0], STRONGEST_PULL)
-        return q.as_drawn(rows, self.rng, workers) if len(rows) else rows, pulls
-
-
-def _convergence_warning(state: ThermalState, rng: np.random.Generator) -> str | None:
-    importance = Importance(state._draw(N_CHECK_DRAWS, rng).log_weights)
-    share, own = importance.effective_share().value, importance.log_normaliser()
-    if share < LEAST_EFFECTIVE_SHARE:
-        return (
-            f"The state has not converged: its effective sample size is {share:.2g} of its draws. "
-            "Raise n_steps, batch_size or n_hidden."
-        )
-    ends, other = anneal(state._energy, state.beta, rng)
-    found = np.unique(ends, axis=0)
-    log_p = -state.beta * state._energy._energies(found) - own.value
-    lost = log_p[state._distribution.score(found, SERIAL) < log_p - math.log(TOO_RARE)]
-    # Z is at least what the state sees plus the rows that it is known not to draw.
-    gap = float(np.logaddexp.reduce(lost, initial=0.0))
-    if other.value - own.value > MISSING_LOG_MASS + MISSING_ERRORS * math.hypot(
-        own.error, other.error
-    ):
-        gap = max(gap, other.value - own.value)
-    if gap > MISSING_SHARE:
-        return (
-            "The state has collapsed onto part of the distribution: annealed Markov chains find "
-            f"{-math.expm1(-gap):.1%} of the Boltzmann weight where it hardly draws, so its log Z "
-            f"of {own} is about {gap:.2g} too low. Raise n_steps or batch_size."
-        )
-    return None

@@ -1,9 +1,9 @@
 """A learnt Boltzmann distribution, and what can be estimated from it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,26 +16,13 @@ from nade._utils.warnings import warn_user
 from nade.physics._models.classical import Energy
 from nade.physics._models.spins import Bits, SpinFunction, observe
 from nade.physics._states.state import N_SAMPLES, State
-from nade.physics._states.statistics import Importance, estimate, jackknife, mean, with_influence
+from nade.physics._states.statistics import Importance, mean
+from nade.physics._thermal import weighted
+from nade.physics._thermal.excitations import Excitations, excitations
+from nade.physics._thermal.weighted import Draws, Statistic
 
-# Importance weights are too uneven for their error bars if they leave under this share of the
-# draws, or under this many of them and under half.
-LEAST_EFFECTIVE_SHARE, FEWEST_EFFECTIVE_DRAWS = 0.01, 50
 # The check of a reweighting to another temperature
 N_CHAINS, N_SWEEPS, MOST_UNSEEN = 256, 8, 0.02
-N_FLIPS = 256  # that look for excitations which no draw shows
-
-
-class Draws(NamedTuple):
-    log_q: Doubles
-    energies: Doubles
-    values: Doubles  # of an observable, or else the sum of the spins
-    beta: float
-
-    @property
-    def log_weights(self) -> Doubles:
-        """log(exp(-beta E) / q)"""
-        return -self.beta * self.energies - self.log_q
 
 
 @stored("physics.ThermalState")
@@ -45,7 +32,8 @@ class ThermalState(State):
 
     Estimates are totals, not densities. By default they weight each draw by exp(-beta E) / q,
     which removes the error of q wherever q draws at all. Given another ``beta``, they weight the
-    same draws to that temperature, and warn if it is too far.
+    same draws to that temperature, and warn if it is too far. Their errors are jackknife errors,
+    widened for excitations that are too rare to be drawn.
 
     Attributes
     ----------
@@ -88,7 +76,7 @@ class ThermalState(State):
         -------
         Estimate
         """
-        return self._weighted(lambda _, w: w.log_normaliser(), n_samples, random_state, beta)
+        return self._weighted(weighted.LOG_PARTITION, self._draw(n_samples, random_state, beta))
 
     def effective_sample_size(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -132,9 +120,8 @@ class ThermalState(State):
         -------
         Estimate
         """
-        if not reweight:
-            return mean(self._draw(n_samples, random_state, beta, reweight, f).values)
-        return self._weighted(lambda d, w: w.mean(d.values), n_samples, random_state, beta, f)
+        draws = self._draw(n_samples, random_state, beta, reweight, f)
+        return self._weighted(weighted.OBSERVABLE, draws, f) if reweight else mean(draws.values)
 
     def energy(
         self,
@@ -155,9 +142,8 @@ class ThermalState(State):
         -------
         Estimate
         """
-        if not reweight:
-            return mean(self._draw(n_samples, random_state, beta, reweight).energies)
-        return self._weighted(lambda d, w: w.mean(d.energies), n_samples, random_state, beta)
+        draws = self._draw(n_samples, random_state, beta, reweight)
+        return self._weighted(weighted.ENERGY, draws) if reweight else mean(draws.energies)
 
     def entropy(
         self,
@@ -178,9 +164,10 @@ class ThermalState(State):
         -------
         Estimate
         """
+        draws = self._draw(n_samples, random_state, beta, reweight)
         if not reweight:
-            return mean(-self._draw(n_samples, random_state, beta, reweight).log_q)
-        return self._weighted(_entropy, n_samples, random_state, beta)
+            return mean(-draws.log_q)
+        return self._weighted(weighted.entropy(draws.beta), draws)
 
     def specific_heat(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -195,11 +182,9 @@ class ThermalState(State):
         Returns
         -------
         Estimate
-            With a jackknife error.
         """
-        return self._weighted(
-            lambda d, w: _variance(w, d.energies, d.beta**2), n_samples, random_state, beta
-        )
+        draws = self._draw(n_samples, random_state, beta)
+        return self._weighted(weighted.variance(lambda energies, _: energies, draws.beta**2), draws)
 
     def susceptibility(
         self,
@@ -225,14 +210,10 @@ class ThermalState(State):
         Returns
         -------
         Estimate
-            With a jackknife error.
         """
-
-        def figure(draws: Draws, importance: Importance) -> Estimate:
-            spins = np.abs(draws.values) if absolute else draws.values
-            return _variance(importance, spins, draws.beta)
-
-        return self._weighted(figure, n_samples, random_state, beta)
+        draws = self._draw(n_samples, random_state, beta)
+        statistic = weighted.variance(lambda _, m: np.abs(m) if absolute else m, draws.beta)
+        return self._weighted(statistic, draws)
 
     def binder(
         self, n_samples: int = N_SAMPLES, random_state: Any = None, *, beta: float | None = None
@@ -247,51 +228,29 @@ class ThermalState(State):
         Returns
         -------
         Estimate
-            With a jackknife error.
         """
-        return self._weighted(_binder, n_samples, random_state, beta)
+        draws = self._draw(n_samples, random_state, beta)
+        if np.count_nonzero(draws.values) < 2:
+            warn_user(
+                "Binder's cumulant divides by <M^2>, but M is 0 in every draw, or all but one. For "
+                "an antiferromagnet, take the moments of the staggered magnetisation with expect."
+            )
+            return Estimate(math.nan, math.nan)
+        return self._weighted(weighted.BINDER, draws)
+
+    @cached_property
+    def _excitations(self) -> Excitations:
+        with Workers(self._n_jobs) as workers:
+            return excitations(self._distribution, self._energy, workers)
 
     def _weighted(
-        self,
-        figure: Callable[[Draws, Importance], Estimate],
-        n_samples: int,
-        random_state: Any,
-        beta: float | None,
-        f: SpinFunction | None = None,
+        self, statistic: Statistic, draws: Draws, f: SpinFunction | None = None
     ) -> Estimate:
         """Frozen draws have no spread, so the error gains what unseen excitations could change."""
-        rng = generator(random_state)
-        draws = self._draw(n_samples, rng, beta, f=f)
-        found = figure(draws, _importance(draws))
-        if (more := self._with_unseen(draws, rng, f)) is None or np.isnan(found.value).any():
-            return found
-        change = figure(more, Importance(more.log_weights)).value - found.value
-        return estimate(found.value, np.hypot(found.error, change))
-
-    def _with_unseen(
-        self, draws: Draws, rng: np.random.Generator, f: SpinFunction | None
-    ) -> Draws | None:
-        """Adds rows that are one flip from q's and higher in energy than every draw. Together they
-        count as one draw, or as less if their Boltzmann weight is less."""
-        q, n_draws = self._distribution, len(draws.log_q)
-        with Workers(self._n_jobs) as workers:
-            origins = q.sample(N_FLIPS, rng, workers)
-            bits = origins.copy()
-            bits[np.arange(N_FLIPS), rng.integers(self.n_sites, size=N_FLIPS)] ^= 1
-            energies = self._energy._energies(bits)
-            if not (higher := energies > draws.energies.max()).any():
-                return None
-            own, before = (q.score(rows[higher], workers) for rows in (bits, origins))
-        log_q = np.maximum(
-            own + math.log(higher.sum()), before + math.log(N_FLIPS / (self.n_sites * n_draws))
-        )
-        # The mean weight is to divide by what the rows count for, not by their number.
-        shift = math.log((n_draws + np.exp(own - log_q).sum()) / (n_draws + len(log_q)))
-        return Draws(
-            np.append(draws.log_q, log_q) + shift,
-            np.append(draws.energies, energies[higher]),
-            np.concatenate([draws.values, _values(f, bits[higher])]),
-            draws.beta,
+        rows, n_draws = self._excitations, len(draws.log_q)
+        unseen = Draws(rows.log_q, rows.energies, _values(f, rows.bits), draws.beta)
+        return statistic.estimate(
+            draws, unseen, lambda log_z: rows.unseen_mass(draws.beta, log_z, n_draws)
         )
 
     def _draw(
@@ -337,38 +296,3 @@ class ThermalState(State):
 
 def _values(f: SpinFunction | None, bits: Bits) -> Doubles:
     return bits.shape[1] - 2.0 * bits.sum(axis=1) if f is None else observe(f, bits)
-
-
-def _entropy(draws: Draws, importance: Importance) -> Estimate:
-    energy = importance.mean(draws.energies).value
-    return with_influence(
-        importance.log_normaliser().value + draws.beta * energy,
-        importance.weights * (1 + draws.beta * (draws.energies - energy)),
-    )
-
-
-def _binder(draws: Draws, importance: Importance) -> Estimate:
-    if np.count_nonzero(squares := draws.values**2) < 2:
-        warn_user(
-            "Binder's cumulant divides by <M^2>, but M is 0 in every draw, or all but one. For an "
-            "antiferromagnet, take the moments of the staggered magnetisation with expect."
-        )
-        return Estimate(math.nan, math.nan)
-    return jackknife(lambda m2, m4: 1 - m4 / (3 * m2**2), importance.weights, squares, squares**2)
-
-
-def _variance(importance: Importance, values: Doubles, factor: float) -> Estimate:
-    centred, weights = values - values.mean(), importance.weights
-    return jackknife(lambda x, squares: factor * (squares - x**2), weights, centred, centred**2)
-
-
-def _importance(draws: Draws) -> Importance:
-    importance, n_draws = Importance(draws.log_weights), len(draws.log_weights)
-    effective = importance.effective_share().value * n_draws
-    if effective < max(LEAST_EFFECTIVE_SHARE * n_draws, min(FEWEST_EFFECTIVE_DRAWS, n_draws / 2)):
-        warn_user(
-            f"The effective sample size is only {effective:.1f} of {n_draws} draws, so neither "
-            "this estimate nor its error can be trusted. Train further, stay nearer the "
-            "state's own beta, or use metropolis.",
-        )
-    return importance

@@ -1,9 +1,10 @@
-"""Markov chains that are cooled from infinite temperature, to find what a state has missed.
+"""Markov chains that are slowly cooled or heated, to find what a state has missed.
 
 A state's own draws cannot show a mode that it never draws.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -43,14 +44,39 @@ def between(first: float, last: float, share: float, scale: float) -> float:
 
 
 def anneal(energy: Energy, beta: float, rng: np.random.Generator) -> tuple[Bits, Estimate]:
-    """Where the chains end, and log Z by annealed importance sampling (Neal, 2001). That estimate
-    of Z is unbiased, so it is rarely much too large."""
+    """Chains cooled from random rows: where they end, and their estimate of log Z"""
+    bits, scale = uniform(N_CHAINS, energy.n_sites, rng), energy_scale(energy)
+    betas = [between(0.0, beta, share, scale) for share in (0.0, *_shares(energy))]
+    return bits, _annealed_importance(energy, bits, energy.n_sites * math.log(2), betas, rng)
+
+
+def heat(
+    energy: Energy, starts: Bits, beta: float, rng: np.random.Generator
+) -> tuple[Bits, Estimate]:
+    """Chains heated from these rows, linearly in temperature: where they end, and their estimate
+    of log Z. A start stands only for its own Boltzmann weight, so Z is if anything too small."""
+    bits, betas = starts.copy(), [beta / share for share in _shares(energy)]
+    return bits, _annealed_importance(energy, bits, -betas[0] * energy._energies(bits), betas, rng)
+
+
+def _shares(energy: Energy) -> list[float]:
+    """How much of a schedule is done after each of its sweeps"""
     n_sweeps = max(FEWEST_SWEEPS, N_SWEEPS // calls_per_sweep(energy))
-    bits, previous, scale = uniform(N_CHAINS, energy.n_sites, rng), 0.0, energy_scale(energy)
-    log_weights: Doubles = np.full(N_CHAINS, energy.n_sites * math.log(2))
-    for sweep in range(1, n_sweeps + 1):
-        now = between(0.0, beta, sweep / n_sweeps, scale)
-        log_weights -= (now - previous) * energy._energies(bits)
+    return [sweep / n_sweeps for sweep in range(1, n_sweeps + 1)]
+
+
+def _annealed_importance(
+    energy: Energy,
+    bits: Bits,
+    log_weights: Doubles | float,
+    betas: list[float],
+    rng: np.random.Generator,
+) -> Estimate:
+    """log Z at the last beta, by annealed importance sampling (Neal, 2001), given the rows'
+    log-weights at the first. Moves the rows in place. The estimate of Z has no upward bias, so it
+    is rarely much too large."""
+    total = np.zeros(len(bits)) + log_weights
+    for previous, now in pairwise(betas):
+        total -= (now - previous) * energy._energies(bits)
         energy._sweep(bits, now, 1, rng, SERIAL)
-        previous = now
-    return bits, Importance(log_weights).log_normaliser()
+    return Importance(total).log_normaliser()
