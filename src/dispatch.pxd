@@ -6,6 +6,7 @@ cdef extern from "microkernels.h" nogil:
     enum:
         BLOCK "NADE_BLOCK"
         WORD "NADE_WORD"
+        WINDOW_UNITS "NADE_WINDOW_UNITS"
 
     ctypedef struct Block "nade_block":
         int n_rows, n_outputs
@@ -34,6 +35,18 @@ cdef extern from "microkernels.h" nogil:
         double width[16]
         double floor[16]
         double ceiling[16]
+
+    ctypedef struct Window "nade_window":
+        int n_rows, n_sources, width
+        const int* sources
+        const int* offsets
+        const void* spins
+
+    ctypedef struct Update "nade_update":
+        const void* a
+        const void* u
+        const int* picks
+        int n_picks
 
     ctypedef struct Microkernels "nade_microkernels":
         int itemsize, units, grain, state_bytes, hidden_at, gradient_at
@@ -64,6 +77,13 @@ cdef extern from "microkernels.h" nogil:
             ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, const void*, void*
         ) noexcept nogil
         void (*project)(const void*, ptrdiff_t, const void*, ptrdiff_t, void*) noexcept nogil
+        void (*window_forward)(
+            const Window*, const void*, const void*, void*, void*, void*
+        ) noexcept nogil
+        void (*window_backward)(
+            const Window*, const void*, void*, const void*, void*, void*
+        ) noexcept nogil
+        void (*window_updates)(const Update*, int, const void*, int, void*) noexcept nogil
 
 
 cdef const Microkernels* microkernels_for(Py_ssize_t itemsize) except NULL

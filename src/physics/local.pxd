@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint16_t
 
-from nade._core.dispatch cimport BLOCK, Microkernels
+from nade._core.dispatch cimport BLOCK, Microkernels, Window
 from nade._core.memory cimport Arena
 
 
@@ -25,12 +25,9 @@ cdef class Wiring:
 
 @cython.final
 cdef class Tables:
-    cdef Arena arena
     cdef Wiring wiring
     cdef const Microkernels* kernels
     cdef const float[::1] theta
-    cdef float* turns  # -2 W, for a spin that turns down, and then 2 W
-    cdef float* starts  # [site]: a when every spin is up
 
 
 @cython.final
@@ -44,12 +41,11 @@ cdef class Walk:
 
     # Of the present site
     cdef uint16_t ones
-    cdef int* picks  # [row, k]: the offsets of the down spins in its window
-    cdef int[BLOCK] n_picks, n_before
+    cdef Window window
+    cdef int[BLOCK] n_before
     cdef float* a  # [row, unit]
+    cdef float* tangent_a  # its change along a tangent
     cdef float[BLOCK] z, quotas, free, direct  # free is z without the quota; direct is b + V . s
-
-    cdef float* scratch  # twice [unit]
 
     cdef void begin(self, const unsigned char* rows, Py_ssize_t n_left) noexcept nogil
     cdef void arrive(self, int site) noexcept nogil

@@ -13,18 +13,16 @@ cimport cython
 from libc.limits cimport INT_MAX
 from libc.math cimport log, sqrt
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from nade._core.blas cimport gemm, pieces
-from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals, microkernels_for
+from nade._core.dispatch cimport (
+    BLOCK, WINDOW_UNITS, flush_subnormals, microkernels_for, restore_subnormals,
+)
 from nade._core.memory cimport Arena
 from nade._core.streams cimport stream_of, uniform
-from nade._core.units cimport (
-    LANES, PANEL, hidden, quad, quad_add, quad_load, quad_mul, quad_of, quad_store, respond, slope,
-    spread, total_of,
-)
 
-PANEL_WIDTH = PANEL
+PANEL_WIDTH = WINDOW_UNITS
 
 
 @cython.final
@@ -39,7 +37,7 @@ cdef class Wiring:
         cdef Py_ssize_t i, k, n = order.shape[0], reach = sources.shape[1]
         if (
             (sources.shape[0], slots.shape[0], slots.shape[1]) != (n, n, reach)
-            or min(n, reach, width, n_slots) < 1 or width % PANEL or n_down > n
+            or min(n, reach, width, n_slots) < 1 or width % WINDOW_UNITS or n_down > n
             or max(2 * n_slots * width, n * reach, n * width) > INT_MAX
             or sorted(order) != list(range(n)) or len(kinds) != n or min(kinds) < 0
         ):
@@ -77,23 +75,12 @@ cdef class Wiring:
 
 @cython.final
 cdef class Tables:
-    """The weights, arranged so that only down spins cost anything"""
+    """The weights, checked against a wiring, and the microkernels that will apply them"""
 
     def __cinit__(self, Wiring wiring not None, const float[::1] theta not None):
-        cdef Py_ssize_t i, width = wiring.width
         if theta.shape[0] != wiring.n_shared + wiring.n_kinds * wiring.stride:
             raise ValueError("theta does not match the wiring")
-        self.wiring, self.theta, self.arena = wiring, theta, Arena()
-        self.kernels = microkernels_for(4)
-        self.turns = <float*>self.arena.take(2 * wiring.n_shared * sizeof(float))
-        self.starts = <float*>self.arena.take(wiring.n_sites * width * sizeof(float))
-        for i in range(wiring.n_shared):
-            self.turns[i], self.turns[wiring.n_shared + i] = -2 * theta[i], 2 * theta[i]
-        for i in range(wiring.n_sites):
-            respond(
-                own_weights(self, i), &theta[0], wiring.offsets + i * wiring.reach,
-                wiring.n_sources[i], own_weights(self, i), width, self.starts + i * width,
-            )
+        self.wiring, self.theta, self.kernels = wiring, theta, microkernels_for(4)
 
 
 @cython.final
@@ -107,14 +94,14 @@ cdef class Walk:
         self.tables, self.wiring, self.arena = tables, wiring, Arena()
         self.bits = <unsigned char*>self.arena.take(n_columns * BLOCK)
         self.spins = <float*>self.arena.take(n_columns * BLOCK * sizeof(float))
-        self.picks = <int*>self.arena.take(BLOCK * wiring.reach * sizeof(int))
-        self.a = <float*>self.arena.take((BLOCK + 2) * wiring.width * sizeof(float))
-        self.scratch = self.a + BLOCK * wiring.width
+        self.a = <float*>self.arena.take(2 * BLOCK * wiring.width * sizeof(float))
+        self.tangent_a = self.a + BLOCK * wiring.width
+        self.window.width, self.window.spins = wiring.width, self.spins
 
     cdef void begin(self, const unsigned char* rows, Py_ssize_t n_left) noexcept nogil:
         """Without rows, every spin starts up."""
         cdef Py_ssize_t i, r, n = self.wiring.n_sites
-        self.n_rows = min(n_left, BLOCK)
+        self.n_rows = self.window.n_rows = min(n_left, BLOCK)
         memset(self.n_before, 0, sizeof(self.n_before))
         memset(self.bits, 0, n * BLOCK)
         for r in range(self.n_rows if rows else 0):
@@ -123,25 +110,17 @@ cdef class Walk:
 
     cdef void arrive(self, int site) noexcept nogil:
         """Work out the site's logits."""
-        cdef int k, r, n, width = self.wiring.width, n_sources = self.wiring.n_sources[site]
-        cdef const int* sources = &self.wiring.sources[site, 0]
-        cdef const int* offsets = self.wiring.offsets + site * self.wiring.reach
+        cdef int r, width = self.wiring.width
         cdef const float* own = own_weights(self.tables, site)
-        cdef const unsigned char* bits
-        cdef int* picks
-        linear(self, own + 2 * width, site, self.direct)
-        for r in range(self.n_rows):
-            picks, bits, n = self.picks + r * self.wiring.reach, self.bits + r, 0
-            for k in range(n_sources):  # with no branch to mispredict
-                picks[n] = offsets[k]
-                n += bits[sources[k] * BLOCK]
-            self.n_picks[r] = n
-        for r in range(self.n_rows):
-            self.free[r] = self.direct[r] + respond(
-                self.tables.starts + site * width, self.tables.turns,
-                self.picks + r * self.wiring.reach, self.n_picks[r], own + width, width,
-                self.a + r * width,
-            )
+        self.window.n_sources = self.wiring.n_sources[site]
+        self.window.sources = &self.wiring.sources[site, 0]
+        self.window.offsets = self.wiring.offsets + site * self.wiring.reach
+        self.tables.kernels.window_forward(
+            &self.window, &self.tables.theta[0], own, self.a, self.direct, self.free
+        )
+        if self.wiring.n_down < 0 and self.wiring.parity < 0:  # every quota stays 0
+            memcpy(self.z, self.free, sizeof(self.z))
+            return
         for r in range(BLOCK):
             self.quotas[r] = quota(self.wiring, site, self.n_before[r])
             self.z[r] = with_quota(self.free[r], own[2 * width + 1], self.quotas[r])
@@ -157,20 +136,9 @@ cdef class Walk:
         self.ones = ones
 
 
-cdef inline void linear(Walk walk, const float* b, int site, float* out) noexcept nogil:
-    """out = b + V . s, from [b, gamma, V]"""
-    cdef quad[BLOCK] total
-    cdef quad weight
-    cdef const float* spins
-    cdef Py_ssize_t k, j
-    for j in range(BLOCK // LANES):
-        total[j] = quad_of(b[0])
-    for k in range(walk.wiring.n_sources[site]):
-        spins, weight = walk.spins + walk.wiring.sources[site, k] * BLOCK, quad_of(b[2 + k])
-        for j in range(BLOCK // LANES):
-            total[j] = quad_add(total[j], quad_mul(weight, quad_load(spins + j * LANES)))
-    for j in range(BLOCK // LANES):
-        quad_store(out + j * LANES, total[j])
+cdef inline float rectified(float a) noexcept nogil:
+    cdef float zero = 0
+    return a if a > zero else zero
 
 
 def sample(Tables tables, unsigned char[:, ::1] rows not None, uint64_t seed, uint64_t first_row):
@@ -225,39 +193,18 @@ def score(
 
 
 cdef void add_gradient(Walk walk, int site, const float* deltas, float* out) noexcept nogil:
-    """Of sum(deltas * z). As s = 1 - 2 bit, every slot gets the total and down spins undo it."""
-    cdef Py_ssize_t r, j, k, width = walk.wiring.width, reach = walk.wiring.reach
-    cdef int n_sources = walk.wiring.n_sources[site]
-    cdef const float* u = own_weights(walk.tables, site) + width
+    """Of sum(deltas * z). This uses up the site's a."""
     cdef float* own = out + own_offset(walk.wiring, site)
-    cdef float* by_a = walk.scratch
-    cdef float* total = walk.scratch + width
-    cdef const float* a
-    cdef float delta
-    cdef quad sums
-    memset(total, 0, width * sizeof(float))
+    cdef float by_b = 0, by_gamma = 0
+    cdef int r
+    walk.tables.kernels.window_backward(
+        &walk.window, own_weights(walk.tables, site), walk.a, deltas, out, own
+    )
     for r in range(walk.n_rows):
-        a, delta = walk.a + r * width, deltas[r]
-        if delta == 0:
-            continue
-        for j in range(width):
-            by_a[j] = delta * u[j] * slope(a[j])
-        for j in range(width):
-            total[j] += by_a[j]
-        for j in range(width):
-            own[width + j] += delta * hidden(a[j])
-        spread(by_a, -2, out, walk.picks + r * reach, walk.n_picks[r], width)
-        own[2 * width] += delta
-        own[2 * width + 1] += delta * walk.quotas[r]
-    spread(total, 1, out, walk.wiring.offsets + site * reach, n_sources, width)
-    for j in range(width):
-        own[j] += total[j]
-    for k in range(n_sources):
-        a = walk.spins + walk.wiring.sources[site, k] * BLOCK
-        sums = quad_of(0)
-        for j in range(BLOCK // LANES):
-            sums = quad_add(sums, quad_mul(quad_load(deltas + j * LANES), quad_load(a + j * LANES)))
-        own[2 * width + 2 + k] += total_of(sums)
+        by_b += deltas[r]
+        by_gamma += deltas[r] * walk.quotas[r]
+    own[2 * walk.wiring.width] += by_b
+    own[2 * walk.wiring.width + 1] += by_gamma
 
 
 cdef void set_curvatures(Walk walk, double* out) noexcept nogil:
@@ -274,18 +221,16 @@ cdef void set_fisher_deltas(Walk walk, Tables tangent, int site, double* out) no
     cdef Py_ssize_t r, j, width = walk.wiring.width
     cdef const float* u = own_weights(walk.tables, site) + width
     cdef const float* own = own_weights(tangent, site)
-    cdef const float* a
-    cdef float[BLOCK] change
+    cdef float[BLOCK] change, unused
+    cdef float h
     set_curvatures(walk, out)
-    linear(walk, own + 2 * width, site, change)
+    tangent.kernels.window_forward(
+        &walk.window, &tangent.theta[0], own, walk.tangent_a, change, unused
+    )
     for r in range(walk.n_rows):
-        a = walk.a + r * width
-        respond(
-            tangent.starts + site * width, tangent.turns, walk.picks + r * walk.wiring.reach,
-            walk.n_picks[r], u, width, walk.scratch,
-        )
         for j in range(width):
-            change[r] += own[width + j] * hidden(a[j]) + u[j] * slope(a[j]) * walk.scratch[j]
+            h = rectified(walk.a[r * width + j])
+            change[r] += h * (own[width + j] * h + 2 * u[j] * walk.tangent_a[r * width + j])
         out[r] *= with_quota(change[r], own[2 * width + 1], walk.quotas[r])
 
 
@@ -332,11 +277,13 @@ cdef void set_features(Walk walk, int site, int r, float scale, float* out) noex
     cdef Py_ssize_t j, width = walk.wiring.width
     cdef const float* u = own_weights(walk.tables, site) + width
     cdef const float* a = walk.a + r * width
+    cdef float h
     memset(out, 0, walk.wiring.stride * sizeof(float))
     if forces(walk.quotas[r]):
         return
     for j in range(width):
-        out[j], out[width + j] = scale * u[j] * slope(a[j]), scale * hidden(a[j])
+        h = rectified(a[j])
+        out[j], out[width + j] = 2 * scale * u[j] * h, scale * h * h
     out[2 * width], out[2 * width + 1] = scale, scale * walk.quotas[r]
     for j in range(walk.wiring.n_sources[site]):
         out[2 * width + 2 + j] = scale * walk.spins[walk.wiring.sources[site, j] * BLOCK + r]

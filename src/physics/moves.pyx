@@ -9,17 +9,15 @@ from libc.math cimport fabs, log
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
+from nade._core.dispatch cimport BLOCK, Update, flush_subnormals, restore_subnormals
 from nade._core.local cimport Tables, Walk, Wiring, own_weights, quota, with_quota
 from nade._core.memory cimport Arena
-from nade._core.units cimport respond
 
 cdef enum:
     PADDING = 16  # the most lanes of a vector
 
 
 cdef struct Site:
-    float free  # the logit without the quota
     float direct  # b + V . s
     double chance  # of the row's own spin
     int n_before, bit
@@ -33,6 +31,7 @@ cdef class Mover:
     cdef Tables tables
     cdef Wiring wiring
     cdef Py_ssize_t longest  # the most spins in a move
+    cdef float* changes  # of a: -2 W, for a spin that turns down, and then 2 W
     cdef float* a  # [row, site, unit]
     cdef Site* sites  # [row, site]
 
@@ -41,16 +40,24 @@ cdef class Mover:
     cdef int* picks
     cdef float* shifts  # of V . s
     cdef int* turns  # the change of its bit
-    cdef float* exponents  # of the sites that change
+
+    # and for each site that it changes
+    cdef int* changed
+    cdef Update* updates
+    cdef float* exponents
 
     def __cinit__(self, Tables tables not None, Py_ssize_t longest):
-        cdef Py_ssize_t n = tables.wiring.n_sites
+        cdef Py_ssize_t i, n = tables.wiring.n_sites, n_shared = tables.wiring.n_shared
         self.tables, self.wiring, self.longest, self.arena = tables, tables.wiring, longest, Arena()
         self.a = <float*>self.arena.take(BLOCK * n * self.wiring.width * sizeof(float))
         self.sites = <Site*>self.arena.take(BLOCK * n * sizeof(Site))
         self.n_picks, self.picks = <int*>self.zeros(n), <int*>self.zeros(n * longest)
         self.shifts, self.turns = <float*>self.zeros(n), <int*>self.zeros(n)
-        self.exponents = <float*>self.zeros(n + PADDING)
+        self.changed, self.exponents = <int*>self.zeros(n), <float*>self.zeros(n + PADDING)
+        self.updates = <Update*>self.arena.take(n * sizeof(Update))
+        self.changes = <float*>self.arena.take(2 * n_shared * sizeof(float))
+        for i in range(n_shared):
+            self.changes[i], self.changes[n_shared + i] = -2 * tables.theta[i], 2 * tables.theta[i]
 
     cdef void* zeros(self, Py_ssize_t n) except NULL:
         return memset(self.arena.take(4 * n), 0, 4 * n)
@@ -64,7 +71,7 @@ cdef class Mover:
             for r in range(walk.n_rows):
                 memcpy(self.a + (r * n + i) * width, walk.a + r * width, width * sizeof(float))
                 site = &self.sites[r * n + i]
-                site.free, site.direct = walk.free[r], walk.direct[r]
+                site.direct = walk.direct[r]
                 site.n_before, site.bit = walk.n_before[r], walk.bits[i * BLOCK + r]
             walk.leave(i)
             self.tables.kernels.bernoulli_residual(walk.z, ~walk.ones, chance)
@@ -88,9 +95,8 @@ cdef class Mover:
 
     cdef float change(self, int row, const int* flips, const int* columns) noexcept nogil:
         """Of log p, for a move that stays in the sector"""
-        cdef Py_ssize_t i, width = self.wiring.width, n = self.wiring.n_sites
+        cdef Py_ssize_t i, j, width = self.wiring.width, n = self.wiring.n_sites
         cdef const Site* sites = self.sites + row * n
-        cdef const float* own
         cdef int site, first = n, last = -1, surplus = 0, n_changed = 0
         cdef bint counts = self.wiring.n_down >= 0
         cdef double inverse = 1, total = 0  # p / p' so far is inverse * exp(total)
@@ -102,16 +108,22 @@ cdef class Mover:
         for i in range(first, last + 1):
             if not (self.n_picks[i] or self.turns[i] or counts and surplus):
                 continue
-            own, z = own_weights(self.tables, i), sites[i].free
-            if self.n_picks[i]:
-                z = sites[i].direct + self.shifts[i] + respond(
-                    self.a + (row * n + i) * width, self.tables.turns,
-                    self.picks + i * self.longest, self.n_picks[i], own + width, width, NULL,
-                )
-            odds = quota(self.wiring, i, sites[i].n_before + surplus)
-            z = with_quota(z, own[2 * width + 1], odds)
-            self.exponents[n_changed] = z * (1 - 2 * (sites[i].bit + self.turns[i]))
+            self.changed[n_changed], self.exponents[n_changed] = i, sites[i].direct + self.shifts[i]
+            self.updates[n_changed] = Update(
+                self.a + (row * n + i) * width, own_weights(self.tables, i) + width,
+                self.picks + i * self.longest, self.n_picks[i],
+            )
             n_changed += 1
+            surplus += self.turns[i]
+        self.tables.kernels.window_updates(
+            self.updates, n_changed, self.changes, width, self.exponents
+        )
+        surplus = 0
+        for j in range(n_changed):
+            i = self.changed[j]
+            odds = quota(self.wiring, i, sites[i].n_before + surplus)
+            z = with_quota(self.exponents[j], own_weights(self.tables, i)[2 * width + 1], odds)
+            self.exponents[j] = z * (1 - 2 * (sites[i].bit + self.turns[i]))
             surplus += self.turns[i]
             self.n_picks[i], self.turns[i], self.shifts[i] = 0, 0, 0
             inverse *= sites[i].chance

@@ -77,10 +77,12 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "logistic.h"
 #include "products.h"
 #include "softmax.h"
+#include "windows.h"
 
 const nade_microkernels TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
     forward, forward_tangent, escaped, backward, list_inputs, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
     activate, modulate, add_rows, add_product, add_dots,
+    window_forward, window_backward, window_updates,
 };

@@ -13,6 +13,7 @@
 #define NADE_BLOCK 16 /* rows in a block: their hot state fits in L1 */
 #define NADE_GROUP 8  /* rows whose dot products are reduced together */
 #define NADE_WORD 64  /* inputs in a word of by_row */
+#define NADE_WINDOW_UNITS 32 /* a window's width is a multiple of this */
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define NADE_X86 1
@@ -54,6 +55,21 @@ typedef struct {
     double low[NADE_BLOCK], high[NADE_BLOCK], width[NADE_BLOCK];
     double floor[NADE_BLOCK], ceiling[NADE_BLOCK];
 } nade_bins;
+
+/* The earlier spins that one site of a spin network sees, in a block of rows */
+typedef struct {
+    int n_rows, n_sources, width;
+    const int *sources; /* [k]: a site */
+    const int *offsets; /* [k]: of its row in W */
+    const void *spins;  /* [site, row] */
+} nade_window;
+
+/* One site of one row, some of whose window's spins flip */
+typedef struct {
+    const void *a, *u;
+    const int *picks; /* the offsets of what those flips add to a */
+    int n_picks;
+} nade_update;
 
 typedef struct {
     int itemsize;
@@ -101,6 +117,13 @@ typedef struct {
     void (*multiply)(ptrdiff_t m, ptrdiff_t width, ptrdiff_t k, const void *a, ptrdiff_t down,
                      ptrdiff_t across, const void *b, void *c);
     void (*project)(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width, void *outputs);
+
+    /* windows.h */
+    void (*window_forward)(const nade_window *, const void *w, const void *own, void *a,
+                           void *direct, void *z);
+    void (*window_backward)(const nade_window *, const void *own, void *a, const void *deltas,
+                            void *dw, void *d_own);
+    void (*window_updates)(const nade_update *, int n, const void *table, int width, void *out);
 } nade_microkernels;
 
 typedef struct {

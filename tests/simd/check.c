@@ -289,6 +289,61 @@ static void check_products(int m, int width, int depth, int transposed)
         expect("equal projections", get(&outputs, 0) == get(&outputs, last), 1);
 }
 
+/* A window's logits and their gradient, and then the logit of row 0 with two rows of W added */
+static void check_window(int n_rows, int n_sources, int width)
+{
+    enum { MOST_SOURCES = 11 };
+    int sources[MOST_SOURCES], offsets[MOST_SOURCES];
+    Array spins = {0}, w = {0}, own = {0}, a = {0}, direct = {0}, z = {0}, deltas = {0};
+    Array dw = {0}, d_own = {0}, want_w = {0}, want_own = {0}, moved = {0};
+    for (int k = 0; k < MOST_SOURCES; k++)
+        sources[k] = 3 * k % MOST_SOURCES, offsets[k] = k % 7 * width; /* some share a row */
+    for (int i = 0; i < MOST_SOURCES * NADE_BLOCK; i++)
+        set(&spins, i, rand() % 2 ? 1 : -1);
+    fill(&w, 7 * width, 0.3), fill(&own, 2 * width + 2 + n_sources, 0.3), fill(&deltas, n_rows, 1);
+    const nade_window window = {n_rows, n_sources, width, sources, offsets, spins.memory};
+    kernels->window_forward(&window, w.memory, own.memory, a.memory, direct.memory, z.memory);
+
+    nade_update updates[9];
+    for (int j = 0; j < 9; j++)
+        updates[j] = (nade_update){a.memory, at(&own, width), offsets, j % 3};
+    kernels->window_updates(updates, 9, w.memory, width, moved.memory);
+    for (int j = 0; j < 9; j++) {
+        double sum = 0;
+        for (int i = 0; i < width; i++) {
+            double input = get(&a, i);
+            for (int k = 0; k < j % 3; k++)
+                input += get(&w, offsets[k] + i);
+            sum += get(&own, width + i) * pow(fmax(input, 0), 2);
+        }
+        expect("updated logit", get(&moved, j), sum);
+    }
+
+    kernels->window_backward(&window, own.memory, a.memory, deltas.memory, dw.memory, d_own.memory);
+    for (int r = 0; r < n_rows; r++) {
+        double s[MOST_SOURCES], sum = get(&own, 2 * width), delta = get(&deltas, r);
+        for (int k = 0, v = 2 * width + 2; k < n_sources; k++, v++) {
+            s[k] = get(&spins, sources[k] * NADE_BLOCK + r), sum += get(&own, v) * s[k];
+            set(&want_own, v, get(&want_own, v) + delta * s[k]);
+        }
+        expect("direct", get(&direct, r), sum);
+        for (int i = 0; i < width; i++) {
+            double input = get(&own, i), u = get(&own, width + i);
+            for (int k = 0; k < n_sources; k++)
+                input += s[k] * get(&w, offsets[k] + i);
+            const double h = fmax(input, 0), by_a = 2 * delta * u * h;
+            sum += u * h * h;
+            set(&want_own, i, get(&want_own, i) + by_a);
+            set(&want_own, width + i, get(&want_own, width + i) + delta * h * h);
+            for (int k = 0; k < n_sources; k++)
+                set(&want_w, offsets[k] + i, get(&want_w, offsets[k] + i) + s[k] * by_a);
+        }
+        expect("window's logit", get(&z, r), sum);
+    }
+    for (int i = 0; i < 8 * width; i++)
+        expect("dW", get(&dw, i), get(&want_w, i)), expect("own", get(&d_own, i), get(&want_own, i));
+}
+
 int main(void)
 {
     nade_instruction_set sets[3];
@@ -308,6 +363,7 @@ int main(void)
             check_softmax(1 + 8 * (form / 2), form & 1);
             check_logistic(form & 1, form >> 1 & 1);
             check_activation(form & 1);
+            check_window(1 + form, 5 * form % 12, NADE_WINDOW_UNITS << form % 2);
         }
         for (int width = 1; width < 60; width += 7) {
             check_add_rows(width, width, width);
