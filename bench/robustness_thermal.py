@@ -64,7 +64,9 @@ def golf_course(rng: Generator) -> Problem:
 
 def three_spin_ferromagnet(rng: Generator) -> Problem:
     triples = np.array([rng.choice(12, 3, replace=False) for _ in range(30)])
-    return enumerated(lambda s: -1.0 * s[:, triples].prod(axis=2).sum(axis=1), rng.uniform(0.3, 1), 12)
+    return enumerated(
+        lambda s: -1.0 * s[:, triples].prod(axis=2).sum(axis=1), rng.uniform(0.3, 1), 12
+    )
 
 
 def frozen_domains(rng: Generator) -> Problem:
@@ -110,7 +112,9 @@ def sweep(description: str, measure: str, problems: list[str], run: Callable[...
     parser.add_argument("--problems", nargs="+", default=problems, choices=problems)
     parser.add_argument("--steps", type=int)
     args = parser.parse_args()
-    print(f"| problem | {measure}: median | worst | within 3 errors | most errors | warned | wrong |")
+    print(
+        f"| problem | {measure}: median | worst | within 3 errors | most errors | warned | wrong |"
+    )
     print("|---" * 7 + "|")
     for name in args.problems:
         found = [run(name, seed, n_steps=args.steps or "auto") for seed in range(args.seeds)]

@@ -60,7 +60,7 @@ def twin(stencil, theta, rows):
 
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("sector", SECTORS, ids=str)
-def test_scores_draws_and_derivatives_follow_the_formula(sector, shared):
+def test_scores_draws_and_derivatives_follow_the_formula(sector, shared, instruction_set):
     network, rows, rng = random_local(sector, shared), sector.rows(), np.random.default_rng(0)
     theta, scores = network.theta.astype(float), network.score(rows)
     np.testing.assert_allclose(scores, twin(network.stencil, theta, rows), atol=1e-4)
@@ -101,7 +101,7 @@ def test_the_running_curvature_is_the_mean_of_its_measurements(paired):
 
 @pytest.mark.parametrize("projected", [True, False])
 @pytest.mark.parametrize("sector", SECTORS, ids=str)
-def test_move_kernel_matches_whole_rows(sector, projected):
+def test_move_kernel_matches_whole_rows(sector, projected, instruction_set):
     shifts = Symmetries(False, np.array([np.roll(np.arange(9), k) for k in (0, 3, 6)]))
     q = Distribution(random_local(sector, shared=projected), shifts)
     if projected:

@@ -156,7 +156,10 @@ def test_errors_of_a_frozen_state_allow_for_whole_domains(as_function):
     state = thermal_state(H.energy if as_function else H, beta, n_sites=9, **QUICK)
     p, E = boltzmann(H, beta)[0], H.energy(spins)
     for seed in range(3):
-        heat, far = state.specific_heat(2000, seed), state.expect(lambda s: s * s[:, :1], 2000, seed)
+        heat, far = (
+            state.specific_heat(2000, seed),
+            state.expect(lambda s: s * s[:, :1], 2000, seed),
+        )
         assert abs(heat.value - beta**2 * p @ (E - p @ E) ** 2) < 3 * heat.error < 0.5
         assert (abs(far.value - p @ (spins * spins[:, :1])) < 3 * far.error + 1e-9).all()
 
@@ -184,7 +187,10 @@ def test_a_state_that_lacks_the_ordered_phase_warns():
 def test_jackknife_leaves_out_each_draw():
     weights, x = np.random.default_rng(0).random((2, 9))
     others = [np.average(np.delete(x, k), weights=np.delete(weights, k)) ** 3 for k in range(9)]
-    draws, cube = Draws(-np.log(weights), x, x, 0.0), Statistic(lambda e, x: (x,), lambda _, m: m**3)
+    draws, cube = (
+        Draws(-np.log(weights), x, x, 0.0),
+        Statistic(lambda e, x: (x,), lambda _, m: m**3),
+    )
     found = cube.estimate(draws, draws, lambda log_z: np.zeros(9))
     assert found.error == pytest.approx(np.sqrt(8 * np.var(others)))
 

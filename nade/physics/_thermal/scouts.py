@@ -7,7 +7,7 @@ So a mode that is light at one temperature and heavy at a lower one would be los
 import numpy as np
 
 from nade._utils.arrays import Doubles
-from nade._utils.threads import SERIAL, Workers, spans
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.classical import Energy
 from nade.physics._models.spins import MOST_ENUMERATED_SITES, Bits, distinct, enumerated
@@ -70,7 +70,7 @@ def ordered_rows(energy: Energy, most_rows: int, rng: np.random.Generator) -> Bi
     n_sites = energy.n_sites
     pool = [_periodic_rows(n_sites), uniform(N_CHAINS, n_sites, rng)]
     if n_sites <= MOST_ENUMERATED_SITES and 1 << n_sites <= most_rows:
-        parts = (enumerated(span, n_sites) for span in spans(1 << n_sites, ROWS_AT_ONCE))
+        parts = (enumerated(span, n_sites) for span in chunk_slices(1 << n_sites, ROWS_AT_ONCE))
         pool.append(_lowest(energy, np.concatenate([_lowest(energy, part) for part in parts])))
     bits = np.concatenate(pool)
     energy._sweep(bits, QUENCH_BETA, QUENCH_SWEEPS, rng, SERIAL)

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nade._utils.arrays import Doubles
+from nade._utils.cached import cached_property
 from nade._utils.estimate import Estimate
 from nade._utils.options import check_number, generator
 from nade._utils.registry import stored

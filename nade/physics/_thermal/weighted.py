@@ -43,7 +43,8 @@ class Statistic(NamedTuple):
         importance, n_draws = _importance(draws), len(draws.log_q)
         log_z, shares = importance.log_normaliser().value, importance.weights / n_draws
         both = self.columns(
-            np.append(draws.energies, unseen.energies), np.concatenate([draws.values, unseen.values])
+            np.append(draws.energies, unseen.energies),
+            np.concatenate([draws.values, unseen.values]),
         )
         columns, others = [c[:n_draws] for c in both], [c[n_draws:] for c in both]
         means = [np.einsum("n,n...->...", shares, column) for column in columns]
