@@ -18,8 +18,8 @@ class Survey(NamedTuple):
     name: Any
     dtype: Any
     distinct: Array  # the values that are present, in order
-    counts: Doubles  # the weight of each, with 1 for a typical row
-    n_missing: float  # the weight of the missing values
+    counts: Doubles  # of the rows that hold each, whatever their weights
+    n_missing: float
     n_rows: int
     declared: bool = False  # whether the user named its kind
     bounds: tuple[Any, Any] = (None, None)  # as the user gave them
@@ -37,7 +37,7 @@ class Column:
     dtype
         What its values were stored as.
     labels : tuple
-        The values of a binary or categorical column.
+        The values of a binary or categorical column, or of a numeric one that has only a few.
     missing : bool
         Whether a missing value is one of its outcomes.
     typical : float
@@ -45,10 +45,11 @@ class Column:
     unseen_score : float
         The log-probability given to an unseen value.
     bounds : tuple
-        The least and the greatest value that a numeric column had. Times count microseconds.
+        The range of a numeric column in training, with a rare extreme moved in to the mean of the
+        outermost few. Times count microseconds.
     scale
         A numeric column's ``resolution``, its point masses (``atoms``), and the ``low`` and
-        ``high`` that no sample crosses.
+        ``high`` within which it is drawn, unless it follows other columns beyond them.
     """
 
     name: Any
@@ -74,8 +75,23 @@ class Column:
 
     @property
     def n_outcomes(self) -> int:
-        """Of a binary or categorical column. A gap comes after the labels."""
+        """Of a column that has labels. A gap comes after the labels."""
         return len(self.labels) + self.missing
+
+    @property
+    def outcomes(self) -> Doubles:
+        """The variable of each label, and of a missing value if that is an outcome"""
+        return np.arange(self.n_outcomes, dtype=np.float64)
+
+    @property
+    def states(self) -> Doubles:
+        """Every variable that it can draw, with a missing value last, if they can be listed"""
+        return self.outcomes
+
+    @property
+    def keys(self) -> Doubles:
+        """The variables, ascending, that each stand for one value that training showed"""
+        return np.empty(0)
 
     @property
     def is_numeric_binary(self) -> bool:
@@ -156,6 +172,11 @@ def refuse_infinity(name: Any, values: Array) -> None:
         )
 
 
+def fewest_rows(n_rows: float) -> int:
+    """What fewer rows hold is rare: it belongs to under five rows, and to under a hundredth."""
+    return min(5, math.ceil(n_rows / 100))
+
+
 def unseen_score(n_rows: float, extent: float) -> float:
     """Far below any value that n rows could have shown: a uniform guess over the column's
     labels or range, times 1 / (n + 1)^2."""
@@ -170,6 +191,6 @@ def snapped(values: Array, points: tuple[Any, ...]) -> Doubles:
         if isinstance(point, float) and not point.is_integer():
             with np.errstate(over="ignore"):
                 narrow = np.float32(point)
-                if values.dtype == np.float32 or float(narrow) == point:
-                    wide[values.astype(np.float32) == narrow] = point
+                same = wide.astype(np.float32) if float(narrow) == point else wide
+                wide[same == narrow] = point
     return wide

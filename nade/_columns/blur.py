@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nade._columns.schema import Columns, Encoded
-from nade._networks.heads import Logistics
+from nade._networks.logistics import Logistics
 from nade._utils.arrays import Array, Doubles, Mask
 from nade._utils.registry import stored
 

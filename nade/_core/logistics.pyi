@@ -1,4 +1,6 @@
 from nade._core.sites import Head
 
+ROUNDS_UP: float
+
 class Logistics(Head):
     def __init__(self, head: object) -> None: ...

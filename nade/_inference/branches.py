@@ -48,26 +48,29 @@ def stand_in_branch(model: Model, roles: Array) -> Branch:
 
 
 def label_branches(
-    columns: Columns, order: Indices, roles: Array, useful: Mask, n_cases: Indices
+    columns: Columns, order: Indices, evidence: Evidence, useful: Mask, n_cases: Indices
 ) -> Iterator[Branch]:
     """For the useful variables, earliest first. The rows have ``n_cases`` already."""
     sizes = {}
+    states: dict[int, Doubles] = {}
+    if evidence.limits is not None:
+        useful = useful & ~np.isfinite(evidence.limits).any(axis=2)
     for variable in order[useful[:, order].any(axis=0)].tolist():
-        if not (column := columns.items[columns.owners[variable]]).is_numeric:
-            own = np.where(
-                roles[:, variable] == Role.PRESENT, len(column.labels), column.n_outcomes
-            )
+        column = columns.items[columns.owners[variable]]
+        if len(states.setdefault(variable, column.states)):
+            present = evidence.roles[:, variable] == Role.PRESENT
+            own = len(states[variable]) - (present & column.missing)
             sizes[variable] = np.where(useful[:, variable], np.maximum(own, 1), 1)
     logs = np.log([*sizes.values(), n_cases])
     whole = (logs.sum(axis=0) <= np.log(MOST_COMBINATIONS + 0.5)) | ((logs > 0).sum(axis=0) <= 1)
     for variable, own in sizes.items():
         applies = useful[:, variable] & (whole | (n_cases * own <= MOST_PARTIAL))
         n_cases = n_cases * np.where(applies, own, 1)
-        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, variable))
+        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, variable, states[variable]))
 
 
-def _settle_label(variable: int, candidates: Evidence, which: Indices, cases: Indices) -> None:
-    candidates.rows[which, variable], candidates.roles[which, variable] = cases, Role.KNOWN
+def _settle_label(variable: int, states: Doubles, candidates: Evidence, which: Indices, cases: Indices) -> None:
+    candidates.rows[which, variable], candidates.roles[which, variable] = states[cases], Role.KNOWN
 
 
 def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -> Iterator[Branch]:

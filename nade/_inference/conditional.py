@@ -209,10 +209,10 @@ def column_proba(
     column = model.columns.items[j]
     if j in model.columns.context:
         raise ValueError(f"Column {column.name!r} is context, so it has no probability.")
-    if column.is_numeric or not column.n_variables:
+    if (column.is_numeric and not column.labels) or not column.n_variables:
         raise ValueError(
-            f"Column {column.name!r} is {column.kind}; column_proba needs a binary or categorical "
-            "one. Use sample(given=...) or impute."
+            f"Column {column.name!r} is {column.kind}; column_proba needs one with labels, or "
+            "with only a few numbers. Use sample(given=...) or impute."
         )
     probabilities: Array = softmax(model.score_outcomes(table, j, workers, on_unknown), axis=1)
     return probabilities

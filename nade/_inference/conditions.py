@@ -111,15 +111,17 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
             roles[0, place], rows[0, place] = Role.KNOWN, variables[0]
         else:
             branches.append(alternatives(1, place, variables))
-    _check_orders(columns, ranges)
+    _check_orders(columns, ranges, roles[0])
     return Evidence(rows, roles, limits), branches
 
 
-def _check_orders(columns: Columns, ranges: dict[int, Doubles]) -> None:
-    """A time that is out of order still has a score, so the weights would not show this."""
+def _check_orders(columns: Columns, ranges: dict[int, Doubles], roles: Array) -> None:
+    """A given value may be out of order, but none is drawn so from a range."""
     for j, own in ranges.items():
         column = columns.items[j]
-        for variable, side, margin in column.window.orders if isinstance(column, Number) else ():
+        if not isinstance(column, Number) or roles[columns.places[j].start] != Role.PRESENT:
+            continue
+        for variable, side, margin in column.window.orders:
             k = int(columns.owners[variable])
             if k in ranges and (side * own).max() - (side * ranges[k]).min() < margin:
                 first, last = (columns.names[each] for each in (k, j)[::side])
@@ -163,7 +165,7 @@ def _variables(column: Column, condition: Any) -> Doubles:
                 f"Cannot condition column {column.name!r} on {condition!r}. Give it a value, a set "
                 "of values, or one nade.Between(low, high)."
             ) from None
-        if unseen[0] or column.forbids(variables)[0]:
+        if unseen[0] or column.forbids(variables, adapting=True)[0]:
             raise ValueError(
                 f"Cannot condition column {column.name!r} on {value!r}, which it never held in "
                 "training."

@@ -42,18 +42,18 @@ class Model:
         self, table: Table, j: int, workers: Workers, on_unknown: str | None
     ) -> Doubles:
         """Each row's score with each outcome of column j in place of its own"""
-        n_outcomes, place = self.columns.items[j].n_outcomes, self.columns.places[j]
+        outcomes, place = self.columns.items[j].outcomes, self.columns.places[j]
 
         def score_each(encoded: Encoded) -> Doubles:
             rows, scores = encoded.rows.copy(), []
-            for outcome in range(n_outcomes):
+            for outcome in outcomes:
                 rows[:, place] = outcome
                 scores.append(self.score_encoded(Encoded(rows, encoded.unseen)))
             return np.column_stack(scores)
 
         others = [k for k in self.columns.modelled if k != j]
-        out = np.empty((table.n_rows, n_outcomes))
-        return self.answer(score_each, out, table, workers, on_unknown, others, n_outcomes)
+        out = np.empty((table.n_rows, len(outcomes)))
+        return self.answer(score_each, out, table, workers, on_unknown, others, len(outcomes))
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
         scores = self.network.score(encoded.rows)

@@ -72,7 +72,7 @@ class Posterior:
                 self.evidence = evidence._replace(limits=limits)
         self.at_stake = relations_at_stake(columns, self._first_cases(), loose)
         useful = loose if wanted is None else loose | wanted
-        self.branches += label_branches(columns, network.order, settled.roles, useful, self.sizes)
+        self.branches += label_branches(columns, network.order, settled, useful, self.sizes)
 
         loose = network.confounders(settled := self._first_cases())
         if wanted is not None:

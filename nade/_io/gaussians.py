@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from nade._core import gaussians, sites
-from nade._networks.heads import Window, log_shares
+from nade._networks.heads import log_shares
+from nade._networks.logistics import Window
 from nade._networks.warp import Warp
 from nade._utils.arrays import Doubles
 from nade._utils.registry import stored

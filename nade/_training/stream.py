@@ -5,6 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 
+from nade._columns.discovery.numbers import refitted
 from nade._columns.discovery.relations import relate, variables_of
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
@@ -126,7 +127,7 @@ class Stream:
         for j in which:
             column = items[j]
             assert isinstance(column, Number)
-            items[j] = column.refitted(numbers[:, j], np.ones(len(numbers)), self.history.n_rows)
+            items[j] = refitted(column, numbers[:, j], self.history.n_rows)
         order = old.column_order(network.order)
         related = relate(replace(old, items=tuple(items)), numbers, order)
         # A relation is found again only where it involves those columns, or their variables have

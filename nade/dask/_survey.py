@@ -6,7 +6,8 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from nade._columns.discovery.inference import MOST_INTEGER_LABELS, requested_kinds
+from nade._columns.discovery.inference import requested_kinds
+from nade._columns.discovery.parts import FEW_VALUES
 from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
 from nade._data.values import missing_in
@@ -45,8 +46,8 @@ def _witnesses(values: Array, labelled: bool) -> Array:
         found = np.array(list({v: i for i, v in enumerate(values[present])}.values()), int)
     else:
         distinct, found = np.unique(values[present], return_index=True)
-        if not labelled and len(distinct) > MOST_INTEGER_LABELS:
-            spread = np.linspace(0, len(distinct) - 1, MOST_INTEGER_LABELS + 1).astype(int)
+        if not labelled and len(distinct) > FEW_VALUES:
+            spread = np.linspace(0, len(distinct) - 1, FEW_VALUES + 1).astype(int)
             fractions = distinct % 1 != 0 if distinct.dtype.kind == "f" else [False]
             found = found[[*spread, np.argmax(fractions)]]
     return np.concatenate([present[found], np.flatnonzero(missing)[:1]])

@@ -10,11 +10,14 @@ from nade._core.choices cimport (
     RULED_OUT, add_logit_divergence, choose, write_variances, write_weighted,
 )
 from nade._core.dispatch cimport BLOCK
+from nade._core.parts cimport count_up_to
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
     Draw, Head, Workspace, Site, bytes_of, values_of, deltas_of, outputs_of, plane,
 )
 from nade._core.streams cimport uniform
+
+import numpy as np
 
 
 cdef inline void write_row_deltas(
@@ -112,12 +115,51 @@ cdef class Softmax(Head):
     """nade._networks.heads.Softmax defines it."""
 
     cdef bint missing
+    cdef int parent  # or -1
+    cdef double penalty
+    cdef const double[::1] keys
+    cdef const Py_ssize_t[::1] starts, allowed, free  # a key's labels begin at its start
 
-    def __cinit__(self, int n_labels, bint missing):
+    def __cinit__(self, head):
+        n_labels, rule = head.n_labels, head.rule
         if n_labels < 1:
             raise ValueError("a softmax needs a label")
-        self.n_inputs, self.n_outputs, self.missing = n_labels - 1, n_labels, missing
-        self.fixed_steps = True
+        self.n_inputs, self.n_outputs, self.missing = n_labels - 1, n_labels, head.missing
+        self.fixed_steps, self.parent = True, -1
+        if rule is not None:
+            labels = [label for group in rule.allowed for label in group]
+            if len(rule.keys) != len(rule.allowed) or not labels or rule.parent < 0 or not all(
+                0 <= label < n_labels for label in (*labels, *rule.free)
+            ):
+                raise ValueError("a rule names a label that its head lacks")
+            self.parent, self.penalty = rule.parent, rule.penalty
+            self.keys, self.free = np.array(rule.keys, float), np.array(rule.free, np.intp)
+            self.starts = np.cumsum([0, *map(len, rule.allowed)], dtype=np.intp)
+            self.allowed = np.array(labels, np.intp)
+
+    def check(self, n_columns):
+        if self.parent >= n_columns:
+            raise ValueError("a head reads a variable that the rows lack")
+
+    cdef const char* logits(self, Workspace* ws, const Site* site) noexcept nogil:
+        """The outputs, with the labels that keep the rule raised above those that break it"""
+        if self.parent < 0:
+            return outputs_of(ws, site)
+        cdef char* z = <char*>memcpy(
+            plane(ws, site, 2), outputs_of(ws, site), bytes_of(ws, self.n_outputs)
+        )
+        cdef Py_ssize_t i, at, n_free = self.free.shape[0]
+        cdef double key
+        cdef int r, k
+        for r in range(ws.block.n_rows):
+            key = values_of(ws, self.parent)[r]
+            k = count_up_to(&self.keys[0], self.keys.shape[0], key) - 1
+            if k >= 0 and self.keys[k] == key:
+                for i in range(-n_free, self.starts[k + 1] - self.starts[k]):
+                    at = self.free[n_free + i] if i < 0 else self.allowed[self.starts[k] + i]
+                    at = at * BLOCK + r
+                    write(z, at, ws.itemsize, read(z, at, ws.itemsize) - self.penalty)
+        return z
 
     cdef int valid(self, double variable) noexcept nogil:
         """Always an index, whatever the variable holds"""
@@ -125,7 +167,7 @@ cdef class Softmax(Head):
 
     cdef char* shares(self, Workspace* ws, const Site* site) noexcept nogil:
         cdef double[BLOCK] top, total
-        ws.kernels.softmax(outputs_of(ws, site), NULL, self.n_outputs, ws.work, top, total)
+        ws.kernels.softmax(self.logits(ws, site), NULL, self.n_outputs, ws.work, top, total)
         return ws.work
 
     cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
@@ -139,7 +181,7 @@ cdef class Softmax(Head):
 
     cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         cdef double[BLOCK] top, total
-        cdef const char* z = outputs_of(ws, site)
+        cdef const char* z = self.logits(ws, site)
         cdef int r, k
         memset(log_p, 0, BLOCK * sizeof(double))
         ws.kernels.softmax(z, NULL, self.n_outputs, ws.work, top, total)
@@ -185,13 +227,13 @@ cdef class Softmax(Head):
         self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
         add_logit_divergence(
-            ws, outputs_of(ws, site), self.shares(ws, site), outputs_of(other, site),
+            ws, self.logits(ws, site), self.shares(ws, site), self.logits(other, site),
             self.shares(other, site), self.n_outputs, total,
         )
 
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         cdef double[BLOCK] top, total, kept_top, kept_total
-        cdef const char* z = outputs_of(ws, site)
+        cdef const char* z = self.logits(ws, site)
         cdef char* kept = plane(ws, site, 1)
         cdef int r, n = self.n_outputs
         ws.kernels.softmax(z, NULL, n, ws.work, top, total)
@@ -211,7 +253,7 @@ cdef class Softmax(Head):
     cdef void guess(
         self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
-        cdef const char* z = outputs_of(ws, site)
+        cdef const char* z = self.logits(ws, site)
         cdef int r, k, best, size = ws.itemsize
         for r in range(BLOCK):
             best = 0

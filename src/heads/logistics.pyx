@@ -1,7 +1,7 @@
-"""The head of a number. nade._networks.heads.Logistics defines it."""
+"""The head of a number. nade._networks.logistics.Logistics defines it."""
 
 cimport cython
-from libc.math cimport NAN, exp, fabs, floor, isnan, log, log1p
+from libc.math cimport INFINITY, NAN, exp, fabs, floor, isnan, log, log1p
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
@@ -10,12 +10,15 @@ from nade._core.choices cimport (
 )
 from nade._core.dispatch cimport BLOCK, Bins, Component
 from nade._core.memory cimport Arena
+from nade._core.parts cimport (
+    Part, count_up_to, latent_of, level_up_to, log_tail, residual_of, shift_of, to_warped,
+)
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
-    Draw, Head, Workspace, Site, bytes_of, values_of, deltas_of, outputs_of, plane,
+    Draw, Head, Site, Workspace, bytes_of, deltas_of, outputs_of, plane, values_of,
 )
 from nade._core.streams cimport uniform
-from nade._core.warps cimport Warp, clamp, stretch_at, unwarped, warped
+from nade._core.warps cimport Warp, clamp, stretch_at, unwarped
 from nade._core.windows cimport Window
 
 cdef enum:
@@ -26,34 +29,35 @@ cdef enum:
     JOINT = 2
     FACTORS = 3
 
-# An outlier's input stops at this many deviations, and a warped value short of float32's end.
-cdef double INPUT_LIMIT = 8, FAR = 1e15
+# A value rounds up from this far below the next on its grid, in steps. That is clear of a half,
+# where the mean of two values would often fall.
+cdef double TIE = 0.5003
+ROUNDS_UP = TIE
+# An outlier's input stops at this many deviations.
+cdef double INPUT_LIMIT = 8
 # A logistic's Fisher information of its log scale, and the variance that sets that of its mean
 cdef double SCALE_INFORMATION = 1.43, VARIANCE = 3
 # In a mean, a component with less of the mass counts at its median.
 cdef double MINOR = 0.01
 
 
-cdef struct Part:
-    Warp warp
-    int n_parents, n_atoms, n_knots
-    int first_component, end_component
-    int first_atom  # among the logits
-    int first_input  # of the site's: the warped value, then the knots, then the atoms
-    double* parents
-    double* coefficients
-    double* atoms
-    double* knots
-    double* bin_widths  # [component], on the warped scale
-    double log_slope  # of the warp, at its origin
+cdef struct Ranges:
+    double low[BLOCK]
+    double high[BLOCK]
 
 
 # What the earlier variables of each row decide
 cdef struct Context:
     uint32_t open  # the rows in which the variable has anything to say
-    double low[BLOCK]
-    double high[BLOCK]
-    double shift[MOST_PARTS][BLOCK]  # NaN where a parent is missing
+    Ranges window
+    double shift[MOST_PARTS][BLOCK]  # NaN where the part is left out
+    Ranges bounds[MOST_PARTS]  # of each part's components
+
+
+# For each part, the intervals whose masses are asked for, and a term to add to their logarithms
+cdef struct Query:
+    Ranges intervals[MOST_PARTS]
+    double log_factor[MOST_PARTS][BLOCK]
 
 
 cdef double* copied(values, Arena arena) except NULL:
@@ -61,13 +65,6 @@ cdef double* copied(values, Arena arena) except NULL:
     for i, value in enumerate(values):
         out[i] = value
     return out
-
-
-cdef inline int count_up_to(const double* ascending, int n, double x) noexcept nogil:
-    cdef int i, count = 0
-    for i in range(n):  # with no branch to mispredict
-        count += ascending[i] <= x
-    return count
 
 
 cdef inline double sigmoid(double x) noexcept nogil:
@@ -94,8 +91,9 @@ cdef class Logistics(Head):
     cdef Part[MOST_PARTS] parts
     cdef Component* components
     cdef int n_parts, n_components, n_logits
-    cdef bint missing, strict
-    cdef double half_step, log_unit, penalty
+    cdef bint missing, strict, labelled
+    cdef double pad, half_bin  # half of the grid's step, and of the bin that a score averages over
+    cdef double log_unit, penalty, extent
 
     def __cinit__(self, head):
         self.arena, self.window, self.n_parts = Arena(), Window(head.window), len(head.parts)
@@ -104,7 +102,8 @@ cdef class Logistics(Head):
         self.n_logits = self.n_components = sum(len(part.centres) for part in head.parts)
         self.components = <Component*>self.arena.take(self.n_components * sizeof(Component))
         self.missing, self.strict, self.penalty = head.missing, head.strict, head.penalty
-        self.half_step, self.log_unit = head.window.step / 2, head.log_unit
+        self.pad, self.half_bin = head.window.step / 2, head.bin_width / 2
+        self.log_unit, self.labelled, self.extent = head.log_unit, head.labelled, head.extent
         for p, part in enumerate(head.parts):
             self.describe(&self.parts[p], part, self.parts[p - 1].end_component if p else 0)
         self.n_inputs += self.missing
@@ -112,18 +111,27 @@ cdef class Logistics(Head):
         self.n_outputs = self.n_logits + 2 * self.n_components
 
     cdef int describe(self, Part* own, part, int first) except -1:
-        warp = part.warp
+        warp, (least, most) = part.warp, part.reach
+        if len(part.edges) != 2 * len(part.levels) or len(part.keys) != len(part.entries):
+            raise ValueError("a level has two edges, and a key one entry")
         own.warp = Warp(warp.origin, warp.spread, warp.low, warp.high, warp.mean, warp.deviation)
         own.log_slope = -log(own.warp.spread * own.warp.deviation)
         own.n_parents, own.n_atoms, own.n_knots = map(len, (part.parents, part.atoms, part.knots))
+        own.n_keys, own.n_levels, own.factor = len(part.keys), len(part.levels), part.factor
         own.parents = copied([variable for variable, _ in part.parents], self.arena)
         own.coefficients = copied([coefficient for _, coefficient in part.parents], self.arena)
+        own.keys, own.entries = copied(part.keys, self.arena), copied(part.entries, self.arena)
+        own.levels, own.edges = copied(part.levels, self.arena), copied(part.edges, self.arena)
         own.atoms, own.knots = copied(part.atoms, self.arena), copied(part.knots, self.arena)
+        (own.low, own.high), (own.low_tail, own.high_tail) = part.bounds, part.tails
+        own.least_input = max(least, -INPUT_LIMIT) if part.held else -INPUT_LIMIT
+        own.most_input = min(most, INPUT_LIMIT) if part.held else INPUT_LIMIT
+        own.least_atom, own.most_atom = part.end_atoms
         own.first_component, own.end_component = first, first + len(part.centres)
         own.first_atom, own.first_input = self.n_logits, self.n_inputs
         self.n_logits += own.n_atoms
         self.n_inputs += 1 + own.n_knots + own.n_atoms
-        (least, most), widths = part.reach, []
+        widths = []
         for k, (centre, unit, scale, finest, width) in enumerate(
             zip(part.centres, part.units, part.scales, part.finest, part.bin_widths, strict=True)
         ):
@@ -139,44 +147,82 @@ cdef class Logistics(Head):
         for p in range(self.n_parts):
             variables += [self.parts[p].parents[i] for i in range(self.parts[p].n_parents)]
         if not all(0 <= variable < n_columns for variable in variables):
-            raise ValueError("a head reads a cell that the rows lack")
+            raise ValueError("a head reads a variable that the rows lack")
 
     cdef double nearest(self, double y) noexcept nogil:
-        """On the grid. A tie is far from a half, where a mean of two variables would often fall."""
+        """On the grid"""
         cdef double step = self.window.grid.step, phase = self.window.grid.phase
-        return phase + step * floor((y - phase) / step + 0.5003) if step else y
+        return phase + step * floor((y - phase) / step + TIE) if step else y
+
+    cdef double as_read(self, double value) noexcept nogil:
+        """The nearest on the grid, or level, for a whole number and within float32's rounding"""
+        cdef double y = self.nearest(value), slack = 2e-7 * fabs(value) + 1e-9 * self.half_bin
+        slack = min(slack, 0.1 * self.half_bin)
+        if self.half_bin and not self.pad:
+            y = level_up_to(&self.parts[0], value + slack)
+        return y if self.strict or fabs(y - value) <= slack else value
+
+    cdef bint is_off_grid(self, const Part* part, int k) noexcept nogil:
+        cdef double atom = part.atoms[k]
+        return not part.n_parents and fabs(self.nearest(atom) - atom) > 1e-3 * self.pad
+
+    cdef double shift(self, const Workspace* ws, int p, int r) noexcept nogil:
+        if self.parts[p].n_parents == 0:
+            return 0
+        return shift_of(&self.parts[p], ws, r) + (self.window.clock_shift(ws, r) if p == 0 else 0)
 
     cdef void find_context(self, const Workspace* ws, Context* context) noexcept nogil:
         cdef const Part* part
-        cdef double shift
-        cdef int r, p, i
+        cdef double shift, low, high, least, most
+        cdef int r, p
         context.open = 0
         for r in range(ws.block.n_rows):
-            context.low[r], context.high[r] = self.window.low, self.window.high
-            if self.window.fixed or self.window.find(ws, r, &context.low[r], &context.high[r]):
+            least, most = self.window.low, self.window.high
+            if self.window.fixed or self.window.find(ws, r, &least, &most):
                 context.open |= 1u << r
+            context.window.low[r], context.window.high[r] = least, most
             for p in range(self.n_parts):
-                part, shift = &self.parts[p], 0
-                for i in range(part.n_parents):
-                    shift += part.coefficients[i] * values_of(ws, <int>part.parents[i])[r]
+                part, shift = &self.parts[p], self.shift(ws, p, r)
+                low, high = part.low, part.high
                 if part.n_parents:
-                    shift += self.window.clock_shift(ws, r) if p == 0 else 0
+                    low, high = self.nearest(shift + low), self.nearest(shift + high)
+                if low > most + self.pad or high < least - self.pad:
+                    # The first part must say something, so its bounds slide into the window.
+                    shift = NAN if p else shift
+                    low, high = (
+                        (most - (high - low), most) if low > most else (least, least + (high - low))
+                    )
+                low, high = clamp(low, least, most), clamp(high, least, most)
+                if p == 0 and low <= self.window.last and self.window.first <= high:
+                    low, high = max(low, self.window.first), min(high, self.window.last)
                 context.shift[p][r] = shift
+                context.bounds[p].low[r], context.bounds[p].high[r] = low, high
 
-    cdef int atom_at(self, const Part* part, double shift, double y) noexcept nogil:
-        """The atom that falls on the value y of the grid, or -1"""
-        if part.n_atoms == 0:
-            return -1
-        cdef int k = count_up_to(part.atoms, part.n_atoms, y - shift + 0.9994 * self.half_step) - 1
-        return k if k >= 0 and self.nearest(shift + part.atoms[k]) == y else -1
+    cdef double atom(self, const Part* part, double shift, int k) noexcept nogil:
+        return self.nearest(shift + part.atoms[k]) if part.n_parents else part.atoms[k]
+
+    cdef double kernel(self, const Part* part, double shift, int k, double y) noexcept nogil:
+        """Atom k's weight at y: a triangle, 1 there and 0 a bin away, whose area is one bin"""
+        cdef double distance = fabs(y - self.atom(part, shift, k))
+        if distance == 0 or self.half_bin == 0 or self.is_off_grid(part, k):
+            return distance == 0
+        cdef double weight = 1 - distance / (2 * self.half_bin)
+        return 0 if weight < 1e-6 else 1 if weight > 1 - 1e-6 else weight
+
+    cdef (int, int) atoms_near(self, const Part* part, double residual) noexcept nogil:
+        cdef double radius = 3 * self.half_bin
+        cdef int end = count_up_to(part.atoms, part.n_atoms, residual + radius), first = end
+        while first > 0 and part.atoms[first - 1] >= residual - radius:
+            first -= 1
+        return first, end
 
     cdef char* logits(self, Workspace* ws, const Site* site, const Context* context) noexcept nogil:
-        """Less the parts whose parents are missing values, and the atoms that fall outside the
-        window"""
+        """Less the parts that are left out, and the atoms that fall outside the window"""
         if self.window.fixed and self.n_parts == 1:
             return outputs_of(ws, site)
         cdef char* z = plane(ws, site, LOGITS)
         cdef const Part* part
+        cdef double low, high
         cdef int p, r, k
         memcpy(z, outputs_of(ws, site), bytes_of(ws, self.n_logits))
         for p in range(self.n_parts):
@@ -185,149 +231,207 @@ cdef class Logistics(Head):
                 if isnan(context.shift[p][r]):
                     for k in range(part.first_component, part.end_component):
                         write(z, k * BLOCK + r, ws.itemsize, RULED_OUT)
-                self.rule_out_atoms(
-                    ws, part, context.shift[p][r], context.low[r], context.high[r], r, z
-                )
+                low, high = context.window.low[r], context.window.high[r]
+                if part.n_parents:
+                    low, high = context.bounds[p].low[r], context.bounds[p].high[r]
+                elif not self.window.orders.shape[0]:
+                    continue
+                self.rule_out_atoms(ws, part, context.shift[p][r], low, high, r, z)
         return z
 
     cdef void rule_out_atoms(
         self, const Workspace* ws, const Part* part, double shift, double low, double high, int r,
         char* z,
     ) noexcept nogil:
-        cdef double first = low - shift - 1.0006 * self.half_step
-        cdef double last = high - shift + 0.9994 * self.half_step
+        cdef double first = low - shift - 2 * TIE * self.pad
+        cdef double last = high - shift + 2 * (1 - TIE) * self.pad
         cdef int k
         for k in range(part.n_atoms):
             if not first <= part.atoms[k] <= last:
                 write(z, (part.first_atom + k) * BLOCK + r, ws.itemsize, RULED_OUT)
 
-    cdef double to_warped(self, const Part* part, double residual) noexcept nogil:
-        return clamp(warped(&part.warp, residual), -FAR, FAR)
-
     cdef void weigh(
-        self, Workspace* ws, const Site* site, const Context* context, const double* lows,
-        const double* highs, uint32_t rows, bint point, char* derivatives,
+        self, Workspace* ws, const Site* site, const Context* context, const Query* query,
+        uint32_t rows, bint point, char* derivatives,
     ) noexcept nogil:
-        """JOINT += the exponent, and FACTORS = the factor, of each component's mass on the values
-        from lows to highs in these rows. With `point`, of its density over the first part's slope
-        at its origin."""
+        """JOINT += the exponent, and FACTORS = the factor, of each component's mass on its part's
+        interval in these rows, which is widened by half a step at each end. With `point`, of its
+        density over the first part's slope at its origin."""
         cdef const char* means = outputs_of(ws, site) + bytes_of(ws, self.n_logits)
+        cdef char* joint = plane(ws, site, JOINT)
         cdef Py_ssize_t at, to_scales = bytes_of(ws, self.n_components)
         cdef const Part* part
+        cdef const Ranges* bounds
         cdef Bins bins
-        cdef double shift, least = NAN, most = NAN, bottom = 0, top = 0, h = self.half_step
-        cdef int p, r, k
+        cdef double shift, low, high, width, least = NAN, most = NAN, bottom = 0, top = 0
+        cdef double pad = self.pad
+        cdef int p, r, k, size = ws.itemsize
         bins.point, bins.n_rows = point, BLOCK
         for p in range(self.n_parts):
             part, least = &self.parts[p], NAN
+            bounds = &context.bounds[p]
             for r in range(BLOCK):
                 if not rows >> r & 1 or isnan(context.shift[p][r]):
                     bins.low[r] = bins.high[r] = 0
                     bins.width[r], bins.floor[r], bins.ceiling[r] = 1, -1, 1
                     continue
                 shift = context.shift[p][r]
-                if least != context.low[r] - shift or most != context.high[r] - shift:
-                    least, most = context.low[r] - shift, context.high[r] - shift
-                    bottom, top = self.to_warped(part, least - h), self.to_warped(part, most + h)
+                if least != bounds.low[r] - shift or most != bounds.high[r] - shift:
+                    least, most = bounds.low[r] - shift, bounds.high[r] - shift
+                    bottom = to_warped(part, latent_of(part, least - pad, pad, False))
+                    top = to_warped(part, latent_of(part, most + pad, pad, True))
                 bins.floor[r], bins.ceiling[r] = bottom, top
-                bins.low[r] = bins.high[r] = self.to_warped(part, lows[r] - shift - h)
+                for k in range(
+                    part.first_component, part.end_component if query.log_factor[p][r] else 0
+                ):
+                    at = k * BLOCK + r
+                    write(joint, at, size, read(joint, at, size) + query.log_factor[p][r])
+                low, high = query.intervals[p].low[r], query.intervals[p].high[r]
+                width = high - low + 2 * pad
+                low = latent_of(part, low - shift - pad, pad, False)
+                bins.low[r] = bins.high[r] = to_warped(part, low)
                 if point:
                     bins.width[r] = part.log_slope - self.parts[0].log_slope
                     if part.warp.low < part.warp.high:
-                        bins.width[r] -= log(stretch_at(&part.warp, lows[r] - shift))
+                        bins.width[r] -= log(stretch_at(&part.warp, low))
                     continue
-                bins.high[r] = self.to_warped(part, highs[r] - shift + h)
+                high = latent_of(part, high - shift + pad, pad, True)
+                bins.high[r] = to_warped(part, high)
                 bins.width[r] = bins.high[r] - bins.low[r]
                 if bins.width[r] < 1e-6 * (1 + fabs(bins.low[r])):  # that has lost its digits
-                    bins.width[r] = (highs[r] - lows[r] + 2 * h) / (
-                        stretch_at(&part.warp, lows[r] - shift) * part.warp.spread
-                        * part.warp.deviation
+                    bins.width[r] = (high - low if part.n_levels else width) / (
+                        stretch_at(&part.warp, low + pad) * part.warp.spread * part.warp.deviation
                     )
             k, at = part.first_component, bytes_of(ws, part.first_component)
             ws.kernels.logistic(
                 &self.components[k], part.end_component - k, &bins, means + at,
-                means + to_scales + at, ws.training, plane(ws, site, JOINT) + at,
-                plane(ws, site, FACTORS) + at, derivatives + at if derivatives else NULL,
+                means + to_scales + at, ws.training, joint + at, plane(ws, site, FACTORS) + at,
+                derivatives + at if derivatives else NULL,
                 derivatives + to_scales + at if derivatives else NULL,
             )
 
-    cdef uint32_t evaluate(
-        self, Workspace* ws, const Site* site, double* log_p, int* matches, char* derivatives
+    cdef void ask_at(
+        self, const Context* context, int p, int r, double y, double radius, Query* query
     ) noexcept nogil:
-        """Writes log p, PRIOR, and in JOINT the posterior of the components and then of one atom
-        for each part, whose logits are matches[part, row] or -1. Returns the rows that count."""
+        """The bin around y, less what lies beyond the part's bounds. Once that would be less than
+        the tail, the bin at the bound, times the tail."""
+        cdef double low = context.bounds[p].low[r], high = context.bounds[p].high[r]
+        cdef const Part* part = &self.parts[p]
+        cdef double inside = clamp(y, low, high), distance = fabs(y - inside), tail = 0
+        if distance:
+            tail = log_tail(distance, part.low_tail if y < low else part.high_tail)
+            if distance < (radius + 2 * self.pad) * (1 - exp(tail)):
+                inside, tail = y, 0
+        query.intervals[p].low[r] = max(inside - radius, low)
+        query.intervals[p].high[r] = min(inside + radius, high)
+        query.log_factor[p][r] = tail
+
+    cdef bint meet_atoms(
+        self, Workspace* ws, const Site* site, const char* z, int p, int r, double shift, double y,
+        bint exact,
+    ) noexcept nogil:
+        """Enters the part's atoms around y in JOINT and FACTORS. Returns whether one stands alone:
+        with no bin, or off the grid, its mass cannot be added to a density."""
+        cdef const Part* part = &self.parts[p]
+        cdef int k, at, first, end, size = ws.itemsize
+        cdef double weight
+        first, end = self.atoms_near(part, y - shift)
+        for k in range(first, end):
+            if self.pad and part.atoms[k] == y and self.is_off_grid(part, k):
+                first, end = k, k + 1
+                break
+        cdef bint alone = False
+        for k in range(first, end):
+            at, weight = (part.first_atom + k) * BLOCK + r, self.kernel(part, shift, k, y)
+            if weight > (1 - 1e-6) * exact and read(z, at, size) > RULED_OUT / 2:
+                write(plane(ws, site, JOINT), at, size, read(z, at, size))
+                write(plane(ws, site, FACTORS), at, size, weight)
+                alone = self.half_bin == 0 or self.is_off_grid(part, k)
+        return alone
+
+    cdef uint32_t evaluate(
+        self, Workspace* ws, const Site* site, double* log_p, char* derivatives
+    ) noexcept nogil:
+        """Writes log p, and the logits' shares before (PRIOR) and after (JOINT) the value is seen.
+        Returns the rows that count."""
         cdef Context context
+        cdef Query query
         self.find_context(ws, &context)
         cdef const char* z = self.logits(ws, site, &context)
         cdef char* joint = plane(ws, site, JOINT)
         cdef char* factors = plane(ws, site, FACTORS)
-        cdef double[BLOCK] values, top, total, joint_top, joint_total
-        cdef double variable, y, outside
+        cdef double[BLOCK] top, total, joint_top, joint_total
+        cdef double value, y, inside, outside, radius
         cdef uint32_t smooth = 0, counted = 0
         cdef int r, p, k, at, size = ws.itemsize, n = self.n_components
+        cdef bint alone, exact
         memcpy(joint, z, bytes_of(ws, n))
+        for at in range(n * BLOCK, self.n_logits * BLOCK):
+            write(joint, at, size, RULED_OUT)
+            write(factors, at, size, 1)
         for r in range(BLOCK):
-            variable, log_p[r] = values_of(ws, site.column)[r], 0
-            for p in range(self.n_parts):
-                matches[p * BLOCK + r] = -1
-            if not context.open >> r & 1 or (isnan(variable) and not self.missing):
+            value, log_p[r] = values_of(ws, site.column)[r], 0
+            if not context.open >> r & 1 or (isnan(value) and not self.missing):
                 continue
             counted |= 1u << r
-            if isnan(variable):
-                matches[r] = self.n_logits - 1
+            if isnan(value):
+                at = (self.n_logits - 1) * BLOCK + r
+                write(joint, at, size, read(z, at, size))
                 continue
-            y = self.nearest(variable)
-            values[r] = clamp(y, context.low[r], context.high[r])
-            outside = fabs(y - values[r])
-            if outside > self.half_step:
-                outside /= self.window.high - self.window.low + 2 * self.half_step
-                log_p[r] = self.penalty - 2 * log1p(outside)
+            y, alone = self.as_read(value), False
+            if self.strict and value != y:
+                log_p[r] = self.penalty
+            inside = clamp(y, context.window.low[r], context.window.high[r])
+            outside = fabs(y - inside)
+            if outside > (self.half_bin + self.pad) * 2 * (1 - TIE):
+                outside /= self.extent
+                log_p[r] += self.penalty - 2 * log1p(outside)
+                y = inside
             else:
-                for p in range(self.n_parts):
-                    k = self.atom_at(&self.parts[p], context.shift[p][r], y)
-                    matches[p * BLOCK + r] = self.parts[p].first_atom + k if k >= 0 else -1
-            if self.strict and variable != y:
-                log_p[r] += self.penalty
-            # On a grid, a value has its atom and its bin's mass. Otherwise an atom stands alone.
-            if self.half_step or matches[r] < 0:
+                outside = 0
+            # Levels may lie closer than a bin, so one that is hit exactly has only its own mass.
+            exact = not self.pad and y == level_up_to(&self.parts[0], y)
+            for p in range(self.n_parts):
+                if isnan(context.shift[p][r]):
+                    continue
+                radius = 0 if exact and p == 0 else self.half_bin - self.pad
+                self.ask_at(&context, p, r, y, radius, &query)
+                if not outside:
+                    alone |= self.meet_atoms(ws, site, z, p, r, context.shift[p][r], y, exact)
+            if not alone:
                 smooth |= 1u << r
-                log_p[r] -= self.log_unit if self.half_step else -self.parts[0].log_slope
-        self.weigh(ws, site, &context, values, values, smooth, not self.half_step, derivatives)
+            if self.half_bin or not alone:
+                log_p[r] -= self.log_unit if self.half_bin else -self.parts[0].log_slope
+        self.weigh(ws, site, &context, &query, smooth, not self.half_bin, derivatives)
         for r in range(BLOCK):
             for k in range(0 if smooth >> r & 1 else n):
                 write(joint, k * BLOCK + r, size, RULED_OUT)
-            for p in range(self.n_parts):
-                at, k = (n + p) * BLOCK + r, matches[p * BLOCK + r]
-                write(joint, at, size, read(z, k * BLOCK + r, size) if k >= 0 else RULED_OUT)
-                write(factors, at, size, 1)
         ws.kernels.softmax(z, NULL, self.n_logits, plane(ws, site, PRIOR), top, total)
-        ws.kernels.softmax(joint, factors, n + self.n_parts, joint, joint_top, joint_total)
+        ws.kernels.softmax(joint, factors, self.n_logits, joint, joint_top, joint_total)
         for r in range(0 if derivatives else ws.block.n_rows):
             if counted >> r & 1:
                 log_p[r] += joint_top[r] - top[r] + log(joint_total[r] / total[r])
         return counted
 
     cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
-        """For each part: the warped value, its shares of the two knots around it, and its atom"""
+        """For each part: the warped value, and its shares of the knots and the atoms around it"""
         cdef uint32_t* active = ws.block.active + site.first_input
         cdef double* inputs = ws.block.inputs + <Py_ssize_t>site.first_input * BLOCK
         cdef const Part* part
-        cdef Context context
-        cdef double y, t, share
-        cdef int r, p, j, k
-        self.find_context(ws, &context)
+        cdef double y, shift, held, t, share
+        cdef int r, p, j, k, first, end
         memset(active, 0, self.n_inputs * sizeof(uint32_t))
         for r in range(ws.block.n_rows):
-            y = self.nearest(values_of(ws, site.column)[r])
+            y = self.as_read(values_of(ws, site.column)[r])
             if isnan(y) and self.missing:
                 active[self.n_inputs - 1] |= 1u << r
             for p in range(self.n_parts):
-                part = &self.parts[p]
-                if isnan(y - context.shift[p][r]):
+                part, shift = &self.parts[p], self.shift(ws, p, r)
+                if isnan(y - shift):
                     continue
-                j, t = part.first_input, self.to_warped(part, y - context.shift[p][r])
+                j, t = part.first_input, to_warped(part, y - shift)
                 active[j] |= 1u << r
-                inputs[j * BLOCK + r] = clamp(t, -INPUT_LIMIT, INPUT_LIMIT)
+                inputs[j * BLOCK + r] = clamp(t, part.least_input, part.most_input)
                 if part.n_knots > 1:
                     k = max(count_up_to(part.knots, part.n_knots - 1, t), 1) - 1
                     share = clamp((t - part.knots[k]) / (part.knots[k + 1] - part.knots[k]), 0, 1)
@@ -335,13 +439,14 @@ cdef class Logistics(Head):
                     inputs[(j + k + 2) * BLOCK + r] = share
                     active[j + k + 1] |= <uint32_t>(share < 1) << r
                     active[j + k + 2] |= <uint32_t>(share > 0) << r
-                k = self.atom_at(part, context.shift[p][r], y)
-                if k >= 0:
-                    active[j + 1 + part.n_knots + k] |= 1u << r
+                j, held = j + 1 + part.n_knots, clamp(y, part.least_atom, part.most_atom)
+                first, end = self.atoms_near(part, held - shift)
+                for k in range(first, end):
+                    inputs[(j + k) * BLOCK + r] = share = self.kernel(part, shift, k, held)
+                    active[j + k] |= <uint32_t>(share > 0) << r
 
     cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
-        cdef int[MOST_PARTS * BLOCK] matches
-        self.evaluate(ws, site, log_p, matches, NULL)
+        self.evaluate(ws, site, log_p, NULL)
 
     cdef void differentiate(
         self, Workspace* ws, const Site* site, const double* weight
@@ -349,29 +454,23 @@ cdef class Logistics(Head):
         cdef char* deltas = deltas_of(ws, site)
         cdef char* derivatives = deltas + bytes_of(ws, self.n_logits)
         cdef const char* posterior = plane(ws, site, JOINT)
-        cdef int[MOST_PARTS * BLOCK] matches
         cdef double[BLOCK] log_p, own, negated
-        cdef uint32_t counted = self.evaluate(ws, site, log_p, matches, derivatives)
-        cdef int r, p, k, i, size = ws.itemsize, n = self.n_components * BLOCK
+        cdef uint32_t counted = self.evaluate(ws, site, log_p, derivatives)
+        cdef int r, k, i, size = ws.itemsize, n = self.n_components * BLOCK
         cdef double share
         for r in range(BLOCK):
             own[r] = weight[r] if counted >> r & 1 else 0
             negated[r] = -own[r]
         write_weighted(ws, plane(ws, site, PRIOR), negated, self.n_logits, deltas)
-        for k in range(self.n_components):
+        for k in range(self.n_logits):
             for r in range(BLOCK):
                 i = k * BLOCK + r
                 share = read(posterior, i, size)
                 share = own[r] * share if share > 1e-25 else 0
                 write(deltas, i, size, read(deltas, i, size) + share)
-                write(derivatives, i, size, share * read(derivatives, i, size))
-                write(derivatives, n + i, size, share * read(derivatives, n + i, size))
-        for p in range(self.n_parts):
-            for r in range(BLOCK):
-                i = matches[p * BLOCK + r] * BLOCK + r
-                if i >= 0:
-                    share = own[r] * read(posterior, n + p * BLOCK + r, size)
-                    write(deltas, i, size, read(deltas, i, size) + share)
+                if k < self.n_components:
+                    write(derivatives, i, size, share * read(derivatives, i, size))
+                    write(derivatives, n + i, size, share * read(derivatives, n + i, size))
 
     cdef char* prior(
         self, Workspace* ws, const Site* site, Context* context, double* top, double* total
@@ -452,28 +551,66 @@ cdef class Logistics(Head):
                 )
             total[r] += own[r] if context.open >> r & 1 else 0
 
+    cdef void ask_within(
+        self, const Context* context, int p, int r, double low, double high, Query* query
+    ) noexcept nogil:
+        """The range, less what lies beyond the part's bounds. If that is all of it, the bin at the
+        bound, times the tail's integral over the range."""
+        cdef double least = context.bounds[p].low[r], most = context.bounds[p].high[r]
+        cdef double near, far, scale, width
+        query.intervals[p].low[r] = clamp(low, least, most)
+        query.intervals[p].high[r] = clamp(high, least, most)
+        query.log_factor[p][r] = 0
+        if self.in_tail(context, p, r, low, high, &near, &far, &scale):
+            width = 2 * self.pad
+            if not width:
+                width = min(self.half_bin or 1e-3 * scale, most - least)
+                query.intervals[p].low[r] -= width * (low > most)
+                query.intervals[p].high[r] += width * (high < least)
+            query.log_factor[p][r] = (
+                log(scale * (far - near) / (scale + far) * scale / (scale + near) / width)
+                if far > near and width else RULED_OUT
+            )
+
+    cdef bint in_tail(
+        self, const Context* context, int p, int r, double low, double high, double* near,
+        double* far, double* scale,
+    ) noexcept nogil:
+        """If a range lies beyond a part's bounds: the distances of its ends, and the tail's scale.
+        The tail has no mean, so an open range ends as far on again as the bounds are wide."""
+        cdef double least = context.bounds[p].low[r], most = context.bounds[p].high[r]
+        if low <= most + self.pad and high >= least - self.pad:
+            return False
+        near[0] = (low - most if low > most else least - high) - self.pad
+        far[0] = near[0] + min(high - low, max(most - least, near[0])) + 2 * self.pad
+        scale[0] = self.parts[p].high_tail if low > most else self.parts[p].low_tail
+        return True
+
     cdef uint32_t confine(
         self, Workspace* ws, const Site* site, const Context* context, const Draw* draw,
-        const char* z, double* lows, double* highs, double* top, double* total,
+        const char* z, Ranges* limits, double* top, double* total,
     ) noexcept nogil:
-        """JOINT = the shares of the logits, given that the variable is not missing and within the
-        limits. Returns the rows in which that can be."""
+        """JOINT = the shares of the logits, given that the value is present and within the limits.
+        Returns the rows in which that can be."""
         cdef char* joint = plane(ws, site, JOINT)
+        cdef Query query
         cdef uint32_t rows = 0
         cdef int r, p, k, size = ws.itemsize
+        cdef double low, high
         memcpy(joint, z, bytes_of(ws, self.n_logits))
         for r in range(ws.block.n_rows):
-            lows[r] = max(context.low[r], draw.low[r])
-            highs[r] = min(context.high[r], draw.high[r])
-            rows |= <uint32_t>(lows[r] <= highs[r] + self.half_step) << r
+            limits.low[r] = low = max(context.window.low[r], draw.low[r])
+            limits.high[r] = high = min(context.window.high[r], draw.high[r])
+            rows |= <uint32_t>(low <= high + self.pad) << r
             for p in range(self.n_parts):
+                self.ask_within(context, p, r, low, high, &query)
                 self.rule_out_atoms(
-                    ws, &self.parts[p], context.shift[p][r], lows[r], highs[r], r, joint
+                    ws, &self.parts[p], context.shift[p][r], draw.low[r], draw.high[r], r, joint
                 )
             if self.missing:
                 write(joint, (self.n_logits - 1) * BLOCK + r, size, RULED_OUT)
         rows &= draw.present & context.open
-        self.weigh(ws, site, context, lows, highs, rows, False, NULL)
+        self.weigh(ws, site, context, &query, rows, False, NULL)
         for k in range(self.n_components * BLOCK, self.n_logits * BLOCK):
             write(plane(ws, site, FACTORS), k, size, 1)
         ws.kernels.softmax(joint, plane(ws, site, FACTORS), self.n_logits, joint, top, total)
@@ -481,37 +618,41 @@ cdef class Logistics(Head):
 
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         cdef Context context
-        cdef double[BLOCK] top, total, kept_top, kept_total, lows, highs
+        cdef Ranges limits
+        cdef double[BLOCK] top, total, kept_top, kept_total
         cdef const char* z = self.prior(ws, site, &context, top, total)
-        cdef double* variables = values_of(ws, site.column)
+        cdef double* values = values_of(ws, site.column)
         cdef uint32_t kept = 0
         cdef int r, k
         if draw.present:
-            kept = self.confine(ws, site, &context, draw, z, lows, highs, kept_top, kept_total)
+            kept = self.confine(ws, site, &context, draw, z, &limits, kept_top, kept_total)
         for r in range(BLOCK):
             if not draw.rows >> r & 1:
                 continue
             if not context.open >> r & 1:
-                variables[r] = NAN
+                values[r] = NAN
                 continue
             if kept >> r & 1:
                 draw.log_weight[r] += kept_top[r] - top[r] + log(kept_total[r] / total[r])
             else:
-                lows[r], highs[r] = context.low[r], context.high[r]
+                limits.low[r], limits.high[r] = -INFINITY, INFINITY
                 if draw.present >> r & 1:
                     draw.log_weight[r] += RULED_OUT
             k = choose(
                 ws, plane(ws, site, JOINT if kept >> r & 1 else PRIOR), self.n_logits, r,
                 &draw.streams[r],
             )
-            variables[r] = self.value_of(
-                ws, site, &context, k, r, lows[r], highs[r], uniform(&draw.streams[r])
+            values[r] = self.value_of(
+                ws, site, &context, k, r, limits.low[r], limits.high[r], uniform(&draw.streams[r])
             )
 
     cdef void guess(
         self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
         """Each component's mean is that of a few evenly spaced quantiles."""
+        if self.labelled:
+            self.likeliest_atom(ws, site, out)
+            return
         cdef Context context
         cdef double[BLOCK] top, total
         cdef double share, mass
@@ -525,31 +666,52 @@ cdef class Logistics(Head):
                 for i in range(n if share > 1e-25 else 0):
                     mass += share / n
                     out[r] += share / n * self.value_of(
-                        ws, site, &context, k, r, context.low[r], context.high[r], (i + 0.5) / n
+                        ws, site, &context, k, r, -INFINITY, INFINITY, (i + 0.5) / n
                     )
-            out[r] = out[r] / mass if mass else self.nearest(context.low[r])
+            out[r] = out[r] / mass if mass else self.nearest(context.bounds[0].low[r])
+
+    cdef void likeliest_atom(self, Workspace* ws, const Site* site, double* out) noexcept nogil:
+        cdef double[BLOCK] kept, best, log_p
+        cdef double* values = values_of(ws, site.column)
+        cdef int r, k
+        memcpy(kept, values, sizeof(kept))
+        memset(best, 0, sizeof(best))
+        for k in range(self.parts[0].n_atoms):
+            for r in range(BLOCK):
+                values[r] = self.parts[0].atoms[k]
+            self.evaluate(ws, site, log_p, NULL)
+            for r in range(BLOCK):
+                if k == 0 or log_p[r] > best[r]:
+                    out[r], best[r] = values[r], log_p[r]
+        memcpy(values, kept, sizeof(kept))
 
     cdef double value_of(
         self, const Workspace* ws, const Site* site, const Context* context, int k, int r,
         double low, double high, double u,
     ) noexcept nogil:
-        """A value from the component, atom or gap that the logits have chosen"""
+        """A value within these limits, from the component or atom that the logits have chosen"""
         cdef const Part* part
-        cdef double shift, t, step = 2 * self.half_step, phase = self.window.grid.phase
+        cdef double shift, t, near, far, scale, pad = self.pad, phase = self.window.grid.phase
         cdef int p
         for p in range(self.n_parts):
             part, shift = &self.parts[p], context.shift[p][r]
             if 0 <= k - part.first_atom < part.n_atoms:
-                return clamp(self.nearest(shift + part.atoms[k - part.first_atom]), low, high)
-            if part.first_component <= k < part.end_component:
+                return clamp(self.atom(part, shift, k - part.first_atom), low, high)
+            if not part.first_component <= k < part.end_component:
+                continue
+            if self.in_tail(context, p, r, low, high, &near, &far, &scale):
+                t = 1 / ((1 - u) / (scale + near) + u / (scale + far)) - scale - near - pad
+                t = low + t if low > context.bounds[p].high[r] else high - t
+            else:
+                low = clamp(low, context.bounds[p].low[r], context.bounds[p].high[r])
+                high = clamp(high, context.bounds[p].low[r], context.bounds[p].high[r])
                 t = truncated_logistic(
-                    self.to_warped(part, low - shift - self.half_step),
-                    self.to_warped(part, high - shift + self.half_step),
-                    self.mean_of(ws, site, k, r), exp(self.log_scale_of(ws, site, k, r)),
-                    u,
+                    to_warped(part, latent_of(part, low - shift - pad, pad, False)),
+                    to_warped(part, latent_of(part, high - shift + pad, pad, True)),
+                    self.mean_of(ws, site, k, r), exp(self.log_scale_of(ws, site, k, r)), u,
                 )
-                t = shift + unwarped(&part.warp, t)
-                if step:
-                    t = phase + step * floor((t - phase) / step + 0.5)
-                return clamp(t, low, high)
+                t = shift + residual_of(part, unwarped(&part.warp, t), pad)
+            if pad:
+                t = phase + 2 * pad * floor((t - phase) / (2 * pad) + 0.5)
+            return clamp(t, low, high)
         return NAN

@@ -9,9 +9,10 @@ cdef struct Grid:
 
 @cython.final
 cdef class Window:
-    cdef bint on_grid, fixed
+    cdef bint fixed
     cdef Grid grid
     cdef double low, high
+    cdef double first, last  # of its span
     cdef int parent  # the variable that holds the start of the period, or -1
     cdef double period
     cdef const double[::1] clock_changes, clock_shifts

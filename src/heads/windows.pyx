@@ -1,6 +1,6 @@
 """The least and the greatest value that a number may take, given the earlier variables of its row.
 
-nade._networks.heads.Window defines it.
+nade._networks.logistics.Window defines it.
 """
 
 cimport cython
@@ -23,7 +23,7 @@ cdef inline double grid_ceiling(double y, double step, double phase) noexcept no
 @cython.final
 cdef class Window:
     def __cinit__(self, window):
-        self.on_grid, self.grid = window.step > 0, Grid(window.step, window.phase)
+        self.grid, (self.first, self.last) = Grid(window.step, window.phase), window.span
         self.low, self.high = window.low, window.high
         self.parent, self.period = -1 if window.parent is None else window.parent, window.period
         clock = np.array(window.clock, float).reshape(-1, 2)
@@ -31,8 +31,8 @@ cdef class Window:
         self.orders = np.array(window.orders, float).reshape(-1, 3)
         self.finer = np.array(window.finer, float).reshape(-1, 2)
         self.fixed = self.parent < 0 and not window.orders
-        if not (self.fixed or self.on_grid):
-            raise ValueError("a window that moves needs a grid")
+        if self.parent >= 0 and not window.step > 0:
+            raise ValueError("a window within a period needs a grid")
 
     def variables_read(self):
         return [*np.asarray(self.orders)[:, 0], *[self.parent] * (self.parent >= 0)]
@@ -55,7 +55,7 @@ cdef class Window:
             if isnan(edge):
                 continue
             # The nearest allowed value of the finest variable, and then the periods that hold it
-            for k in range(self.finer.shape[0] + 1):
+            for k in range(self.finer.shape[0] + 1 if self.grid.step else 0):
                 step = self.finer[k, 0] if k < self.finer.shape[0] else self.grid.step
                 phase = self.finer[k, 1] if k < self.finer.shape[0] else self.grid.phase
                 if k == 0 and side > 0:

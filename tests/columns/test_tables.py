@@ -44,10 +44,10 @@ def test_kinds_are_inferred_and_shown(people_model):
 @pytest.mark.parametrize(
     "values, kind",
     [
-        (rng().integers(5, size=300), "categorical"),
-        (rng().integers(5, size=300) * 1.0, "categorical"),
+        (rng().integers(5, size=300), "integer"),
+        (rng().integers(5, size=300) * 1.0, "real"),
         (rng().integers(5, size=300) / 2, "real"),
-        (rng().integers(100, size=300) * 1.0, "integer"),
+        (rng().integers(100, size=300) * 1.0, "real"),
         (rng().integers(10**12, size=300), "integer"),
         (np.arange(10), "integer"),
         (np.full(300, 2.5), "categorical"),
@@ -251,11 +251,9 @@ def test_a_handful_of_real_rows_is_not_memorised():
     assert np.median(NADE(random_state=0).fit(X[:12]).score_samples(X[12:])) > -13
 
 
-def test_weights_reach_the_choice_of_point_masses():
-    values, counts = np.unique(
-        np.r_[np.zeros(3000), rng().normal(9, 2, 900).round(1)], return_counts=True
-    )
-    assert NADE(**QUICK).fit(values[:, None], sample_weight=counts).columns_[0].scale.atoms == (0,)
+def test_structure_counts_rows_and_never_their_weights():
+    X, weights = rng().normal(9, 2, (300, 1)).round(2), np.resize([50, 1, 1, 1], 300)
+    assert NADE(**QUICK).fit(X, sample_weight=weights).columns_ == NADE(**QUICK).fit(X).columns_
 
 
 def test_values_are_never_forced_into_a_dtype_that_cannot_hold_them(people_model, people):

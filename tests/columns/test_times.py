@@ -37,9 +37,9 @@ def test_a_timestamp_with_every_cycle_is_normalised_and_sampled_as_scored(zone):
     assert model.columns_["at"].n_variables == 4
     times = support(model.columns_["at"], zone).insert(0, pd.NaT)
     p = np.exp(model.score_samples(pd.DataFrame({"at": times})))
-    assert p.sum() == pytest.approx(1, abs=1e-9)
+    assert 1 - 1e-9 < p.sum() < 1 + 1 / len(X)  # with the tails, where no time is drawn
     drawn = times.get_indexer(model.sample(60_000, 0)["at"])
-    twin.assert_follows(np.bincount(drawn, minlength=len(p)), p)
+    twin.assert_follows(np.bincount(drawn, minlength=len(p)), p / p.sum())
 
 
 @pytest.mark.parametrize("ordering", [["order", "arrival"], ["arrival", "order"]])
@@ -49,12 +49,12 @@ def test_two_ordered_dates_are_normalised_together(ordering):
         {"order": order, "arrival": order + pd.to_timedelta(rng().poisson(2, 800) + 1, "D")}
     )
     model = jittered(X, ordering=ordering)
-    pairs = itertools.product(*map(support, model.columns_))
+    pairs = itertools.product(pd.date_range("2023-11-01", "2024-04-01", unit="us"), repeat=2)
     states = pd.DataFrame(pairs, columns=X.columns)
     samples = model.sample(20_000, 0)
     assert (samples.arrival > samples.order).all()
     p = np.exp(model.score_samples(states[states.arrival > states.order]))
-    assert p.sum() == pytest.approx(1, abs=1e-9)
+    assert 1 - 1e-9 < p.sum() < 1 + 8 / len(X)  # each of the four tails holds about a row
 
 
 def test_hours_and_weekdays_follow_the_local_clocks(trips_model, trips):
@@ -138,7 +138,7 @@ def test_months_keep_their_local_days_even_if_a_cell_strays(zone, freq):
     model = NADE(**QUICK).fit(X)
     assert model.sample(500, 0).month.isin(months).all()
     scores = model.score_samples(pd.DataFrame({"month": months.tz_convert("Asia/Tokyo")}))
-    assert np.exp(scores).sum() == pytest.approx(1, abs=1e-3)
+    assert 1 < np.exp(scores).sum() < 1 + 2 / len(X)
     assert "1 month" in repr(model.columns_)
 
 
@@ -180,4 +180,5 @@ def test_times_in_the_wrong_unit_are_pointed_out():
 
 def test_the_summary_shows_local_times():
     times = pd.date_range("2024-07-01 09:00", periods=50, freq="min", tz="Europe/Paris")
-    assert "2024-07-01 09:00:00 to" in repr(NADE(**QUICK).fit(times.to_frame()).columns_)
+    model = NADE(**QUICK, bounds={0: (times[0], None)}).fit(times.to_frame())
+    assert "from 2024-07-01 09:00:00 (declared) to" in repr(model.columns_)

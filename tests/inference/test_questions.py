@@ -142,11 +142,10 @@ def test_an_order_agnostic_model_answers_nearly_as_its_joint_does(table):
         ({"n": Between(20, 30)}, "'n'"),
         ({"n": Between(3.2, 3.8)}, "'n'"),
         ({"n": Between(6, 3)}, "'n'"),
-        ({"size": Between(5, 6)}, "'size'"),
         ({"colour": set()}, "'colour'"),
         ({"colour": {"red", "mauve"}}, "'mauve'"),
         ({"colour": Between("a", "z")}, "'colour'"),
-        ({"size": Between("1", "2")}, "'size'"),
+        ({"size": Between("a", "b")}, "'size'"),
         ({"n": (3, 6)}, "'n'.*Between"),
         ({"n": 3, 1: 4}, "two conditions for column 'n'"),
     ],
@@ -156,11 +155,12 @@ def test_a_condition_that_cannot_be_met_is_named(fitted, given, message):
         fitted[0].sample(given=given)
 
 
-def test_times_that_are_given_out_of_order_are_named(trips, trips_model):
+def test_a_time_may_be_given_out_of_order_but_is_not_drawn_so(trips, trips_model):
     early, late = trips["start"].quantile([0.2, 0.8])
-    for start, end in [(late, early), (Between(late), early), ({late}, Between(None, early))]:
+    assert len(trips_model.sample(given={"start": late, "end": early})) == 1
+    for start in (late, Between(late), {late}):
         with pytest.raises(ValueError, match="'end' always followed 'start'"):
-            trips_model.sample(given={"start": start, "end": end})
+            trips_model.sample(given={"start": start, "end": Between(None, early)})
 
 
 def test_a_range_may_hold_a_point_mass_alone(people_model):

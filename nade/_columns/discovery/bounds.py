@@ -1,33 +1,53 @@
-"""How far beyond its training range a column may go."""
+"""How far beyond its training range a column is drawn, and how its score falls beyond that."""
+
+import math
 
 import numpy as np
 
+from nade._columns.base import fewest_rows
+from nade._columns.discovery.counting import count
 from nade._utils.arrays import Doubles
 
-# The room beyond an end is this many times the width of the outermost cells. Under an exponential
-# tail, one new cell in 6,000 n falls outside it. A sharp edge stays sharp.
-ROOM, OUTERMOST = 3, 10
-# Shares, hours, minutes, angles and percentages. A column that comes this near one stops there.
-NATURAL_LIMITS, NEAR = (1, 24, 60, 90, 100, 180, 360), 0.87
+# The room beyond an end is this many times the width of the outermost values, and at most the
+# range. Under an exponential tail, one new value in 200 n falls outside. A sharp edge stays sharp.
+ROOM, OUTERMOST = 4, 10
+
+Pair = tuple[float, float]
 
 
-def inferred_bounds(
-    values: Doubles, counts: Doubles, step: float, resolution: float, natural: bool, roomy: bool
-) -> tuple[float, float]:
-    """From different values, ascending. The room is at most the range, and all of it if ``roomy``.
-    A column that has kept one sign keeps it, and with ``natural`` it keeps a natural limit too."""
+def without_extremes(values: Doubles, counts: Doubles) -> tuple[Doubles, Doubles]:
+    """Microaggregation of both tails: the handful of rows at an end are replaced by as many evenly
+    spaced values that run up to their mean, so that no part of a model holds an exact extreme."""
+    k = max(fewest_rows(counts.sum()), 2)
+    for _ in range(2 if counts.sum() >= 5 * k else 0):
+        values, counts = -values[::-1], counts[::-1]
+        if counts[0] < k:
+            left = np.diff((np.cumsum(counts) - k).clip(0), prepend=0)
+            mean, anchor = values @ ((counts - left) / k), values[np.argmax(left > 0)]
+            values, counts = count(
+                np.append(values[left > 0], np.linspace(mean, anchor, k, endpoint=False)),
+                np.append(left[left > 0], np.ones(k)),
+            )
+    return values + 0.0, counts
+
+
+def soft_bounds(
+    values: Doubles, counts: Doubles, step: float, resolution: float, signed: bool, roomy: bool
+) -> tuple[Pair, Pair]:
+    """A Part's bounds and tails, from different values, ascending. With ``roomy`` the room is the
+    whole range. Unless they are ``signed``, values that have kept one sign keep it."""
     width = max(values[-1] - values[0], 0 if step else resolution)
 
-    def upper(values: Doubles, counts: Doubles) -> float:
+    def upper(values: Doubles, counts: Doubles) -> Pair:
         top, from_top = float(values[-1]), np.cumsum(counts[::-1])
+        inner = values[::-1][min(int(np.searchsorted(from_top, OUTERMOST)), len(values) - 1)]
         room = width
         if from_top[-1] >= 4 * OUTERMOST and not roomy:
-            room = min(width, ROOM * (top - values[::-1][np.searchsorted(from_top, OUTERMOST)]))
-        for limit in NATURAL_LIMITS if natural and values[0] >= -max(top, 1) else ():
-            is_share = limit == 1 and values[0] >= 0 and step < 1
-            if top <= limit <= top + room and (is_share or top >= NEAR * limit):
-                return limit - step / 2 * (top < limit)
-        return float(min(top + room, 0) if natural and top <= 0 else top + room)
+            room = min(width, ROOM * (top - inner))
+        bound = float(top + room if signed or top > 0 else min(top + room, 0))
+        # The tail holds about as much as one of the outermost rows. Where c of them tie, a scale of
+        # step / sqrt(c) leaves the next value 1 / c of their probability.
+        return bound, float((bound - inner) / OUTERMOST + resolution / math.sqrt(counts[-1]))
 
-    low = -upper(-values[::-1], counts[::-1])
-    return low + 0.0, upper(values, counts)
+    (low, low_tail), (high, high_tail) = upper(-values[::-1], counts[::-1]), upper(values, counts)
+    return (0.0 - low, high), (low_tail, high_tail)

@@ -9,7 +9,7 @@ from scipy.special import rel_entr
 
 from nade._utils.arrays import Array, Doubles, Mask
 
-# This share of the cells must be on a grid, and no popular value may be off it.
+# This share of the cells must be on a grid. No popular whole number or time may be off it.
 ON_GRID, POPULAR = 0.95, 0.01
 # Nats against the values having fallen on it by chance
 EVIDENCE = 10.0
@@ -36,20 +36,25 @@ def precision_of(values: Doubles) -> Doubles:
     return noise
 
 
-def grid_test(counts: Doubles) -> Callable[[Mask], bool]:
+def grid_test(counts: Doubles, strays: bool = False) -> Callable[[Mask], bool]:
     """Whether enough of the values that have these counts are on a grid"""
     # A column that is mostly one value would fit any grid through that value.
     weights = np.minimum(counts, np.sort(counts)[-3:][0])
     popular = counts >= max(POPULAR * counts.sum(), 5)
+    popular &= not strays
     return lambda on: bool(weights[on].sum() >= ON_GRID * weights.sum() and on[popular].all())
 
 
 def find_grid(
-    values: Doubles, counts: Doubles, unit: float = 0, multiples: Sequence[int] = ROUND_NUMBERS
+    values: Doubles,
+    counts: Doubles,
+    unit: float = 0,
+    multiples: Sequence[int] = ROUND_NUMBERS,
+    strays: bool = False,
 ) -> Grid:
     """From a column's different values, ascending, and how often each occurs. ``unit`` is a step
-    that they are known to keep, if there is one."""
-    fits = grid_test(counts)
+    that they are known to keep, if there is one. With ``strays``, popular ones may be off it."""
+    fits = grid_test(counts, strays)
     found = (Grid(unit), np.ones(len(values), bool)) if unit else _finest(values, counts, fits)
     if found is None:
         return Grid()
@@ -85,7 +90,9 @@ def _finest(
         ticks = (values - phase) / step
         on: Mask = np.abs(ticks - np.round(ticks)) * step <= slack + 2 * np.spacing(largest)
         evidence = np.log(np.maximum(step / (2 * slack[on] + 4 * np.spacing(largest)), 1)).sum()
-        return on if fits(on) and evidence >= EVIDENCE and step > 4 * np.median(slack) else None
+        # In a step of only a few roundings, most values would lie on the grid by chance.
+        is_clear = step > 4 * np.median(slack) + 64 * np.spacing(largest)
+        return on if fits(on) and evidence >= EVIDENCE and is_clear else None
 
     # Values too small for a grid's first step all round to 0, which says nothing for it.
     first = -math.floor(math.log10(largest)) if largest else 0
@@ -113,16 +120,6 @@ def _finest(
 def _tidied(number: float) -> float:
     """Without the rounding of a product such as 0.01 * 5"""
     return number if number % 1 == 0 else float(f"{number:.15g}")
-
-
-def as_written(values: Doubles, grid: Grid) -> Doubles:
-    """Values of the grid as decimals or fractions, without the rounding of phase + step * k"""
-    places = max(len(np.format_float_positional(x).partition(".")[2]) for x in grid)
-    if 10.0**-places * 1e12 > grid.step:
-        return np.round(values, places) + 0.0
-    if not grid.phase and (parts := round(1 / grid.step)) and grid.step == 1 / parts:
-        return np.round(values * parts) / float(parts) + 0.0
-    return values
 
 
 def lattice_of(residuals: Array, step: float) -> float:

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from nade._columns.base import Column, Survey, refuse_infinity
-from nade._columns.discovery.parts import count
+from nade._columns.discovery.counting import count
+from nade._columns.discovery.numbers import infer_number
+from nade._columns.discovery.parts import FEW_VALUES
 from nade._columns.discovery.relations import MOST_ROWS, relate, unrelated
 from nade._columns.kinds.bits import as_bits, threshold
 from nade._columns.kinds.ignored import Ignored
-from nade._columns.kinds.labels import Binary, Categorical, are_whole
+from nade._columns.kinds.labels import Binary, Categorical, are_whole, rare_labels
 from nade._columns.kinds.numbers import Integer, Number, Real
 from nade._columns.kinds.times import Datetime, Duration
 from nade._columns.schema import Columns
-from nade._data.dtypes import is_labelled
+from nade._data.dtypes import is_labelled, numpy_dtype
 from nade._data.matching import position_of
 from nade._data.misread import check_reading
 from nade._data.tables import Table
 from nade._data.text_checks import complaint
 from nade._data.values import missing_in
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Array
 from nade._utils.memory import check_memory
 from nade._utils.options import check_choice
 from nade._utils.warnings import warn_user
@@ -29,24 +31,21 @@ from nade._utils.warnings import warn_user
 KINDS: dict[str, type[Column]] = {
     cls.kind: cls for cls in (Binary, Categorical, Integer, Real, Datetime, Duration, Ignored)
 }
-MOST_INTEGER_LABELS = 20
 # Text is an identifier if it has more than 20 different values, in this share of its cells.
 IDENTIFIER_SHARE = 0.8
 COLUMN_BYTES, MOST_LEVELS = 1000, 2**16
-# A value of many digits that only one row holds is no point mass, however heavy that row is.
-HEAVIEST_MEASUREMENT = 7
 
 
 def infer_columns(
     table: Table,
     wanted: Any = "auto",
     binarize: float | None = None,
-    weights: Doubles | None = None,
     bounds: Any = None,
     ordering: Any = "auto",
     pooled: bool = False,
 ) -> Columns:
-    """``wanted`` is the ``columns`` option. ``pooled`` columns, such as pixels, are all alike."""
+    """``wanted`` is the ``columns`` option. ``pooled`` columns, such as pixels, are all alike.
+    Structure counts rows, never their weights: a heavy row is no evidence of a point mass."""
     if isinstance(wanted, Columns):
         wanted.check_options(binarize, bounds, "columns=")
         columns = wanted.in_form_of(table)
@@ -67,16 +66,14 @@ def infer_columns(
     if plain and (bits := _columns_of_bits(table, binarize)):
         return Columns(tuple(bits), table.form, binarize)
     check_reading(table, kinds)
-    # A typical row counts once, whatever the scale of the weights.
-    counts = np.ones(table.n_rows) if weights is None else weights / np.median(weights)
     if pooled:
-        return Columns(_pooled(table, counts, kinds, binarize, limits), table.form, binarize)
+        return Columns(_pooled(table, kinds, binarize, limits), table.form, binarize)
     items = [
-        _infer(table, j, counts, kind, binarize, limits.get(j, (None, None)))
+        _infer(table, j, kind, binarize, limits.get(j, (None, None)))
         for j, kind in enumerate(kinds)
     ]
     columns = Columns(tuple(items), table.form, binarize)
-    if sum(column.is_numeric for column in columns) == 0 or len(columns) == 1:
+    if len(columns) == 1 or not columns.heads:
         return columns
     some = np.random.default_rng(0).permutation(table.n_rows)[
         : min(MOST_ROWS, 8 * table.chunk_rows)
@@ -143,20 +140,23 @@ def _columns_of_bits(table: Table, binarize: float | None) -> list[Column] | Non
 def _infer(
     table: Table,
     j: int,
-    weights: Doubles,
     kind: str,
     binarize: float | None,
     bounds: tuple[Any, Any],
 ) -> Column:
     if kind == "ignore":
         return Ignored.named(table.name(j))
-    survey, values = _survey(table, j, weights, kind, binarize, bounds)
-    return KINDS[_choose_kind(survey, values) if kind == "auto" else kind].infer(survey)
+    survey, values = _survey(table, j, kind, binarize, bounds)
+    return _column(_choose_kind(survey, values) if kind == "auto" else kind, survey)
+
+
+def _column(kind: str, survey: Survey) -> Column:
+    cls = KINDS[kind]
+    return infer_number(cls, survey) if issubclass(cls, Number) else cls.infer(survey)
 
 
 def _pooled(
     table: Table,
-    weights: Doubles,
     kinds: list[str],
     binarize: float | None,
     limits: dict[int, tuple[Any, Any]],
@@ -167,7 +167,7 @@ def _pooled(
         raise ValueError("With image_shape, columns= and bounds= must treat all pixels alike.")
     kind, distinct, counts, n_missing = kinds[0], np.empty(0, np.uint8), np.empty(0), 0.0
     for j in range(table.n_columns):
-        survey = _survey(table, j, weights, kind, binarize, (None, None))[0]
+        survey = _survey(table, j, kind, binarize, (None, None))[0]
         if survey.distinct.dtype.kind not in "biuf":
             raise ValueError(
                 f"With image_shape, every column must hold numbers: {survey.name!r} does not."
@@ -184,23 +184,23 @@ def _pooled(
     # Only as many rows' worth of evidence as the table has, for neighbours are much alike
     share = 1 / table.n_columns
     survey = survey._replace(distinct=distinct, counts=counts * share, n_missing=n_missing * share)
-    if kind == "auto" and (kind := _choose_kind(survey, distinct)) == "categorical":
-        kind = "integer" if len(distinct) > 2 else kind
+    kind = _choose_kind(survey, distinct) if kind == "auto" else kind
     ends = (
         tuple(distinct[[0, -1]].tolist())
         if KINDS[kind].is_numeric and len(distinct) > 1
         else (None, None)
     )
-    column = KINDS[kind].infer(survey._replace(bounds=limits.get(0, ends)))
-    if isinstance(column, Number) and not limits:  # a brighter image is no error
-        column = replace(column, declared=Number.declared)
+    column = _column(kind, survey._replace(bounds=limits.get(0, ends)))
+    if isinstance(column, Number):
+        column = replace(column, labels=(), scale=replace(column.scale, labelled=False))
+        # A brighter image is no error.
+        column = column if limits else replace(column, declared=Number.declared)
     return tuple(column.stored_as(table.name(j), table.dtype(j)) for j in range(table.n_columns))
 
 
 def _survey(
     table: Table,
     j: int,
-    weights: Doubles,
     kind: str,
     binarize: float | None,
     bounds: tuple[Any, Any],
@@ -209,25 +209,11 @@ def _survey(
     values = threshold(name, table.column(j), binarize)
     refuse_infinity(name, values)
     missing = missing_in(values)
-    distinct, counts = _count(values[~missing], weights[~missing])
-    if distinct.dtype.kind == "f" and weights.max() > HEAVIEST_MEASUREMENT:
-        lone = np.unique(values[~missing], return_counts=True)[1] == 1
-        measured = lone & (np.round(distinct, 6) != distinct)
-        counts[measured] = np.minimum(counts[measured], HEAVIEST_MEASUREMENT)
-    n_missing, declared = float(weights[missing].sum()), kind != "auto"
+    distinct, counts = count(values[~missing])
+    n_missing, declared = float(missing.sum()), kind != "auto"
     return Survey(
         name, table.dtype(j), distinct, counts, n_missing, len(missing), declared, bounds
     ), values
-
-
-def _count(present: Array, weights: Doubles) -> tuple[Array, Doubles]:
-    if present.dtype != object:
-        return count(present, weights)
-    ordered = sorted(set(present.tolist()), key=lambda value: (isinstance(value, str), value))
-    index = {value: code for code, value in enumerate(ordered)}
-    plain = [value.item() if isinstance(value, np.generic) else value for value in ordered]
-    codes = np.array([index[value] for value in present.tolist()], np.intp)
-    return np.array(plain, object), count(codes, weights)[1]
 
 
 def _choose_kind(survey: Survey, values: Array) -> str:
@@ -246,14 +232,14 @@ def _choose_kind(survey: Survey, values: Array) -> str:
         if dirt:
             warn_user(dirt, UserWarning)
     labelled |= is_text
-    if not survey.n_missing and len(distinct) <= 2:
-        found = set(distinct.tolist())
-        if found <= {0, 1} or found <= {-1, 1} or (labelled and len(found) == 2):
-            return "binary"
-    if labelled or len(distinct) <= 1:
+    found = set(distinct[:3].tolist())
+    is_flag = found <= {0, 1} or found <= {-1, 1}
+    if not survey.n_missing and (is_flag or (labelled and len(found) == 2)):
+        return "categorical" if rare_labels(survey).any() else "binary"
+    if labelled or is_flag or len(found) == 1:
         return "categorical"
-    if distinct.dtype.kind == "f" and not are_whole(distinct):
+    # Integers are read as floats where some are missing, and from objects.
+    holds_integers = survey.dtype == "object" or numpy_dtype(survey.dtype).kind in "iu"
+    if distinct.dtype.kind == "f" and not (holds_integers and are_whole(distinct)):
         return "real"
-    # Labels only where values repeat enough for most of those that can occur to have been seen
-    few = len(distinct) <= min(MOST_INTEGER_LABELS, max(2, total / 5))
-    return "categorical" if few else "integer"
+    return "integer" if are_whole(distinct) or len(distinct) > FEW_VALUES else "categorical"

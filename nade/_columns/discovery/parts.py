@@ -1,15 +1,21 @@
 """Fits the fixed part of a number's head: its atoms, its warp, and where its components start."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
+from nade._columns.discovery.bounds import soft_bounds
+from nade._columns.discovery.counting import count
 from nade._columns.discovery.grids import lattice_of, precision_of
-from nade._networks.heads import Part
+from nade._columns.discovery.levels import fit_levels, has_levels
+from nade._networks.logistics import FINEST, N_QUANTILES, Part
 from nade._networks.warp import Warp
 from nade._utils.arrays import Array, Doubles
 
 MOST_ATOMS, MOST_ISLANDS = 48, 24
-# A grid with so few values, each this common on average, has an atom at them all.
-FEW_VALUES, REPEATS = 24, 10
+# Where values are so few, and each this common on average, all that repeat have an atom.
+FEW_VALUES, REPEATS = 24, 5
 # A warp must gain this many nats a row over a straight line, which keeps linear relations linear.
 WARP_GAIN = 0.02
 SAMPLE_SIZE = 2048
@@ -20,9 +26,6 @@ WIDE_SHARE = 0.01
 # The components at an island's ends cover this much less of it, which lets an edge be sharp.
 EDGE = 0.7
 LOGISTIC_SCALE = 0.55  # of a logistic of variance 1
-# Off a grid, no component's scale is less than this share of the resolution.
-FINEST = 0.3
-N_QUANTILES = 17
 
 
 def n_components(n_rows: float) -> int:
@@ -42,27 +45,26 @@ def resolution_of(values: Doubles) -> float:
     return max(gap, float(np.median(precision_of(values))), 1e-150)
 
 
-def count(values: Array, weights: Doubles) -> tuple[Array, Doubles]:
-    distinct, codes = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(codes, weights).astype(np.float64, copy=False)
+def are_few(counts: Doubles) -> bool:
+    return bool(len(counts) <= min(FEW_VALUES, max(2, counts.sum() / REPEATS)))
 
 
 def fit_residual(
     residuals: Doubles,
-    weights: Doubles,
+    counts: Doubles,
     step: float,
     least_resolution: float,
-    parents: tuple[tuple[int, float], ...],
     atoms: bool = True,
+    levels: bool = False,
 ) -> Part:
     if step and atoms:
         phase = lattice_of(residuals, step)
         residuals = phase + step * np.round((residuals - phase) / step)
-    values, counts = count(residuals, weights)
+    values, counts = count(residuals, counts)
     # Residuals that are mostly alike are exact, however far apart the others lie.
     spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
     resolution = step or max(least_resolution, spacing)
-    return fit_part(values, counts, step, resolution, parents, atoms and step > 0)
+    return fit_part(values, counts, step, resolution, atoms, levels)
 
 
 def fit_part(
@@ -70,60 +72,83 @@ def fit_part(
     counts: Doubles,
     step: float,
     resolution: float,
-    parents: tuple[tuple[int, float], ...] = (),
     atoms: bool = True,
+    levels: bool = True,
+    signed: bool = False,
+    roomy: bool = False,
 ) -> Part:
-    """From different values, ascending and on the grid if there is one, and their weights"""
-    excess = np.zeros(len(values))
-    if atoms:
-        excess = _grid_spikes(values, counts, step) if step else _lone_spikes(values, counts)
+    """From different values, ascending and on the grid if there is one, and their counts"""
+    levels = levels and has_levels(values, counts, step)
+    binned, excess = bool(step or levels), np.zeros(len(values))
+    if few := atoms and binned and are_few(counts):
+        # The components keep half, so neighbours learn together and the next value has a place.
+        excess = counts / 2 * (counts >= 2)
+    elif atoms and binned:
+        ticks = np.arange(len(values)) if levels else np.round((values - values[0]) / step)
+        excess = _grid_spikes(ticks, counts)
+    elif atoms:
+        excess = _lone_spikes(values, counts)
     rest = counts - excess
     n_smooth, is_atom = float(rest.sum()), excess > 0
-    sample = _sample(values, rest if np.count_nonzero(rest) >= 2 else counts, resolution)
+    places, spreads, edges = values, np.full(len(values), resolution), np.empty(0)
+    if levels:
+        repeated, edges = counts >= 2, fit_levels(values, counts, rest, step, resolution)
+        middles = (edges[::2] + edges[1::2]) / 2
+        places = values + np.interp(values, values[repeated], middles - values[repeated])
+        spreads[repeated] = np.diff(edges)[::2]
+    sample = _sample(places, rest if np.count_nonzero(rest) >= 2 else counts, spreads)
     warp = _warp(sample, values[0], values[-1], resolution)
     t = warp(sample)
-    centres, units, deviations, shares = _components(t, n_components(n_smooth), n_smooth > 0)
-    widths = resolution * warp.slope(warp.inverse(centres))
-    # On a grid one bin may take all the mass. Elsewhere that would win likelihood from ties.
+    most = 2 + len(values) // 4 if few else math.inf
+    centres, units, deviations, shares = _components(
+        t, int(min(n_components(n_smooth), most)), n_smooth > 0
+    )
+    widths = float(np.median(spreads)) * warp.slope(warp.inverse(centres))
+    # A bin may take all the mass. With no bin, that would win likelihood from ties.
     flattest = float(resolution * warp.slope(values[[0, -1]]).min())
-    finest = np.full(len(centres), 0.02 * flattest) if step else FINEST * widths
+    finest = np.full(len(centres), 0.02 * flattest) if binned else FINEST * widths
     first, last = warp(values[[0, -1]]).tolist()
-    total, whole = float(counts.sum()) + 0.5, _sample(values, counts, 0)
-    levels = np.linspace(0.005, 0.995, n_knots(n_smooth))
+    total, whole = float(counts.sum()) + 0.5, _sample(values, counts, np.zeros(len(values)))
+    at = np.linspace(0.005, 0.995, 0 if few else n_knots(n_smooth))
     return Part(
-        parents,
+        (),
         warp,
         _floats(centres),
         _floats(np.maximum(units, finest)),
         _floats(np.maximum(LOGISTIC_SCALE * deviations, 1.5 * finest)),
         _floats(finest),
-        _floats(widths * (step > 0)),
+        _floats(widths * binned),
         float(max(2.0, (last - first) / 4, 3 * finest.max())),
         (first, last),
         _floats(values[is_atom]),
         _floats(np.append(shares * (n_smooth + 0.5), excess[is_atom]) / total),
-        _floats(np.unique(np.quantile(t, levels))) if len(levels) > 2 else (),
+        _floats(np.unique(np.quantile(t, at))) if len(at) > 2 else (),
         _floats(np.unique(np.quantile(whole, np.linspace(0, 1, N_QUANTILES), method="nearest"))),
+        *soft_bounds(values, counts, step, resolution, signed, roomy),
+        _floats(values[counts >= 2]) if levels else (),
+        _floats(edges),
     )
 
 
-def resolution_in(part: Part) -> float:
-    """What a part with no grid was fitted with"""
-    slope = part.warp.slope(part.warp.inverse(np.array(part.centres[:1])))
-    return float(part.finest[0] / FINEST / slope[0])
+def with_atoms(part: Part, atoms: Doubles, shares: Doubles) -> Part:
+    n, atoms = len(part.centres), np.append(part.atoms, atoms)
+    order = np.argsort(atoms)
+    shares = np.append(part.shares[n:], shares)[order]
+    return replace(part, atoms=_floats(atoms[order]), shares=part.shares[:n] + _floats(shares))
 
 
 def _floats(array: Array) -> tuple[float, ...]:
     return tuple(map(float, array))
 
 
-def _sample(values: Doubles, counts: Doubles, spread: float) -> Doubles:
-    """Evenly spaced quantiles, with each value's weight spread over this width"""
+def _sample(values: Doubles, counts: Doubles, spreads: Doubles) -> Doubles:
+    """Evenly spaced quantiles, with each value's rows spread over its own width"""
     cumulative = np.cumsum(counts)
     size = int(np.clip(cumulative[-1], max(int(np.count_nonzero(counts)), 2), SAMPLE_SIZE))
     points = (np.arange(min(size, SAMPLE_SIZE)) + 0.5) * (cumulative[-1] / min(size, SAMPLE_SIZE))
     index = np.minimum(np.searchsorted(cumulative, points), len(values) - 1)
-    sample: Doubles = values[index] + spread * (0.5 - (cumulative[index] - points) / counts[index])
+    offsets = 0.5 - (cumulative[index] - points) / counts[index]
+    sample: Doubles = values[index] + spreads[index] * offsets
     return np.sort(sample)
 
 
@@ -142,11 +167,8 @@ def _lone_spikes(values: Doubles, counts: Doubles) -> Doubles:
     return excess
 
 
-def _grid_spikes(values: Doubles, counts: Doubles, step: float) -> Doubles:
-    """The weight by which the clearest peaks stand above their neighbours on the grid"""
-    if len(values) <= min(FEW_VALUES, counts.sum() / REPEATS):
-        return counts.copy()
-    ticks = np.round((values - values[0]) / step)
+def _grid_spikes(ticks: Array, counts: Doubles) -> Doubles:
+    """The count by which the clearest peaks stand above their neighbours on the grid"""
     around = []
     for shift in (-2, -1, 1, 2):
         found = np.minimum(np.searchsorted(ticks, ticks + shift), len(ticks) - 1)

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
-from nade._data.dtypes import numpy_dtype
+from nade._columns.base import Column, Survey, fewest_rows, refuse_infinity, snapped, unseen_score
+from nade._data.dtypes import is_labelled, numpy_dtype
 from nade._data.values import (
     LARGEST_INTEGER,
     as_label,
@@ -24,28 +24,40 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
+OTHER = "(other)"
+
 
 @stored("columns.categorical")
 @dataclass(frozen=True)
 class Categorical(Column):
+    """``scale`` is its head, where that has a rule."""
+
+    pooled: bool = False  # whether the last label stands for all rare and new ones
+
     kind = "categorical"
 
     @classmethod
     def infer(cls, survey: Survey) -> Self:
         name, distinct = survey.name, survey.distinct
-        if distinct.dtype.kind in "mM":
+        if distinct.dtype.kind in "mM" and len(distinct):
             raise ValueError(
                 f"Column {name!r} holds dates or times, which cannot be labels. Convert it to text "
                 "or to a categorical dtype, or leave its kind to be inferred."
             )
-        labels = tuple(distinct.tolist())
+        labels, counts = tuple(distinct.tolist()), survey.counts
+        rare = rare_labels(survey)
+        if pooled := bool(rare.any()):
+            labels = (*distinct[~rare].tolist(), OTHER)
+            counts = np.append(counts[~rare], counts[rare].sum())
         if distinct.dtype.kind == "f" and are_whole(distinct):
             labels = tuple(map(int, labels))
-        commonest = labels[int(survey.counts.argmax())] if labels else None
+        commonest = labels[int(counts.argmax())] if labels else None
         labels = cls._completed(name, labels, survey.n_missing > 0)
         typical = labels.index(commonest) if labels else 0
         score = unseen_score(survey.n_rows, len(labels))
-        column = cls(name, survey.dtype, labels, survey.n_missing > 0, float(typical), score)
+        column = cls(
+            name, survey.dtype, labels, survey.n_missing > 0, float(typical), score, pooled=pooled
+        )
         if survey.bounds != (None, None) and not column.keeps_bounds(*survey.bounds):
             raise ValueError(
                 f"Column {name!r} has the labels {column.summary}, which are not all numbers "
@@ -58,12 +70,16 @@ class Categorical(Column):
         return labels
 
     @property
+    def keys(self) -> Doubles:
+        return self.outcomes[: len(self.labels) - self.pooled]
+
+    @property
     def summary(self) -> str:
         shown = ", ".join(map(repr, self.labels[:5]))
         return shown if len(self.labels) <= 5 else f"{shown}, ... ({len(self.labels)} labels)"
 
     def heads(self, first_variable: int) -> list[Head | None]:
-        return [Softmax(self.n_outcomes, self.missing)]
+        return [self.scale or Softmax(self.n_outcomes, self.missing)]
 
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
         if values.dtype.kind in "mM" and not missing_in(values).all():
@@ -81,6 +97,9 @@ class Categorical(Column):
         if self.missing:
             others = np.flatnonzero(variables < 0)
             variables[others[missing_in(values[others])]] = len(self.labels)
+        if self.pooled:
+            others = np.flatnonzero(variables < 0)
+            variables[others[~missing_in(values[others])]] = len(self.labels) - 1
         unseen = variables < 0
         variables[unseen] = self.typical
         return variables[:, None], unseen
@@ -168,7 +187,17 @@ class Binary(Categorical):
         return self.labels in ((0, 1), (-1, 1))
 
     def heads(self, first_variable: int) -> list[Head | None]:
-        return [None]
+        return [self.scale]
+
+
+def rare_labels(survey: Survey) -> Mask:
+    """The texts that a model must not keep. A declared kind, or a categorical dtype, keeps all."""
+    if survey.declared or is_labelled(survey.dtype) or survey.distinct.dtype != object:
+        return np.zeros(len(survey.distinct), bool)
+    is_text = np.array([isinstance(label, str) for label in survey.distinct], bool)
+    rare: Mask = (survey.counts < fewest_rows(survey.n_rows)) & is_text.any()
+    rare |= rare.any() & (survey.distinct == OTHER)
+    return rare
 
 
 def are_whole(distinct: Array) -> bool:

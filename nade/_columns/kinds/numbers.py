@@ -7,23 +7,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nade._columns.base import Column, Survey, refuse_infinity, snapped, unseen_score
-from nade._columns.discovery.bounds import inferred_bounds
-from nade._columns.discovery.grids import ROUND_NUMBERS, Grid, as_written, find_grid
-from nade._columns.discovery.parts import N_QUANTILES, count, fit_part, resolution_in, resolution_of
-from nade._columns.kinds.labels import are_whole
+from nade._columns.base import Column, refuse_infinity, snapped
 from nade._data.dtypes import core, family, numpy_dtype
 from nade._data.values import LARGEST_INTEGER, from_list, is_missing, is_plain_number, missing_in
-from nade._networks.heads import Head, Logistics, Window
+from nade._networks.heads import Head
+from nade._networks.logistics import N_QUANTILES, OPEN, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
-from nade._utils.warnings import warn_user
 
 LARGEST_REAL = 1e150
-MOST_LANDMARKS = 4
-# In a range of fewer steps, a bin's mass is taken from its edges and not from its density.
-NARROW = 1e7
+MOST_LANDMARKS, MOST_STATES = 4, 32
 
 
 @dataclass(frozen=True)
@@ -31,75 +25,17 @@ class Number(Column):
     """``scale`` is the head of its last variable: Logistics or, in a file of format 1,
     Gaussians."""
 
-    declared: tuple[float, float] = (-math.inf, math.inf)  # by bounds=
+    declared: tuple[float, float] = OPEN  # by bounds=
 
     is_numeric = True
     is_whole: ClassVar[bool] = True  # whether a score is a probability, and not a density
-    has_natural_limits: ClassVar[bool] = True
-    multiples: ClassVar[Sequence[int]] = ROUND_NUMBERS  # of its unit, to try as a grid
-
-    @classmethod
-    def infer(cls, survey: Survey) -> "Number":
-        blank = cls(survey.name, survey.dtype, (), survey.n_missing > 0, 0.0, 0.0)._shaped(survey)
-        if not len(survey.distinct):
-            raise ValueError(f"Column {blank.name!r} has no values, so it cannot be {cls.kind}.")
-        numbers, counts = count(blank.numbers(survey.distinct), survey.counts)
-        low, high = blank.range_of(*survey.bounds)
-        if not low <= numbers[0] <= numbers[-1] <= high:
-            odd = survey.distinct[[0 if numbers[0] < low else -1]].tolist()[0]
-            raise ValueError(
-                f"Column {blank.name!r} holds {odd}, outside its bounds {survey.bounds}."
-            )
-        return replace(blank, declared=(low, high))._fitted(
-            numbers, counts, survey.n_missing, survey.declared, roomy=False
-        )
-
-    def refitted(self, numbers: Doubles, weights: Doubles, n_rows: float) -> "Number":
-        """For a stream that has moved to these, with NaN for a missing value, and may move on"""
-        missing = np.isnan(numbers)
-        values, counts = count(numbers[~missing].clip(*self.declared), weights[~missing])
-        declared_real = not self.step and are_whole(np.array(self.bounds))
-        fitted = self._fitted(values, counts, float(weights[missing].sum()), declared_real, True)
-        return replace(fitted, unseen_score=unseen_score(n_rows, fitted._extent))
-
-    def _shaped(self, survey: Survey) -> Self:
-        """With whatever ``numbers`` needs to know"""
-        return self
-
-    def _fitted(
-        self, values: Doubles, counts: Doubles, n_missing: float, declared: bool, roomy: bool
-    ) -> "Number":
-        grid = self._grid(values, counts, declared)
-        window = Window(-math.inf, math.inf, *grid)
-        inside = replace(window, **self._ends(window, self._widest()))
-        values, counts = count(np.clip(window.nearest(values), inside.low, inside.high), counts)
-        resolution = grid.step or resolution_of(values)
-        own = inferred_bounds(values, counts, grid.step, resolution, self.has_natural_limits, roomy)
-        ends = [end if math.isfinite(end) else b for end, b in zip(self.declared, own, strict=True)]
-        window = replace(window, **self._ends(window, np.clip(ends, inside.low, inside.high)))
-        n_rows = float(counts.sum() + n_missing)
-        head = Logistics(
-            window,
-            (fit_part(values, counts, grid.step, resolution),),
-            self.missing,
-            (n_missing + 0.5) / (n_rows + 1),
-            self.is_whole,
-            unseen_score(n_rows, 1),
-            resolution,
-        )
-        median = float(values[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
-        ranged = replace(self, bounds=(float(values[0]), float(values[-1])), scale=head)
-        return replace(ranged, typical=median, unseen_score=unseen_score(n_rows, ranged._extent))
-
-    @staticmethod
-    def _ends(window: Window, ends: Any) -> dict[str, Any]:
-        return {"low": float(window.ceiling(ends[0])), "high": float(window.floor(ends[1]))}
 
     @property
-    def _extent(self) -> float:
+    def extent(self) -> float:
         return float(self.bounds[1] - self.bounds[0] + self.scale.resolution)
 
-    def _widest(self) -> tuple[float, float]:
+    @property
+    def allowed(self) -> tuple[float, float]:
         """What the dtype can hold, and bounds= allows"""
         low, high = self._capacity()
         return max(low, self.declared[0]), min(high, self.declared[1])
@@ -116,9 +52,6 @@ class Number(Column):
             return float(whole.min), float(whole.max)
         return -high, high
 
-    def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
-        raise NotImplementedError
-
     @property
     def step(self) -> float:
         """Of its grid, or 0"""
@@ -131,15 +64,54 @@ class Number(Column):
 
     @property
     def support(self) -> Hashable:
-        return self.is_whole, self.missing, self.step, not self.step and self.scale.atoms
+        return self.is_whole, self.missing, self.step, self._lone_atoms
+
+    @cached_property
+    def _lone_atoms(self) -> tuple[float, ...]:
+        """Those that no bin holds, and that a value must hit exactly"""
+        if not self.step:
+            return tuple(self.scale.atoms)
+        atoms = np.array(self.scale.atoms if self.n_variables == 1 else ())
+        return tuple(atoms[np.abs(self.window.nearest(atoms) - atoms) > 1e-3 * self.step].tolist())
+
+    @property
+    def outcomes(self) -> Doubles:
+        return np.array([*self.scale.atoms, *[np.nan] * self.missing])
+
+    @property
+    def states(self) -> Doubles:
+        """Only where a score is a probability, and the bounds hold few values"""
+        low, high, step = self.scale.low, self.scale.high, self.step
+        listed = step and (self.is_whole or step == 1) and high - low < MOST_STATES * step
+        if not listed or self.n_variables > 1 or self.scale.needs or self._lone_atoms:
+            return np.empty(0)
+        return np.append(np.arange(low, high + step / 2, step), [np.nan] * self.missing)
+
+    @property
+    def keys(self) -> Doubles:
+        return np.array(self.scale.atoms) if self.labels else self._levels
+
+    def counts_as(self, other: Column) -> bool:
+        """Whether the two columns' numbers can be compared"""
+        return isinstance(other, Integer | Real)
 
     @property
     def summary(self) -> str:
-        low, high, *atoms = map(self._shown, (*self.bounds, *self.scale.atoms[:5]))
-        text = f"{low} to {high}, resolution {self._shown_step()}"
-        if atoms and self.n_variables == 1:
-            text += ", point masses at " + ", ".join(atoms) + ", ..." * (len(self.scale.atoms) > 5)
-        return text
+        ends = min([self.scale.low, *self._lone_atoms]), max([self.scale.high, *self._lone_atoms])
+        low, high = (
+            self._shown(end) + " (declared)" * math.isfinite(declared)
+            for end, declared in zip(ends, self.declared, strict=True)
+        )
+        text = f"drawn from {low} to {high}, resolution {self._shown_step()}"
+        if self.scale.atoms and self.n_variables == 1:
+            text += ", point masses at " + ", ".join(map(self._shown, self.scale.atoms[:5]))
+            text += ", ..." * (len(self.scale.atoms) > 5)
+        return text + f", {len(self._levels)} values that repeat" * bool(len(self._levels))
+
+    @cached_property
+    def _levels(self) -> Doubles:
+        plain = self.n_variables == 1 and isinstance(self.scale, Logistics)
+        return np.array(self.scale.parts[0].levels if plain else ())
 
     def _shown(self, number: float) -> str:
         return f"{number:.0f}" if self.is_whole else f"{number:g}"
@@ -159,20 +131,23 @@ class Number(Column):
             present = values[~missing_in(values)]
             if values.dtype != object and len(present):
                 raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
-            for text in (value for value in present if isinstance(value, str | bool | np.bool_)):
+            # One reader gives "7" where another gives 7, and a label is found either way.
+            printed = {str(label) for label in self.labels}
+            for text in (x for x in present if isinstance(x, str | bool | np.bool_) and x not in printed):
                 raise ValueError(
                     f"Column {self.name!r} is {self.kind}, but holds the text {text!r}. Convert it "
                     "to numbers, with NaN for a missing value."
                 )
             return np.where(missing_in(values), np.nan, values.astype(object)).astype(np.float64)
         refuse_infinity(self.name, values)
-        return snapped(values, self.scale.atoms if self.scale and not self.step else ())
+        return snapped(values, self._lone_atoms if self.scale else ())
 
     @property
     def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
         if not isinstance(self.scale, Logistics) or len(self.scale.parts) == 1:
             return None
-        part = self.scale.parts[1]
+        if not (part := self.scale.parts[1]).is_sum:
+            return None
         quantiles = part.quantiles[:: 1 + (len(part.quantiles) == N_QUANTILES)]
         marks = np.array([*quantiles, *part.atoms[:8]])
         return part.parents, np.unique([marks - self._slack, marks + self._slack])
@@ -188,16 +163,15 @@ class Number(Column):
     def _slack(self) -> float:
         """How near to a residual counts as at it. Off a grid, a sum may be finer than its terms."""
         half = float(self.scale.resolution) / 2
-        return half if self.step else min(half, 3 * resolution_in(self.scale.parts[1]))
+        return half if self.step else min(half, 3 * self.scale.parts[1].resolution)
 
     @property
     def reach(self) -> tuple[float, float]:
-        """Its window or, where that is open, a range that holds nearly all that it draws"""
+        """Its bounds or, where those are far out, a range that holds nearly all that it draws"""
         (least, most), window = self.bounds, self.window
-        low, high = least - 10 * self._extent, most + 10 * self._extent
-        return float(window.ceiling(max(window.low, low))), float(
-            window.floor(min(window.high, high))
-        )
+        low = max(self.scale.low, least - 10 * self.extent)
+        high = min(self.scale.high, most + 10 * self.extent)
+        return float(window.ceiling(low)), float(window.floor(high))
 
     def spread(self, n_bins: int) -> Doubles:
         """The edges of bins that held about equal shares of the training values"""
@@ -215,17 +189,18 @@ class Number(Column):
 
     def log_unit_of(self, values: Doubles) -> Doubles:
         """What turns the score of each into the log-probability of a bin one resolution wide"""
-        atoms = () if self.step else self.scale.atoms
+        atoms = () if self.step or len(self._levels) else self.scale.atoms
         is_mass = np.isnan(values) | np.isin(values, atoms) | self.is_whole
         return np.where(is_mass, 0.0, math.log(self.scale.resolution))
 
     def count_strays(self, numbers: Doubles) -> int:
-        """Of those that lie outside its window or off its grid"""
-        window = self.window
-        nearest = window.nearest(numbers)
-        stray = (nearest < window.low - self.step / 2) | (nearest > window.high + self.step / 2)
-        off_grid = np.abs(nearest - numbers) > 1e-3 * self.step
-        return int(np.count_nonzero(stray | (off_grid & (off_grid.mean() > 0.1))))
+        """Of those that it would not draw: outside its bounds, or off its grid or its levels"""
+        nearest, low, high = self.window.nearest(numbers), self.scale.low, self.scale.high
+        stray = (nearest < low - self.step / 2) | (nearest > high + self.step / 2)
+        nearest = _nearest_of(self._levels, numbers) if len(self._levels) else nearest
+        off_grid = np.abs(nearest - numbers) > 1e-3 * self.scale.resolution
+        stray |= off_grid & (off_grid.mean() > 0.1)
+        return int(np.count_nonzero(stray & ~np.isin(numbers, self._lone_atoms)))
 
     def encode(self, values: Array) -> tuple[Doubles, Mask]:
         numbers = self.numbers(values)
@@ -259,11 +234,11 @@ class Number(Column):
     def _plain_range(self) -> tuple[float, float, tuple[float, ...]]:
         if not isinstance(self.scale, Logistics):
             return math.inf, -math.inf, ()
-        return *self._allowed(False), () if self.step else self.scale.atoms
+        return *self._allowed(False), self._lone_atoms
 
     def _allowed(self, adapting: bool) -> tuple[float, float]:
-        low, high = self._widest()
-        keeps_sign = self.has_natural_limits and self.bounds[0] >= 0 and self.window.low >= 0
+        low, high = self.allowed
+        keeps_sign = self.kind != "datetime" and self.bounds[0] >= 0 and self.scale.low >= 0
         return max(low, 0) if keeps_sign and not adapting else low, high
 
     def forbids(self, variables: Doubles, adapting: bool = False) -> Mask:
@@ -295,58 +270,55 @@ class Number(Column):
     def keeps_bounds(self, low: Any, high: Any) -> bool:
         low, high = self.range_of(low, high)
         return bool(
-            low <= self.window.low + self.step / 2 and self.window.high - self.step / 2 <= high
+            low <= self.scale.low + self.step / 2 and self.scale.high - self.step / 2 <= high
         )
 
     def limits(self, low: float, high: float) -> Doubles | None:
-        """(variables, 2): the range of each variable, unless no value that it draws lies in this
-        one"""
+        """(variables, 2): the range of each variable, unless it can hold no value in this one"""
         window = self.window
         low, high = window.ceiling(max(low, window.low)), window.floor(min(high, window.high))
         return self.variables_of(np.array([low, high])).T if low <= high + self.step / 2 else None
 
     def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
-        """The mean within the training range, less the median"""
-        moved = np.nan_to_num(variables[:, -1].clip(self.bounds[0], self.bounds[1]) - self.typical)
-        return np.bincount(owners, weights * moved, n_owners)[:, None].astype(np.float64)
+        """The weight nearest to each label, or else the mean less the median"""
+        numbers, n = np.nan_to_num(variables[:, -1], nan=self.typical), max(len(self.labels), 1)
+        if self.labels:
+            atoms = np.array(self.scale.atoms)
+            owners = owners * n + np.searchsorted(atoms, _nearest_of(atoms, numbers))
+        else:
+            weights = weights * (self._tamed(numbers) - self.typical)
+        sums = np.bincount(owners, weights, n_owners * n)
+        return sums.reshape(n_owners, n).astype(np.float64, copy=False)
 
     def guess(self, tally: Doubles) -> Doubles:
+        if self.labels:
+            return self.variables_of(self.outcomes[tally.argmax(axis=1)])
         return self.variables_of(self.rounded(self.typical + tally[:, 0]))
 
+    def _tamed(self, numbers: Array) -> Array:
+        """The tails of format 1's heads have no mean."""
+        low, high = OPEN if isinstance(self.scale, Logistics) else self.bounds
+        return numbers.clip(low, high)
+
     def rounded(self, guesses: Array) -> Array:
-        values: Array = self.window.nearest(guesses.clip(self.bounds[0], self.bounds[1]))
+        if self.labels:
+            return guesses
+        window, levels = self.window, self._levels
+        values: Array = window.nearest(self._tamed(guesses).clip(window.low, window.high))
+        if len(levels) and not self.scale.needs:
+            return _nearest_of(levels, values)
         return values
+
+
+def _nearest_of(ascending: Doubles, numbers: Array) -> Doubles:
+    found: Doubles = ascending[np.searchsorted(ascending[:-1] + np.diff(ascending) / 2, numbers)]
+    return found
 
 
 @stored("columns.integer")
 @dataclass(frozen=True)
 class Integer(Number):
     kind = "integer"
-
-    def refitted(self, numbers: Doubles, weights: Doubles, n_rows: float) -> Number:
-        if are_whole(numbers[~np.isnan(numbers)]):
-            return super().refitted(numbers, weights, n_rows)
-        real = Real(self.name, "float64", (), self.missing, 0, 0, self.bounds, self.scale)
-        return replace(real, declared=self.declared).refitted(numbers, weights, n_rows)
-
-    def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
-        if not are_whole(values):
-            raise ValueError(
-                f"Column {self.name!r} cannot be integer: its values must be whole and below 2**53 "
-                f"in size. If it is an identifier, pass columns={{{self.name!r}: 'ignore'}}, and "
-                "otherwise 'real'."
-            )
-        grid = find_grid(values, counts, 1.0)
-        # From 2^52 on a float has no halves to round by, so steps are counted from the middle.
-        if grid.step == 1 and np.abs(values).max() >= LARGEST_INTEGER / 2:
-            if values[-1] - values[0] < NARROW:
-                warn_user(
-                    f"Column {self.name!r} holds close integers beyond 2**52, whose probabilities "
-                    "can be up to twice too high. Subtract a constant from it.",
-                    UserWarning,
-                )
-            return Grid(1.0, float((values[0] + values[-1]) // 2))
-        return grid
 
     def _capacity(self) -> tuple[float, float]:
         low, high = super()._capacity()
@@ -363,20 +335,35 @@ class Integer(Number):
 @stored("columns.real")
 @dataclass(frozen=True)
 class Real(Number):
+    # Repeated values, ascending, whose last bits differ from those of their place on the grid
+    spellings: tuple[float, ...] = ()
+
     kind = "real"
     is_whole = False
 
-    def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
-        if np.abs(values).max() > LARGEST_REAL:
-            raise ValueError(f"Column {self.name!r} holds values beyond 1e150 in size. Rescale it.")
-        if declared and np.all(values % 1 == 0):  # whole numbers are declared real for a density
-            return Grid()
-        return find_grid(values, counts)
+    def as_held(self, numbers: Doubles) -> Doubles:
+        """After a round trip through its dtype"""
+        dtype = numpy_dtype(self.dtype)
+        return numbers.astype(dtype).astype(np.float64) if dtype.kind == "f" else numbers
 
     def decode(self, variables: Array) -> Array:
         numbers: Doubles = variables[:, -1]
         if not self.step:
             return numbers
+        written = _as_written(numbers, self.window)
+        if self.spellings:
+            spelt = _nearest_of(np.array(self.spellings), written)
+            written = np.where(np.abs(spelt - written) < 1e-3 * self.step, spelt, written)
         # A value that was given, and not drawn, may be off the grid.
-        rounded = as_written(numbers, Grid(self.step, self.window.phase))
-        return np.where(np.abs(rounded - numbers) < 1e-3 * self.step, rounded, numbers)
+        return np.where(np.abs(written - numbers) < 1e-3 * self.step, written, numbers)
+
+
+def _as_written(values: Doubles, window: Window) -> Doubles:
+    """Values of the grid as decimals or fractions, without the rounding of phase + step * k"""
+    step, phase = window.step, window.phase
+    places = max(len(np.format_float_positional(x).partition(".")[2]) for x in (step, phase))
+    if 10.0**-places * 1e12 > step:
+        return np.round(values, places) + 0.0
+    if not phase and (parts := round(1 / step)) and step == 1 / parts:
+        return np.round(values * parts) / float(parts) + 0.0
+    return values

@@ -6,21 +6,18 @@ variables stand for the time one to one, and the network sees the season, the we
 """
 
 import datetime
-import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nade._columns.base import Column, Survey
-from nade._columns.discovery.grids import Grid, find_grid, grid_test
-from nade._columns.discovery.parts import count, fit_part, fit_residual
+from nade._columns.base import Column
 from nade._columns.kinds.numbers import Number
 from nade._data.dtypes import Dtype, core, family, zone_of
 from nade._data.tables import Table
 from nade._data.values import MICROSECOND, describe, from_list, missing_in
-from nade._networks.heads import Head, Logistics, Window
+from nade._networks.heads import Head
+from nade._networks.logistics import Logistics
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.registry import stored
 from nade._utils.values import zone
@@ -28,14 +25,6 @@ from nade._utils.values import zone
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86_400 * 10**6
 WEEK, MONTH, YEAR = 7 * DAY, 2_629_746 * SECOND, 31_556_952 * SECOND  # the Gregorian means
 FIRST_MONDAY = 4 * DAY
-ROUND_TIMES = [
-    *(10**k for k in range(7)),
-    *(n * unit for n in (1, 2, 5, 10, 15, 30) for unit in (SECOND, MINUTE)),
-    *(n * HOUR for n in (1, 2, 3, 6, 12, 24, 168)),
-]
-# A cycle gets a variable if the range holds this many of its periods.
-FEWEST_PERIODS = 1.5
-FEWEST_MONTHS = 6
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 # Python's years 1 to 9999
@@ -72,12 +61,8 @@ class Time(Number):
         ticks = np.round(np.nan_to_num(variables[:, -1])).astype(np.int64)
         return np.where(missing, np.iinfo(np.int64).min, ticks).view(f"{self.code}8[us]")
 
-    def _grid(self, values: Doubles, counts: Doubles, declared: bool) -> Grid:
-        unit = self._unit
-        return find_grid(values, counts, unit, [t // unit for t in ROUND_TIMES if t % unit == 0])
-
     @property
-    def _unit(self) -> int:
+    def unit(self) -> int:
         if family(self.dtype) == "date":
             return DAY
         units = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "D": DAY, "W": WEEK}
@@ -119,28 +104,6 @@ class Datetime(Time):
 
     kind = "datetime"
     code, example = "M", "pandas.to_datetime"
-    has_natural_limits = False
-
-    def _shaped(self, survey: Survey) -> Self:
-        values, name = survey.distinct, zone_of(self.dtype)
-        if values.dtype.kind != "M" or not len(values):
-            return self
-        if not EARLIEST <= values.view(np.int64)[0] <= values.view(np.int64)[-1] < LATEST + SECOND:
-            raise ValueError(
-                f"Column {self.name!r} runs from {values[0]} to {values[-1]}, beyond the years 1 "
-                "to 9999. Check the unit that it was read in, or blank those cells."
-            )
-        fits = grid_test(survey.counts)
-        for days in (0, 1):
-            moved = values + np.timedelta64(days, "D")
-            # No zone is a day from UTC, which spares most columns a look at the clocks.
-            early = moved - np.timedelta64(1, "D")
-            if fits(early.astype("M8[M]") < (early + np.timedelta64(2, "D")).astype("M8[M]")):
-                moved = moved + _offsets(values, name, local=False)
-                on = moved.astype("M8[M]") == moved
-                if on.sum() >= FEWEST_MONTHS and fits(on):
-                    return replace(self, months=days, month_zone=name)
-        return self
 
     def counts_as(self, other: Column) -> bool:
         own = self.months, self.month_zone
@@ -149,7 +112,7 @@ class Datetime(Time):
     def local_times(self, numbers: Doubles) -> Array:
         """As the clocks of its zone show them"""
         times = self.decode(numbers[:, None])
-        local: Array = times + _offsets(times, zone_of(self.dtype), local=False)
+        local: Array = times + utc_offsets(times, zone_of(self.dtype), local=False)
         return local
 
     def _shown(self, number: float) -> str:
@@ -161,46 +124,12 @@ class Datetime(Time):
         return "1 month" if self.step == MONTH else f"{self.step / MONTH:g} months"
 
     @property
-    def _unit(self) -> int:
-        return super()._unit if self.months is None else MONTH
+    def unit(self) -> int:
+        return super().unit if self.months is None else MONTH
 
     def _capacity(self) -> tuple[float, float]:
         low, high = super()._capacity()
         return max(low, EARLIEST), min(high, LATEST)
-
-    def _fitted(
-        self, values: Doubles, counts: Doubles, n_missing: float, declared: bool, roomy: bool
-    ) -> Number:
-        flat = super(Datetime, replace(self, calendar=()))._fitted(
-            values, counts, n_missing, declared, roomy
-        )
-        head, window = flat.scale, flat.window
-        name = zone_of(self.dtype) if self.months is None else None
-        offset, clock = _clock(name, window.low, window.high)
-        cycles = [Grid(DAY, -offset), Grid(WEEK, FIRST_MONDAY - offset), Grid(YEAR, 0)]
-        span = flat.bounds[1] - flat.bounds[0]
-        grids = [g for g in cycles if 2 * window.step <= g.step <= span / FEWEST_PERIODS]
-
-        # From the finest variable to the coarsest. Each is the start of the period that holds the
-        # last.
-        heads, numbers = [head], window.nearest(values).clip(window.low, window.high)
-        for grid in grids:
-            finer = heads[-1].window
-            finer_grids = (*finer.finer, (finer.step, finer.phase))
-            coarse = Window(0, 0, float(grid.step), float(grid.phase), finer=finer_grids)
-            coarse = replace(coarse, low=coarse.floor(finer.low), high=coarse.floor(finer.high))
-            starts, own_clock = coarse.floor(numbers), clock if grid.step == DAY else ()
-            residuals = numbers - starts - _shifts(own_clock, starts)
-            heads[-1] = replace(
-                heads[-1],
-                window=replace(finer, period=float(grid.step), clock=own_clock),
-                parts=(fit_residual(residuals, counts, finer.step, 0, ((-1, 1.0),)),),
-                missing=False,
-            )
-            part = fit_part(*count(starts, counts), grid.step, grid.step)
-            heads.append(replace(head, window=coarse, parts=(part,), resolution=float(grid.step)))
-            numbers = starts
-        return flat.with_heads(heads[::-1])
 
     @property
     def n_variables(self) -> int:
@@ -222,15 +151,6 @@ class Datetime(Time):
         if family(dtype) in ("datetime", "date"):
             self._check_zone(dtype)
         return super().stored_as(name, dtype if family(dtype) else self.dtype)
-
-    def without_calendar(self, numbers: Doubles) -> Self:
-        """With one variable, fitted to a sample of its numbers"""
-        present = numbers[~np.isnan(numbers)]
-        part = fit_part(*count(present, np.ones(len(present))), self.step, self.step)
-        window = replace(self.window, period=0.0, clock=())
-        return self.with_heads(
-            [replace(self.scale, window=window, parts=(part,), missing=self.missing)]
-        )
 
     def read(self, table: Table, j: int) -> Array:
         values = table.column(j)
@@ -271,7 +191,7 @@ class Datetime(Time):
     def numbers(self, values: Array) -> Doubles:
         if self.months is None or values.dtype.kind != "M":
             return super().numbers(values)
-        moved = values + _offsets(values, self.month_zone, local=False)
+        moved = values + utc_offsets(values, self.month_zone, local=False)
         moved += np.timedelta64(self.months, "D")
         months = moved.astype("M8[M]")
         # Any other day stays within its month, and off the grid.
@@ -304,11 +224,11 @@ class Datetime(Time):
         index, rest = np.divmod(np.nan_to_num(variables[:, -1]), MONTH)
         times = index.astype(np.int64).view("M8[M]") + np.round(rest / 0.9).astype("m8[us]")
         times -= np.timedelta64(self.months, "D")
-        times -= _offsets(times, self.month_zone, local=True)
+        times -= utc_offsets(times, self.month_zone, local=True)
         return np.where(np.isnan(variables[:, -1]), np.datetime64("NaT", "us"), times)
 
 
-def _offsets(times: Array, name: str | None, local: bool) -> Array:
+def utc_offsets(times: Array, name: str | None, local: bool) -> Array:
     """How far the zone is ahead of UTC at these times, which are ``local`` or else in UTC"""
     if name is None:
         return np.zeros(len(times), "m8[us]")
@@ -318,36 +238,3 @@ def _offsets(times: Array, name: str | None, local: bool) -> Array:
     found = [(t.replace(tzinfo=own) if local else t.astimezone(own)).utcoffset() for t in moments]
     offsets: Array = np.array(found, "m8[us]")[codes]
     return offsets
-
-
-def _clock(
-    name: str | None, low: float, high: float
-) -> tuple[float, tuple[tuple[float, float], ...]]:
-    """The zone's greatest offset from UTC in this range, and a Window's clock for the others.
-    Days are cut by that one offset, so that each has 24 hours and holds a local midnight."""
-    if name is None:
-        return 0.0, ()
-    # Clocks have not changed before 1880, and far ahead their rules only repeat.
-    first, last = (int(np.clip(end // DAY, -33_000, 48_000)) for end in (low, high))
-    days, local = range(first - 1, last + 2), zone(name)
-    noons = (EPOCH + datetime.timedelta(day + 0.5) for day in days)
-    offsets = [
-        (noon.astimezone(local).utcoffset() or datetime.timedelta()).total_seconds() * SECOND
-        for noon in noons
-    ]
-    most = max(offsets)
-    changes = pairwise([math.nan, *offsets])
-    clock = tuple(
-        (day * DAY - most, most - now)
-        for day, (before, now) in zip(days, changes, strict=True)
-        if now != before
-    )
-    return most, clock if len(clock) > 1 else ()
-
-
-def _shifts(clock: tuple[tuple[float, float], ...], starts: Doubles) -> Doubles | float:
-    if not clock:
-        return 0.0
-    changes, shifts = np.transpose(clock)
-    found: Doubles = shifts[np.maximum(np.searchsorted(changes, starts, "right") - 1, 0)]
-    return found

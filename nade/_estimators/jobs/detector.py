@@ -158,7 +158,6 @@ class NADEOutlierDetector(OutlierMixin, Job):
         reader = reader_of(self._template())
         settings = reader.options
         if not reader.pools_columns:
-            columns = self._with_ratings_as_numbers(table, columns)
             if any(column.is_numeric for column in columns):
                 blur = Blur.of(columns, rows := columns.encode(table.take(slice(None))).rows)
         members = []
@@ -180,16 +179,3 @@ class NADEOutlierDetector(OutlierMixin, Job):
             member = self._unfitted(draw_seed(rng), handle_unknown="score", **options)
             members.append(model_of(member.fit(inside, X_val=outside)))
         return CrossFitted.of(columns, blur, tuple(members), table, folds, workers)
-
-    def _with_ratings_as_numbers(self, table: Table, columns: Columns) -> Columns:
-        """A density takes a few whole numbers as labels, but 10 is further from 1 than 2 is."""
-        kinds = [
-            "integer"
-            if wanted == "auto"
-            and len(column.labels) > 2
-            and not is_labelled(column.dtype)
-            and not any(isinstance(label, str) for label in column.labels)
-            else column.kind
-            for wanted, column in zip(self._kinds(table), columns, strict=True)
-        ]
-        return columns if kinds == [c.kind for c in columns] else infer_columns(table, kinds)

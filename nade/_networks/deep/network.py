@@ -16,7 +16,8 @@ from nade._networks.chunks import even_chunks, rows_per_chunk
 from nade._networks.deep import moments
 from nade._networks.deep.kronecker import KroneckerInverse
 from nade._networks.deep.layout import Layout
-from nade._networks.heads import Head, Logistics, variable_dtype
+from nade._networks.heads import Head, variable_dtype
+from nade._networks.logistics import Logistics
 from nade._networks.mixture import Mixture
 from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
