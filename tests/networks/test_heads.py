@@ -270,7 +270,11 @@ def test_a_total_and_its_terms_are_normalised_together_with_and_without_a_gap():
 def test_the_measured_length_of_a_step_is_its_divergence_or_a_close_bound(head):
     values = {"bit": LABELS[:, 1], "label": LABELS[:, 3]}.get(head, REALS["normal"] * 30)
     kind = "categorical" if head == "label" else "auto"
-    p = with_gaussians(values, False) if head == "old number" else jittered(values[:, None], columns=kind)
+    p = (
+        with_gaussians(values, False)
+        if head == "old number"
+        else jittered(values[:, None], columns=kind)
+    )
     q = p.with_parameters(p.parameters_ + rng_of(1).normal(0, 0.2, len(p.parameters_)))
     rows = p._fitted.network.sample(1, 0)
     (length,) = p._fitted.network.divergences(q._fitted.network, rows, 0)

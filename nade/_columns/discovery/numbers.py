@@ -70,7 +70,9 @@ def _fitted(
     values, counts = on_grid(*without_extremes(*on_grid(seen[~stray], rows[~stray])))
     resolution = step or resolution_of(values)
     is_time = isinstance(column, Datetime)
-    part = fit_part(values, counts, step, resolution, levels=not smooth, signed=is_time, roomy=roomy)
+    part = fit_part(
+        values, counts, step, resolution, levels=not smooth, signed=is_time, roomy=roomy
+    )
     part = with_atoms(part, seen[stray], rows[stray] / rows.sum())
 
     ends = np.where(np.isfinite(column.declared), column.declared, part.bounds)

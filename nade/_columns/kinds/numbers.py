@@ -133,7 +133,9 @@ class Number(Column):
                 raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
             # One reader gives "7" where another gives 7, and a label is found either way.
             printed = {str(label) for label in self.labels}
-            for text in (x for x in present if isinstance(x, str | bool | np.bool_) and x not in printed):
+            for text in (
+                x for x in present if isinstance(x, str | bool | np.bool_) and x not in printed
+            ):
                 raise ValueError(
                     f"Column {self.name!r} is {self.kind}, but holds the text {text!r}. Convert it "
                     "to numbers, with NaN for a missing value."
