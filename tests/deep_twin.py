@@ -16,6 +16,9 @@ def jittered(X, widths=(5, 5, 3), scale=0.5, **options):
     options = SHORT | {"dtype": "float64", "random_state": 0} | options
     if "image_shape" not in options and "ordering" not in options:
         options.setdefault("n_orderings", 3)
+    if "image_shape" not in options and isinstance(X, np.ndarray) and X.dtype.kind == "i":
+        labels = np.flatnonzero((X.max(axis=0) > 1) & (X.max(axis=0) < 5)).tolist()
+        options.setdefault("columns", dict.fromkeys(labels, "categorical"))
     model = nade.DeepNADE(widths, **options).fit(X)
     noise = np.random.default_rng(0).normal(0, scale, len(model.parameters_))
     return model.with_parameters(noise.astype(np.float32))

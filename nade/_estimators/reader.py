@@ -10,7 +10,6 @@ from nade._columns.discovery.inference import infer_columns, requested_kinds
 from nade._columns.schema import Columns
 from nade._data.matching import position_of
 from nade._data.tables import Table, as_table
-from nade._utils.arrays import Doubles
 from nade._utils.options import check_choice, check_number
 
 SCORE_THEM_INSTEAD = "Set handle_unknown='score' to give such cells a low score instead."
@@ -53,7 +52,7 @@ class Reader:
             return columns.check(X, self.by_name, optional)
         return as_table(X)
 
-    def infer(self, table: Table, weights: Doubles | None) -> Columns:
+    def infer(self, table: Table) -> Columns:
         options, context = self.options, self.context(table)
         wanted, ordering = options.columns, options.ordering
         if isinstance(wanted, Columns):
@@ -67,7 +66,7 @@ class Reader:
                 raise ValueError(f"ordering must list every column once. {error}") from error
             ordering = [table.name(j) for j in (*context, *rest)]
         columns = infer_columns(
-            table, wanted, options.binarize, weights, options.bounds, ordering, self.pools_columns
+            table, wanted, options.binarize, options.bounds, ordering, self.pools_columns
         )
         columns = replace(columns, context=tuple(j for j in context if j in columns.modelled))
         if not columns.scored:

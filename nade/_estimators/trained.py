@@ -252,7 +252,7 @@ class Trained(Autoregressive):
         table, weights = without_weightless(table, sample_weight)
         if previous is None:
             trainer.architecture.check_width(table.n_columns)
-            return reader.infer(table, weights), table, weights
+            return reader.infer(table), table, weights
         columns = previous.model.columns
         if not previous.history.n_iter:  # made from weights, it has never been given a table
             columns = replace(columns.in_form_of(table), binarize=self.binarize)

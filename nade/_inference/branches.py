@@ -66,10 +66,14 @@ def label_branches(
     for variable, own in sizes.items():
         applies = useful[:, variable] & (whole | (n_cases * own <= MOST_PARTIAL))
         n_cases = n_cases * np.where(applies, own, 1)
-        yield Branch(np.where(applies, own, 1), applies, partial(_settle_label, variable, states[variable]))
+        yield Branch(
+            np.where(applies, own, 1), applies, partial(_settle_label, variable, states[variable])
+        )
 
 
-def _settle_label(variable: int, states: Doubles, candidates: Evidence, which: Indices, cases: Indices) -> None:
+def _settle_label(
+    variable: int, states: Doubles, candidates: Evidence, which: Indices, cases: Indices
+) -> None:
     candidates.rows[which, variable], candidates.roles[which, variable] = states[cases], Role.KNOWN
 
 

@@ -79,7 +79,7 @@ def test_a_value_between_the_grids_is_unusual_only_in_a_whole_column():
     [
         (rng().integers(24, size=600), 0, 23),
         (rng().normal(14, 4, N).clip(0, 23.5).round(1), 0, 23.5),
-        (rng().random(N), 0, 1.03),
+        (rng().random(N), 0, 1.02),
         (-rng().exponential(size=N), -np.inf, 0),
         (rng().standard_cauchy(N), -np.inf, np.inf),
         (np.r_[np.zeros(N), rng().lognormal(1, 2, 20)], 0, np.inf),

@@ -9,7 +9,7 @@ from nade._columns.discovery.counting import count
 from nade._utils.arrays import Doubles
 
 # The room beyond an end is this many times the width of the outermost values, and at most the
-# range. Under an exponential tail, one new value in 200 n falls outside. A sharp edge stays sharp.
+# range. Under an exponential tail, about one new value in 100 n falls outside.
 ROOM, OUTERMOST = 4, 10
 
 Pair = tuple[float, float]
@@ -39,15 +39,21 @@ def soft_bounds(
     width = max(values[-1] - values[0], 0 if step else resolution)
 
     def upper(values: Doubles, counts: Doubles) -> Pair:
-        top, from_top = float(values[-1]), np.cumsum(counts[::-1])
-        inner = values[::-1][min(int(np.searchsorted(from_top, OUTERMOST)), len(values) - 1)]
+        top, ranks = float(values[-1]), np.cumsum(counts[::-1])
+        # How far in the outermost rows reach, with ties spread over their bin
+        places = np.column_stack([ranks - counts[::-1], ranks]).ravel()
+        depths = (top - values[::-1, None] + [0, step]).ravel()
+        outer, inner = np.interp([OUTERMOST, 4 * OUTERMOST], places, depths)
         room = width
-        if from_top[-1] >= 4 * OUTERMOST and not roomy:
-            room = min(width, ROOM * (top - inner))
+        if ranks[-1] >= 4 * OUTERMOST and not roomy:
+            # The next rows fill about as wide a stretch in a tail, and a wider one at a sharp edge.
+            room = min(width, ROOM * outer * (outer / max(outer, inner - outer) if outer else 0))
         bound = float(top + room if signed or top > 0 else min(top + room, 0))
         # The tail holds about as much as one of the outermost rows. Where c of them tie, a scale of
         # step / sqrt(c) leaves the next value 1 / c of their probability.
-        return bound, float((bound - inner) / OUTERMOST + resolution / math.sqrt(counts[-1]))
+        return bound, float(
+            (bound - top + max(outer - step, 0)) / OUTERMOST + resolution / math.sqrt(counts[-1])
+        )
 
     (low, low_tail), (high, high_tail) = upper(-values[::-1], counts[::-1]), upper(values, counts)
     return (0.0 - low, high), (low_tail, high_tail)

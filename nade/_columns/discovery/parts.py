@@ -64,7 +64,7 @@ def fit_residual(
     # Residuals that are mostly alike are exact, however far apart the others lie.
     spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
     resolution = step or max(least_resolution, spacing)
-    return fit_part(values, counts, step, resolution, atoms, levels)
+    return fit_part(values, counts, step, resolution, atoms, levels, signed=True)
 
 
 def fit_part(

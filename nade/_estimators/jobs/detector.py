@@ -6,9 +6,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from nade._columns.blur import Blur
-from nade._columns.discovery.inference import infer_columns
 from nade._columns.schema import Columns
-from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
 from nade._estimators.autoregressive import model_of, reader_of
 from nade._estimators.jobs.base import Job
@@ -157,9 +155,8 @@ class NADEOutlierDetector(OutlierMixin, Job):
         folds, blur = rng.permutation(table.n_rows) % N_FOLDS, None
         reader = reader_of(self._template())
         settings = reader.options
-        if not reader.pools_columns:
-            if any(column.is_numeric for column in columns):
-                blur = Blur.of(columns, rows := columns.encode(table.take(slice(None))).rows)
+        if not reader.pools_columns and any(column.is_numeric for column in columns):
+            blur = Blur.of(columns, rows := columns.encode(table.take(slice(None))).rows)
         members = []
         for fold in range(N_FOLDS):
             parts = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
