@@ -64,7 +64,9 @@ def fit_residual(
     # Residuals that are mostly alike are exact, however far apart the others lie.
     spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
     resolution = step or max(least_resolution, spacing)
-    return fit_part(values, counts, step, resolution, atoms, levels, signed=True)
+    part = fit_part(values, counts, step, resolution, atoms, levels, signed=True)
+    rounding = 0 if step else 4 * least_resolution  # which an exact relation's new rows may carry
+    return replace(part, bounds=(part.bounds[0] - rounding, part.bounds[1] + rounding))
 
 
 def fit_part(
