@@ -95,12 +95,16 @@ class Stream:
             self._warn_if_forgetful(memory)
             stream._replay(trainer, REPLAY_STEPS, data.epoch_length, workers)
             return stream._counted()
+        run.n_steps = round(run.n_steps * fading)
         if _lags(run, rows[:JUDGED_ROWS], min(weight, 1), workers):
             run.n_steps = 0
         batch_size = trainer.batch_size_for(n_rows)
         # A handful of rows gets a handful's share of a step.
         share = min(1, data.epoch_length / batch_size)
+        n_before = run.n_steps
         run.epoch(data, batch_size, l1, n_rows, share, workers, weight=weight)
+        # Light steps neither age the learning rate nor lengthen the average.
+        run.n_steps = n_before + round(min(weight, 1) * (run.n_steps - n_before))
         return stream._counted()
 
     def model(self) -> Model:
