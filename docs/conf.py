@@ -24,7 +24,8 @@ root_doc, include_patterns = "README", ["*.md", "docs/*.md", "docs/api/*.rst"]
 html_theme, html_copy_source = "furo", False
 myst_heading_anchors = 3
 autodoc_typehints, autosummary_generate = "none", False
-napoleon_use_ivar, napoleon_use_rtype = True, False
+napoleon_use_param = napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
 
 

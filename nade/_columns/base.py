@@ -33,7 +33,7 @@ class Column:
     ----------
     name
         Its name in a data frame, or its position in an array.
-    kind : {"binary", "categorical", "integer", "real", "datetime", "duration", "ignore"}
+    kind : {"binary", "categorical", "integer", "real", "datetime", "duration", "key", "ignore"}
     dtype
         What its values were stored as.
     labels : tuple

@@ -10,6 +10,7 @@ import numpy as np
 
 from nade._columns.base import Column
 from nade._columns.kinds.bits import as_bits, threshold, unthresholded
+from nade._columns.kinds.keys import Key
 from nade._data.forms import Form
 from nade._data.matching import match, position_of
 from nade._data.tables import Filling, Table, Which
@@ -17,7 +18,7 @@ from nade._data.values import missing_in
 from nade._networks.heads import Head, Variables, variable_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
 from nade._utils.cached import cached_property
-from nade._utils.options import check_choice
+from nade._utils.options import check_choice, draw_seed
 from nade._utils.registry import stored
 
 # Up to so many rows are quicker to encode a cell at a time.
@@ -99,6 +100,10 @@ class Columns:
     def in_context(self) -> Mask:
         """By variable"""
         return np.isin(self.owners, self.context)
+
+    @cached_property
+    def key_columns(self) -> dict[int, Key]:
+        return {j: column for j, column in enumerate(self) if isinstance(column, Key)}
 
     @cached_property
     def _ignored(self) -> frozenset[int]:
@@ -279,16 +284,24 @@ class Columns:
                 + on_unknown
             )
 
-    def decode(self, rows: Array, given: Mapping[int, Array] | None = None) -> Any:
+    def decode(
+        self,
+        rows: Array,
+        given: Mapping[int, Array] | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Any:
         """A table in the form that fit was given, less the ignored columns. The values that are
-        ``given`` for some columns are kept as they are."""
+        ``given`` for some columns are kept as they are, and other keys are drawn from ``rng``."""
         if self._low is not None and not self.form.is_frame and not given:
             bits = 2 * rows.view(np.int8) - 1 if self._low else rows
             return self.form.from_matrix(bits.astype(self.form.dtype, copy=False))
         values = {j: self.items[j].decode(rows[:, self.places[j]]) for j in self.scored}
         values |= given or {}
+        for j, key in self.key_columns.items():
+            if j not in values and rng is not None:
+                values[j] = key.draw(range(len(rows)), len(rows), draw_seed(rng))
         return self.form.build(
-            [(self.names[j], values[j], self.items[j].dtype) for j in self.modelled]
+            [(self.names[j], values[j], self.items[j].dtype) for j in sorted(values)]
         )
 
     def fill(self, table: Table, rows: Array, missing: Mask) -> Any:

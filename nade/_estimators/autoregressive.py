@@ -141,7 +141,8 @@ class Autoregressive(Density, DensityMixin, Estimator):
                 return conditional.sample_for_rows(model, table, held, on_unknown, rng, workers)
             if given or columns.context:
                 return conditional.sample_given(model, n_samples, given, on_unknown, rng, workers)
-            return columns.decode(model.network.sample(n_samples, draw_seed(rng), workers))
+            rows = model.network.sample(n_samples, draw_seed(rng), workers)
+            return columns.decode(rows, rng=rng)
 
     def impute(self, X: Any, random_state: Any = None, *, draw: bool = False) -> Any:
         """Fill the missing cells of X from their distribution given the rest of their row.
@@ -231,7 +232,9 @@ def _positions(columns: Columns, keys: Any) -> list[int]:
         if isinstance(key, bool | np.bool_) and not isinstance(columns.names[j], bool):
             raise ValueError("columns and given take names or positions, and not a mask.")
         if j not in columns.modelled:
-            raise ValueError(f"Column {columns.names[j]!r} is ignored, so it has no probability.")
+            raise ValueError(
+                f"Column {columns.names[j]!r} is not modelled, so it has no probability."
+            )
     return list(dict.fromkeys(positions))
 
 

@@ -36,7 +36,7 @@ class NADE(Trained):
         Whether U is W transposed. Binary columns only.
     columns : str, list, dict or a fitted ``columns_``, default="auto"
         The kind of all columns, of each, or of some by name: "auto", "binary", "categorical",
-        "integer", "real", "datetime", "duration" or "ignore".
+        "integer", "real", "datetime", "duration", "key" or "ignore".
     bounds : dict, optional
         (low, high) for some numeric or time columns, with None for an end that is left to be
         inferred. No sample or imputed cell crosses them.

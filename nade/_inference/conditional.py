@@ -51,7 +51,8 @@ def sample_given(
             f"approximate and may repeat. {ADVICE}",
             UserWarning,
         )
-    return columns.decode(rows, {j: np.resize(values, n_rows) for j, values in context.items()})
+    own = {j: np.resize(values, n_rows) for j, values in context.items()}
+    return columns.decode(rows, own, rng)
 
 
 def sample_for_rows(
@@ -79,7 +80,8 @@ def sample_for_rows(
         if unseen is not None:
             roles[unseen] = Role.FREE
     _complete(model, rows, roles, np.arange(len(rows)), None, rng, workers)
-    return columns.decode(rows, {j: columns.items[j].read(dense, j) for j in own})
+    keys = [j for j in columns.key_columns if not missing_in(dense.column(j)).all()]
+    return columns.decode(rows, {j: columns.items[j].read(dense, j) for j in (*own, *keys)}, rng)
 
 
 def impute(

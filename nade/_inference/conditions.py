@@ -97,7 +97,7 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
         j = columns.position(key)
         column, place = columns.items[j], columns.places[j]
         if not column.n_variables:
-            raise ValueError(f"Cannot condition on column {column.name!r}, which is ignored.")
+            raise ValueError(f"Cannot condition on column {column.name!r}, which is not modelled.")
         if j in ranges:
             raise ValueError(f"given has two conditions for column {column.name!r}.")
         if isinstance(condition, Between) and isinstance(column, Number):

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nade._data.tables import as_table
+from nade._data.tables import Filling, as_table
 from nade._utils.options import check_count, draw_seed, generator
 from nade._utils.threads import chunk_slices
 
@@ -61,11 +61,21 @@ def score_samples(model: Any, X: Any) -> Any:
     )
 
 
-def _sample_block(model: Any, rows: slice, seed: int, given: Any) -> Any:
+def _sample_block(model: Any, rows: slice, n_rows: int, seed: int, given: Any) -> Any:
     options = {} if given is None else {"given": given}
     block = model.sample(
         rows.stop - rows.start, np.random.default_rng([seed, rows.start]), **options
     )
+    if keys := getattr(getattr(model, "columns_", None), "key_columns", None):
+        # Each partition takes its share of one draw, so that no key is in two of them.
+        places = sorted([*keys, *model.columns_.modelled])
+        own, every = range(rows.start, rows.stop), np.ones(rows.stop - rows.start, bool)
+        block = as_table(block).filled(
+            {
+                places.index(j): Filling(every, key.draw(own, n_rows, seed + j), key.dtype)
+                for j, key in keys.items()
+            }
+        )
     if hasattr(block, "toarray"):
         return block.toarray()
     if isinstance(block, np.ndarray) and not block.dtype.names:
@@ -77,7 +87,8 @@ def _sample_block(model: Any, rows: slice, seed: int, given: Any) -> Any:
     block = pandas.DataFrame(block).set_axis(range(rows.start, rows.stop))
     # An empty column of objects does not tell Parquet that it is text.
     text = (c for c in model.columns_ if c.labels and all(isinstance(x, str) for x in c.labels))
-    return block.astype({c.name: "string" for c in text if block[c.name].dtype == object})
+    texts = [*text, *(key for key in (keys or {}).values() if key.is_text)]
+    return block.astype({c.name: "string" for c in texts if block[c.name].dtype == object})
 
 
 def sample(
@@ -115,8 +126,8 @@ def sample(
         partition_size = max(1, CELLS_PER_PARTITION // model.n_features_in_)
     check_count("partition_size", partition_size)
     pieces = chunk_slices(n_samples, partition_size)
-    blocks = [dask.delayed(_sample_block)(shared, rows, seed, given) for rows in pieces]
-    meta = _sample_block(model, slice(0, 1), seed, given)[:0]
+    blocks = [dask.delayed(_sample_block)(shared, rows, n_samples, seed, given) for rows in pieces]
+    meta = _sample_block(model, slice(0, 1), n_samples, seed, given)[:0]
     if not isinstance(meta, np.ndarray):
         from dask import dataframe
 

@@ -32,10 +32,20 @@ def _pick(part: Any, n_rows: int, wanted: Any, seed: list[int]) -> tuple[Any, in
     chosen = [np.random.default_rng(seed).permutation(table.n_rows)[:n_rows]]
     for j, kind in enumerate(requested_kinds(table, wanted)):
         labelled = kind == "categorical" or (kind == "auto" and is_labelled(table.dtype(j)))
-        if kind != "ignore":
+        if kind == "key":
+            chosen.append(_last_key(table.column(j)))
+        elif kind != "ignore":
             chosen.append(_witnesses(table.column(j), labelled))
     rows = table.data if sparse.issparse(part) else getattr(part, "iloc", part)
     return rows[np.unique(np.concatenate(chosen))], table.n_rows
+
+
+def _last_key(values: Array) -> Array:
+    """The row from which a counter goes on"""
+    present = np.flatnonzero(~missing_in(values))
+    lengths = [len(key) if isinstance(key, str) else 0 for key in values[present].tolist()]
+    longest = present[np.equal(lengths, max(lengths, default=0))]
+    return longest[np.argsort(values[longest])[-1:]]
 
 
 def _witnesses(values: Array, labelled: bool) -> Array:

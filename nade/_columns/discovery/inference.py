@@ -13,6 +13,7 @@ from nade._columns.discovery.parts import FEW_VALUES
 from nade._columns.discovery.relations import MOST_ROWS, relate, unrelated
 from nade._columns.kinds.bits import as_bits, threshold
 from nade._columns.kinds.ignored import Ignored
+from nade._columns.kinds.keys import Key
 from nade._columns.kinds.labels import Binary, Categorical, are_whole, rare_labels
 from nade._columns.kinds.numbers import Integer, Number, Real
 from nade._columns.kinds.times import Datetime, Duration
@@ -29,7 +30,7 @@ from nade._utils.options import check_choice
 from nade._utils.warnings import warn_user
 
 KINDS: dict[str, type[Column]] = {
-    cls.kind: cls for cls in (Binary, Categorical, Integer, Real, Datetime, Duration, Ignored)
+    cls.kind: cls for cls in (Binary, Categorical, Integer, Real, Datetime, Duration, Ignored, Key)
 }
 # Text is an identifier if it has more than 20 different values, in this share of its cells.
 IDENTIFIER_SHARE = 0.8
@@ -56,7 +57,7 @@ def infer_columns(
         COLUMN_BYTES * table.n_columns, f"A model of {table.n_columns:,} columns", "Drop some"
     )
     kinds, limits = requested_kinds(table, wanted), requested_bounds(table, bounds)
-    if set(kinds) == {"ignore"}:
+    if set(kinds) <= {"ignore", "key"}:
         raise ValueError("columns= ignores every column, which leaves nothing to model.")
     if binarize is not None:
         if set(kinds) - {"auto", "binary", "ignore"}:
@@ -225,9 +226,10 @@ def _choose_kind(survey: Survey, values: Array) -> str:
         dirt = None if labelled else complaint(survey.name, survey.distinct, survey.counts, values)
         if len(distinct) > max(20, IDENTIFIER_SHARE * total):
             raise ValueError(
-                f"Column {name!r} has {len(distinct)} different texts in {total:.0f} cells, like "
-                f"an identifier or free text. Pass columns={{{name!r}: 'ignore'}}, or "
-                f"'categorical'. {dirt or ''}".strip()
+                dirt
+                or f"Column {name!r} has {len(distinct)} different texts in {total:.0f} cells, "
+                f"like an identifier or free text. Pass columns={{{name!r}: 'key'}} to draw new "
+                "identifiers, 'ignore' to leave it out, or 'categorical' to learn its labels."
             )
         if dirt:
             warn_user(dirt, UserWarning)

@@ -1,7 +1,7 @@
 """A column that the model leaves alone."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from nade._columns.base import Column
 from nade._networks.heads import Head
@@ -16,8 +16,12 @@ class Ignored(Column):
     kind = "ignore"
 
     @classmethod
-    def named(cls, name: Any) -> "Ignored":
+    def named(cls, name: Any) -> Self:
         return cls(name, None, (), False, 0.0, 0.0)
+
+    def stored_as(self, name: Any, dtype: Any) -> Self:
+        """Without the dtype, which may list the column's values"""
+        return replace(self, name=name)
 
     @property
     def n_variables(self) -> int:
