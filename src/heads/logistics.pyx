@@ -649,26 +649,31 @@ cdef class Logistics(Head):
     cdef void guess(
         self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil:
-        """Each component's mean is that of a few evenly spaced quantiles."""
+        """The mean of the heavier part. A component's is that of a few evenly spaced quantiles."""
         if self.labelled:
             self.likeliest_atom(ws, site, out)
             return
         cdef Context context
         cdef double[BLOCK] top, total
-        cdef double share, mass
-        cdef int r, k, i, n
+        cdef double[MOST_PARTS] sums, masses
+        cdef double share
+        cdef int r, k, i, n, p
         self.prior(ws, site, &context, top, total)
         for r in range(BLOCK):
-            out[r] = mass = 0
+            sums[0] = sums[1] = masses[0] = masses[1] = 0
             for k in range(self.n_logits - self.missing if (rows & context.open) >> r & 1 else 0):
                 share = read(plane(ws, site, PRIOR), k * BLOCK + r, ws.itemsize)
                 n = QUANTILES if k < self.n_components and share > MINOR else 1
+                p = self.parts[0].end_component <= k < self.n_components or (
+                    k >= self.parts[0].first_atom + self.parts[0].n_atoms
+                )
                 for i in range(n if share > 1e-25 else 0):
-                    mass += share / n
-                    out[r] += share / n * self.value_of(
+                    masses[p] += share / n
+                    sums[p] += share / n * self.value_of(
                         ws, site, &context, k, r, -INFINITY, INFINITY, (i + 0.5) / n
                     )
-            out[r] = out[r] / mass if mass else self.nearest(context.bounds[0].low[r])
+            p = masses[1] > masses[0]
+            out[r] = sums[p] / masses[p] if masses[p] else self.nearest(context.bounds[0].low[r])
 
     cdef void likeliest_atom(self, Workspace* ws, const Site* site, double* out) noexcept nogil:
         cdef double[BLOCK] kept, best, log_p

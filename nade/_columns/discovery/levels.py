@@ -1,7 +1,9 @@
 """Finds the numbers that only ever take certain values, such as codes, clock times and flags."""
 
 import numpy as np
+from scipy.special import expit
 
+from nade._networks.logistics import Part
 from nade._utils.arrays import Doubles
 
 # This share of the rows must hold a value that three or more do. Copies of rows give no such share.
@@ -22,25 +24,31 @@ def has_levels(values: Doubles, counts: Doubles, step: float) -> bool:
     return bool(capped[counts >= 3].sum() >= REPEATED * capped.sum() and spilt >= SPILT * n_rows)
 
 
-def fit_levels(
-    values: Doubles, counts: Doubles, masses: Doubles, step: float, width: float
-) -> Doubles:
-    """A Part's edges. Each value that repeats gets a length in proportion to its mass. The spaces
-    between share that of the values seen once, and of one more row: the Good-Turing estimate."""
+def level_ranks(values: Doubles, counts: Doubles, masses: Doubles, step: float) -> Doubles:
+    """The shares of the mass below the two edges of each value that repeats. The spaces between them
+    share that of the values seen once, and of one more row: the Good-Turing estimate."""
     repeated = counts >= 2
     levels, lengths = values[repeated], np.maximum(masses[repeated], 1)
-    singles = np.bincount(np.searchsorted(levels, values[~repeated]), minlength=len(levels) + 1)[
-        1:-1
-    ]
+    singles = np.bincount(np.searchsorted(levels, values[~repeated]), minlength=len(levels) + 1)[1:-1]
     is_open = np.diff(levels) > 1.5 * step
     spaces = singles / 2 + is_open * (singles.sum() / 2 + 1) / max(is_open.sum(), 1)
-    ranks = np.cumsum([0, *np.column_stack([lengths, [*spaces, 0]]).ravel()[:-1]])
-    # A coarse quantile function turns ranks into lengths that are near the values' own.
-    knots = np.unique(np.linspace(0, len(levels) - 1, 25).round().astype(int))
+    ranks: Doubles = np.cumsum([0, *np.column_stack([lengths, [*spaces, 0]]).ravel()[:-1]])
+    return ranks / float(ranks[-1])
+
+
+def rough_edges(levels: Doubles, ranks: Doubles, width: float) -> Doubles:
+    """By a coarse quantile function, so that the latent scale stays near the values' own"""
+    knots = np.unique(np.linspace(0, len(levels) - 1, 17).round().astype(int))
     middles = (ranks[::2] + ranks[1::2]) / 2
-    edges: Doubles = np.interp(
-        ranks,
-        [0, *middles[knots], ranks[-1]],
-        [levels[0] - width / 2, *levels[knots], levels[-1] + width / 2],
-    )
-    return edges
+    ends = levels[0] - width / 2, levels[-1] + width / 2
+    return np.interp(ranks, [0, *middles[knots], 1], [ends[0], *levels[knots], ends[1]])
+
+
+def matched_edges(part: Part, ranks: Doubles) -> Doubles:
+    """The quantiles of the part's starting mixture, which then gives each level its own share"""
+    edges = np.array(part.edges)
+    places = np.union1d(edges, np.linspace(edges[0], edges[-1], 1024))
+    below = expit((part.warp(places)[:, None] - part.centres) / part.scales)
+    below = (below - below[0]) / np.maximum(below[-1] - below[0], 1e-300) @ part.shares[: len(part.centres)]
+    matched: Doubles = np.interp(ranks * below[-1], below, places)
+    return matched

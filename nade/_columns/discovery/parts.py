@@ -8,7 +8,7 @@ import numpy as np
 from nade._columns.discovery.bounds import soft_bounds
 from nade._columns.discovery.counting import count
 from nade._columns.discovery.grids import lattice_of, precision_of
-from nade._columns.discovery.levels import fit_levels, has_levels
+from nade._columns.discovery.levels import has_levels, level_ranks, matched_edges, rough_edges
 from nade._networks.logistics import FINEST, N_QUANTILES, Part
 from nade._networks.warp import Warp
 from nade._utils.arrays import Array, Doubles
@@ -94,7 +94,8 @@ def fit_part(
     n_smooth, is_atom = float(rest.sum()), excess > 0
     places, spreads, edges = values, np.full(len(values), resolution), np.empty(0)
     if levels:
-        repeated, edges = counts >= 2, fit_levels(values, counts, rest, step, resolution)
+        repeated, ranks = counts >= 2, level_ranks(values, counts, rest, step)
+        edges = rough_edges(values[repeated], ranks, resolution)
         middles = (edges[::2] + edges[1::2]) / 2
         places = values + np.interp(values, values[repeated], middles - values[repeated])
         spreads[repeated] = np.diff(edges)[::2]
@@ -112,7 +113,7 @@ def fit_part(
     first, last = warp(values[[0, -1]]).tolist()
     total, whole = float(counts.sum()) + 0.5, _sample(values, counts, np.zeros(len(values)))
     at = np.linspace(0.005, 0.995, 0 if few else n_knots(n_smooth))
-    return Part(
+    part = Part(
         (),
         warp,
         _floats(centres),
@@ -130,6 +131,7 @@ def fit_part(
         _floats(values[counts >= 2]) if levels else (),
         _floats(edges),
     )
+    return replace(part, edges=_floats(matched_edges(part, ranks))) if levels else part
 
 
 def with_atoms(part: Part, atoms: Doubles, shares: Doubles) -> Part:

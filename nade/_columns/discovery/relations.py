@@ -235,7 +235,7 @@ def _with_relation(
     largest = np.quantile(np.abs(terms), 0.99, axis=1).max()
     noise = max(float(np.median(precision_of(values))), FEWEST_FLOATS * float(np.spacing(largest)))
     # The odds on the relation start at what it saves or, if it is exact, at how seldom it fails.
-    off = np.abs(residuals[kept] - np.median(residuals[kept])) > max(column.step / 2, noise)
+    off = np.abs(residuals[kept] - np.median(residuals[kept])) > max(0.75 * column.step, noise)
     odds = max(math.exp(np.clip(relation.gain, 1.6, 7)), len(off) / (np.count_nonzero(off) + 1))
     related = []
     for k, head in enumerate(heads):

@@ -282,7 +282,11 @@ class Number(Column):
         return self.variables_of(np.array([low, high])).T if low <= high + self.step / 2 else None
 
     def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
-        """The weight nearest to each label, or else the mean less the median"""
+        """The weight nearest to each label, or else the guess less the typical value"""
+        if self._guesses_median and not self.labels:
+            order, owners = np.lexsort((variables[:, -1], owners)), np.unique(owners)
+            middles = np.searchsorted(np.cumsum(weights[order]), np.arange(len(owners)) + 0.5)
+            variables, weights = variables[order[middles]], np.ones(len(owners))
         numbers, n = np.nan_to_num(variables[:, -1], nan=self.typical), max(len(self.labels), 1)
         if self.labels:
             atoms = np.array(self.scale.atoms)
@@ -291,6 +295,12 @@ class Number(Column):
             weights = weights * (self._tamed(numbers) - self.typical)
         sums = np.bincount(owners, weights, n_owners * n)
         return sums.reshape(n_owners, n).astype(np.float64, copy=False)
+
+    @property
+    def _guesses_median(self) -> bool:
+        """One far candidate in a thousand would drag a time's mean off by hours, and a total's
+        off its terms."""
+        return isinstance(self.scale, Logistics) and len(self.scale.parts) > 1
 
     def guess(self, tally: Doubles) -> Doubles:
         if self.labels:

@@ -181,12 +181,9 @@ class Datetime(Time):
                 + ("give them theirs." if own else "drop it.")
             )
 
-    def tally(self, variables: Array, owners: Indices, weights: Doubles, n_owners: int) -> Doubles:
-        """The median. One far candidate in a thousand would drag a mean off by hours."""
-        order = np.lexsort((variables[:, -1], owners))
-        present = np.unique(owners)
-        middles = order[np.searchsorted(np.cumsum(weights[order]), np.arange(len(present)) + 0.5)]
-        return super().tally(variables[middles], present, np.ones(len(present)), n_owners)
+    @property
+    def _guesses_median(self) -> bool:
+        return True
 
     def numbers(self, values: Array) -> Doubles:
         if self.months is None or values.dtype.kind != "M":
