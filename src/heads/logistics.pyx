@@ -390,7 +390,7 @@ cdef class Logistics(Head):
             else:
                 outside = 0
             # Levels may lie closer than a bin, so one that is hit exactly has only its own mass.
-            exact = not self.pad and y == level_up_to(&self.parts[0], y)
+            exact = not self.half_bin or y == level_up_to(&self.parts[0], y)
             for p in range(self.n_parts):
                 if isnan(context.shift[p][r]):
                     continue

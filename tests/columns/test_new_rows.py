@@ -22,7 +22,9 @@ def shifts(first_day, n_rows, seed, zone=None):
     start = days + pd.to_timedelta(rng.normal(540, 20, n_rows).round(), "min")
     pay = (100 + 50 * (days.day_of_week >= 5) + rng.normal(0, 5, n_rows)).round(1)
     end = start + pd.to_timedelta(rng.normal(240, 15, n_rows).round(), "min")
-    return pd.DataFrame({"start": start.tz_localize(zone), "end": end.tz_localize(zone), "pay": pay})
+    return pd.DataFrame(
+        {"start": start.tz_localize(zone), "end": end.tz_localize(zone), "pay": pay}
+    )
 
 
 @pytest.fixture(scope="module", params=[None, "Europe/Paris"])
@@ -110,7 +112,9 @@ def test_a_float_scores_its_probability_over_the_step_and_is_continuous_between(
     counts = rng_of(0).poisson(9, 500)
     whole, halves = fitted(counts), fitted(counts / 2)
     at = np.arange(3, 16)[:, None]
-    np.testing.assert_allclose(halves.score_samples(at / 2), whole.score_samples(at) + np.log(2), atol=1e-3)
+    np.testing.assert_allclose(
+        halves.score_samples(at / 2), whole.score_samples(at) + np.log(2), atol=1e-3
+    )
     assert np.abs(np.diff(halves.score_samples(np.linspace(2, 7, 1001)[:, None]))).max() < 0.03
 
 
@@ -135,7 +139,9 @@ def test_an_affine_map_changes_the_answers_only_as_it_changes_the_truth(kind, se
     for a, b in [(scale, scale * rng.normal(0, 50)), (1 / x.std(), -x.mean() / x.std())]:
         mapped = X * [a, 1] + [b, 0]
         other = fitted(mapped[:600])
-        assert other.score(mapped[600:]) + np.log(abs(a)) == pytest.approx(model.score(X[600:]), abs=0.06)
+        assert other.score(mapped[600:]) + np.log(abs(a)) == pytest.approx(
+            model.score(X[600:]), abs=0.06
+        )
         guesses = other.impute(asked * [a, 1] + [b, 0], 0)[:, 1]
         assert np.abs(guesses - model.impute(asked, 0)[:, 1]).mean() < 0.2
         drawn = (other.sample(1000, 0)[:, 0] - b) / a

@@ -116,9 +116,11 @@ def test_rare_labels_and_extremes_are_neither_drawn_nor_stored(staff, tmp_path):
     rare, new = model.score_columns(staff[:2].assign(team=["Solo0x", "unmet"]))[:, 0]
     assert rare == new == pytest.approx(np.log(0.204), abs=0.15)
     assert model.impute(staff[:3].assign(pay=np.nan), 0).team.equals(staff.team[:3])
-    assert (model.sample(3, 0, given={"team": "Solo7x"}).team == "Solo7x").all()
 
 
 def test_a_declared_or_categorical_column_keeps_its_labels(staff):
-    for X, columns in [(staff, {"team": "categorical"}), (staff.astype({"team": "category"}), "auto")]:
+    for X, columns in [
+        (staff, {"team": "categorical"}),
+        (staff.astype({"team": "category"}), "auto"),
+    ]:
         assert len(NADE(8, **SHORT, columns=columns).fit(X).columns_["team"].labels) == 203

@@ -110,7 +110,7 @@ def without_calendar(column: Datetime, numbers: Doubles) -> Datetime:
 
 
 def _absolute(head: Logistics, window: Window, times: Doubles, counts: Doubles) -> Logistics:
-    part = fit_part(*count(times.clip(*window.span), counts), window.step, window.step)
+    part = fit_part(*count(times.clip(*window.span), counts), window.step, window.step, atoms=1)
     part = replace(part, bounds=window.span, held=True)
     return replace(head, window=window, parts=(part,), resolution=window.step)
 

@@ -64,7 +64,7 @@ def fit_residual(
     # Residuals that are mostly alike are exact, however far apart the others lie.
     spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
     resolution = step or max(least_resolution, spacing)
-    part = fit_part(values, counts, step, resolution, atoms, levels, signed=True)
+    part = fit_part(values, counts, step, resolution, float(atoms), levels, signed=True)
     rounding = 0 if step else 4 * least_resolution  # which an exact relation's new rows may carry
     return replace(part, bounds=(part.bounds[0] - rounding, part.bounds[1] + rounding))
 
@@ -74,17 +74,18 @@ def fit_part(
     counts: Doubles,
     step: float,
     resolution: float,
-    atoms: bool = True,
+    atoms: float = 0.5,
     levels: bool = True,
     signed: bool = False,
     roomy: bool = False,
 ) -> Part:
-    """From different values, ascending and on the grid if there is one, and their counts"""
+    """From different values, ascending and on the grid if there is one, and their counts. Where
+    they are few, ``atoms`` is the share of the mass that starts in atoms. With the rest in the
+    components, neighbours learn together, and the next value has a place."""
     levels = levels and has_levels(values, counts, step)
     binned, excess = bool(step or levels), np.zeros(len(values))
     if few := atoms and binned and are_few(counts):
-        # The components keep half, so neighbours learn together and the next value has a place.
-        excess = counts / 2 * (counts >= 2)
+        excess = atoms * counts * (counts >= 2)
     elif atoms and binned:
         ticks = np.arange(len(values)) if levels else np.round((values - values[0]) / step)
         excess = _grid_spikes(ticks, counts)

@@ -253,6 +253,7 @@ def _with_relation(
             entries=relation.entries,
         )
         missing_odds = head.gap_share / (1 - head.gap_share) * (1 + odds)
+        head = replace(head, resolution=step or head.resolution)  # a wider bin would blur it
         related.append(
             replace(
                 head,

@@ -82,7 +82,11 @@ class Number(Column):
     def states(self) -> Doubles:
         """Only where a score is a probability, and the bounds hold few values"""
         low, high, step = self.scale.low, self.scale.high, self.step
-        listed = step and (self.is_whole or step == 1) and high - low < MOST_STATES * step
+        listed = (
+            step
+            and (self.is_whole or self.scale.resolution == step == 1)
+            and high - low < MOST_STATES * step
+        )
         if not listed or self.n_variables > 1 or self.scale.needs or self._lone_atoms:
             return np.empty(0)
         return np.append(np.arange(low, high + step / 2, step), [np.nan] * self.missing)

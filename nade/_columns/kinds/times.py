@@ -18,7 +18,7 @@ from nade._data.tables import Table
 from nade._data.values import MICROSECOND, describe, from_list, missing_in
 from nade._networks.heads import Head
 from nade._networks.logistics import Logistics
-from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.arrays import Array, Doubles
 from nade._utils.registry import stored
 from nade._utils.values import zone
 
