@@ -140,6 +140,11 @@ class Columns:
         scores = [self.items[j].unseen_score / self.items[j].n_variables for j in self.owners]
         return np.where(self.in_context, 0.0, scores)
 
+    @property
+    def holds_bits(self) -> bool:
+        """Whether all columns are bits in one coding, so that any other value is a mistake"""
+        return self._low is not None
+
     @cached_property
     def _low(self) -> int | None:
         """0 or -1, if every column holds either that or 1"""

@@ -7,6 +7,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from nade._columns.discovery.growth import Growth, grown
+from nade._columns.discovery.inference import requested_kinds
 from nade._columns.schema import Columns, EncodedRows
 from nade._data.tables import Table
 from nade._estimators.autoregressive import Autoregressive, reader_of
@@ -72,8 +74,8 @@ class Trained(Autoregressive):
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on X. Calls from several threads take turns.
 
-        The first call fixes each column's kind and labels. The scale of a numeric column is fitted
-        afresh whenever the stream has left it behind, unless ``columns`` is a fitted ``columns_``.
+        New labels and missing values are learnt, and the scale of a numeric column is fitted afresh
+        whenever the stream has left it behind, unless ``columns`` is a fitted ``columns_``.
 
         Parameters
         ----------
@@ -88,14 +90,18 @@ class Trained(Autoregressive):
         with self._training_lock(), Workers(self.n_jobs) as workers:
             previous: Fitted | None = getattr(self, "_fitted", None)
             columns, table, weights = self._training_table(X, sample_weight, previous)
+            stream: Stream | None = getattr(self, "_stream", None)
+            rng = generator(self.random_state)
+            if previous and (stream is None or stream.run.settings != trainer.settings):
+                model = replace(previous.model, columns=columns)
+                stream = Stream.resume(trainer, model, previous.history, rng)
+            if stream and self._may_grow(columns):
+                stream = stream.grown(trainer, table, requested_kinds(table, self.columns))
+                columns = stream.columns
+                columns.check_options(self.binarize, self.bounds, "this batch")
             dataset = Dataset.of(columns, table, weights, adapting=self._on_unknown() is None)
             data = cast(Data, dataset.training)
-            stream: Stream | None = getattr(self, "_stream", None)
-            if stream is None or stream.run.settings != trainer.settings:
-                model = previous.model if previous else None
-                history = previous.history if previous else History()
-                rng = generator(self.random_state)
-                stream = Stream.begin(trainer, columns, model, history, data, rng)
+            stream = stream or Stream.begin(trainer, columns, data, rng)
             stream = stream.after(trainer, data, self._fixed_scales(), workers)
             self._publish(stream.model(), stream.history, stream)
         return self
@@ -220,6 +226,11 @@ class Trained(Autoregressive):
             return "Pass kinds in columns=, and not a fitted columns_, for scales that adapt."
         return None
 
+    def _may_grow(self, columns: Columns) -> bool:
+        """Whether further training learns the values that these columns lack, or refuses them"""
+        is_fixed = self._fixed_scales() or self._on_unknown() or self.binarize is not None
+        return not (is_fixed or columns.holds_bits)
+
     def _model(self) -> Model:
         model: Model = self._state().model
         return model
@@ -274,7 +285,7 @@ def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
     trainer = estimator._trainer()
     with estimator._training_lock(), Workers(estimator.n_jobs) as workers:
         budget, previous, dataset = Budget(trainer.max_time), estimator._warm(), prepare()
-        start, rng = previous.network if previous else None, generator(estimator.random_state)
+        start, rng = previous.model if previous else None, generator(estimator.random_state)
         network, history = trainer.fit(dataset, start, budget, rng, workers)
         estimator._publish(dataset.model(network), history)
 
@@ -282,13 +293,27 @@ def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
 def encode(estimator: Trained, X: Any, sample_weight: Any = None, X_val: Any = None) -> Dataset:
     """What the estimator's ``fit`` would train on. Any estimator that reads tables alike, and whose
     ordering keeps the columns' relations, can be fitted to it."""
-    columns, table, weights = estimator._training_table(X, sample_weight, estimator._warm())
+    columns, table, weights = _table_to_fit(estimator, X, sample_weight)
     reader, held_out = reader_of(estimator), None
     if X_val is not None:
         held_out = validator(columns, reader.read(columns, X_val), reader.on_unknown)
-    return replace(Dataset.of(columns, table, weights), validator=held_out)
+    dataset = Dataset.of(columns, table, weights, adapting=reader.on_unknown is None)
+    return replace(dataset, validator=held_out)
 
 
 def columns_for(estimator: Trained, X: Any) -> Columns:
     """Those that the estimator's ``fit`` would give X"""
-    return estimator._training_table(X, None, estimator._warm())[0]
+    return _table_to_fit(estimator, X, None)[0]
+
+
+def _table_to_fit(
+    estimator: Trained, X: Any, sample_weight: Any
+) -> tuple[Columns, Table, Doubles | None]:
+    columns, table, weights = estimator._training_table(X, sample_weight, warm := estimator._warm())
+    if warm and estimator._may_grow(columns):
+        before = Growth(columns, np.empty((0, len(columns))), {})
+        kinds = requested_kinds(table, estimator.columns)
+        order = columns.column_order(warm.network.order)
+        columns = grown(before, table, kinds, order, table.n_rows).columns
+        columns.check_options(estimator.binarize, estimator.bounds, "X")
+    return columns, table, weights

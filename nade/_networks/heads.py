@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -41,11 +42,21 @@ class Variables(NamedTuple):
     arranged: Callable[[Indices], Indices] | None = None
     both_ways: Callable[[Array], dict[int, Head]] | None = None
     context: tuple[int, ...] = ()  # those that are read and not modelled. They come first
+    # For a network that regrows: by variable, the labels that the one before it lacked
+    new_labels: Mapping[int, list[int]] = MappingProxyType({})
 
     @property
     def scored(self) -> Indices:
         """The order, less the context: the variables that have outputs"""
         return self.order[len(self.context) :]
+
+    def old_inputs(self, variable: int, places: Indices) -> Indices:
+        """The places of its inputs, less those of its new labels"""
+        silent = self.offsets[variable]
+        return np.delete(places, [k - (k > silent) for k in self.new_labels.get(variable, ())])
+
+    def old_outputs(self, variable: int, places: Indices) -> Indices:
+        return np.delete(places, self.new_labels.get(variable, [])) if len(places) else places
 
     def n_active(self, rows: Array) -> float:
         """The mean number of variables in a row that are not at rest: how much a row has to say"""

@@ -21,8 +21,8 @@ Validator: TypeAlias = Callable[[Model, Workers], Validation]
 
 STAND_IN_ROWS = 4096
 UNSEEN_IN_TRAINING = (
-    "A model cannot learn a new value: fit afresh, or pass columns= a columns_ that knows it. "
-    "If its column holds measurements that were taken for labels, declare it 'real' in columns=."
+    "Fit afresh. Further training learns new values only with handle_unknown='score', within "
+    "bounds=, and where columns= is no fitted columns_ and the table is not all bits or pixels."
 )
 
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
+from nade._columns.discovery.growth import has_strayed
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._utils.arrays import Array, Doubles
@@ -14,9 +15,9 @@ from nade._utils.arrays import Array, Doubles
 MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 2**20, 512, 8192
 # Unless the stream is sorted, it remembers about this many of its latest rows.
 HORIZON = 2048
-# A column has moved if its distribution function has, by this much, or if this share of it has no
-# probability. Below this many rows, chance would do the same.
-MOVED, OUTSIDE, FEWEST_JUDGED = 0.35, 0.003, 64
+# A column has moved if its distribution function has, by this much. Below this many rows, chance
+# would do the same.
+MOVED, FEWEST_JUDGED = 0.35, 64
 # All that a sorted stream brings lies beyond the components' reach, so less of it is too much.
 MOVED_WHILE_SORTED = 0.08
 # A stream is sorted once so many nats speak against chance, of which one batch may give half, and
@@ -97,7 +98,7 @@ class Memory:
             assert isinstance(column, Number)
             if len(present) >= FEWEST_JUDGED:
                 moved = np.abs(_shares_below(present, points) - shares).max() > most
-                if moved or column.count_strays(present) > max(2, OUTSIDE * len(present)):
+                if moved or has_strayed(column, present):
                     found.append(j)
         return found
 

@@ -1,22 +1,27 @@
 """partial_fit: one epoch on each batch, in a model that follows its data."""
 
-from dataclasses import dataclass, replace
-from typing import Self, cast
+import copy
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
+from nade._columns.discovery.growth import Growth, grown, inheritance, with_columns
 from nade._columns.discovery.numbers import refitted
-from nade._columns.discovery.relations import relate, variables_of
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
+from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._inference.stand_ins import StandIns
+from nade._networks.heads import variable_dtype
 from nade._networks.protocol import Trainable
 from nade._training.data import Data
 from nade._training.memory import HORIZON, Memory, capacity
 from nade._training.run import Run
 from nade._training.trainer import History, Trainer
-from nade._utils.arrays import Array
+from nade._utils.arrays import Array, Doubles
 from nade._utils.options import draw_seed, is_auto
 from nade._utils.threads import Workers
 from nade._utils.warnings import warn_user
@@ -37,33 +42,41 @@ class Stream:
     columns: Columns
     run: Run[Trainable]
     history: History
-    memory: Memory | None  # of a table with numeric columns, or with a context
+    memory: Memory | None  # of any table but one of bits alone, with no context
+    waiting: Mapping[int, Counter[Any]] = field(default_factory=dict)  # see Growth
+    is_behind: bool = False  # whether some columns' weights have just started afresh
 
     @classmethod
     def begin(
-        cls,
-        trainer: Trainer,
-        columns: Columns,
-        model: Model | None,
-        history: History,
-        data: Data,
-        rng: np.random.Generator,
+        cls, trainer: Trainer, columns: Columns, data: Data, rng: np.random.Generator
+    ) -> Self:
+        start = trainer.first_network(columns, data, max(data.size, EXPECTED_STREAM), rng)
+        return cls.resume(trainer, Model(columns, start), History(), rng)
+
+    @classmethod
+    def resume(
+        cls, trainer: Trainer, model: Model, history: History, rng: np.random.Generator
     ) -> Self:
         """A model that has been trained stands in, by its own draws, for the rows that it saw."""
-        if model is None:
-            start = trainer.first_network(columns, data, max(data.size, EXPECTED_STREAM), rng)
-        else:
-            start = cast(Trainable, model.network)
-        memory = None
-        if columns.context or any(column.is_numeric for column in columns):
-            n_rows = int(min(history.n_rows, HORIZON))
-            rows = data[:1][:0]
-            if model and n_rows:
+        columns, memory, n_rows = model.columns, None, int(min(history.n_rows, HORIZON))
+        if columns.context or not columns.holds_bits:
+            rows = np.empty((0, len(columns.owners)), variable_dtype(columns.heads))
+            if n_rows:
                 rows = model.stand_ins.sample(columns, n_rows, rng) if model.stand_ins else rows
                 rows = model.sample_like(rows, n_rows, draw_seed(rng))
-            memory = Memory(rows, n_rows)
-            memory = memory.marked(columns) if n_rows else memory
-        return cls(columns, Run(start, trainer.settings, rng, history.n_steps), history, memory)
+            memory = Memory(rows, n_rows).marked(columns) if n_rows else Memory(rows, 0)
+        run = Run(cast(Trainable, model.network), trainer.settings, rng, history.n_steps)
+        return cls(columns, run, history, memory)
+
+    def grown(self, trainer: Trainer, table: Table, kinds: list[str]) -> "Stream":
+        """With room for the new labels and missing values of this batch"""
+        assert self.memory is not None
+        old, n_rows = self.columns, self.history.n_rows + table.n_rows
+        before = Growth(old, old.last_variables(self.memory.rows), self.waiting)
+        order = old.column_order(self.run.network.order)
+        columns, numbers, waiting = grown(before, table, kinds, order, n_rows)
+        stream = replace(self, waiting=waiting)
+        return stream if columns is old else stream._with(trainer, columns, numbers)
 
     def after(self, trainer: Trainer, data: Data, fixed: str | None, workers: Workers) -> "Stream":
         """If the columns' scales must stay, ``fixed`` is the advice for a stream that moves."""
@@ -88,9 +101,12 @@ class Stream:
                 f"{self.columns.names[unsuited[0]]!r}, and the model cannot follow it. {fixed}"
             )
             memory = memory.unmarked(unsuited)
-        stream = Stream(self.columns, run, history, memory)
+        stream = replace(self, run=run, history=history, memory=memory)
         if unsuited and not fixed:
-            return stream._rescaled(trainer, unsuited, workers)._counted()
+            stream = stream._rescaled(trainer, unsuited)
+        if stream.is_behind or self.is_behind:
+            stream._replay(trainer, CATCH_UP_STEPS, 0, workers)
+            return replace(stream, is_behind=False)._counted()
         if memory and memory.is_sorted:
             self._warn_if_forgetful(memory)
             stream._replay(trainer, REPLAY_STEPS, data.epoch_length, workers)
@@ -123,42 +139,28 @@ class Stream:
         drawn = Data.weighted(data.preview(max(n_steps * size, n_rows), rng), None)
         self.run.epoch(drawn, size, self.history.l1, data.size, 1.0, workers)
 
-    def _rescaled(self, trainer: Trainer, which: list[int], workers: Workers) -> "Stream":
-        """These columns are fitted afresh to the remembered rows. The others keep their weights."""
+    def _rescaled(self, trainer: Trainer, which: list[int]) -> "Stream":
+        """These columns are fitted afresh to the remembered rows."""
         assert self.memory is not None
-        old, network, rng = self.columns, self.run.average(), self.run.rng
-        numbers, items = old.last_variables(self.memory.rows), list(old.items)
+        old, changed = self.columns, {}
+        numbers = old.last_variables(self.memory.rows)
         for j in which:
-            column = items[j]
-            assert isinstance(column, Number)
-            items[j] = refitted(column, numbers[:, j], self.history.n_rows)
-        order = old.column_order(network.order)
-        related = relate(replace(old, items=tuple(items)), numbers, order)
-        # A relation is found again only where it involves those columns, or their variables have
-        # moved.
-        stale = [
-            j
-            for j in range(len(old))
-            if j in which
-            or not set(which).isdisjoint(old.needs[j] + related.needs[j])
-            or (old.needs[j] and related.places != old.places)
-            or related.items[j].n_variables != old.items[j].n_variables
-        ]
-        columns = replace(
-            old, items=tuple((related if j in stale else old).items[j] for j in range(len(old)))
-        )
-        kept = {
-            columns.places[j].start + k: old.places[j].start + k
-            for j, column in enumerate(old)
-            if j not in stale
-            for k in range(column.n_variables)
-        }
+            changed[j] = refitted(cast(Number, old.items[j]), numbers[:, j], self.history.n_rows)
+        columns = with_columns(old, changed, numbers, old.column_order(self.run.network.order))
+        return self._with(trainer, columns, numbers)
+
+    def _with(self, trainer: Trainer, columns: Columns, numbers: Doubles) -> "Stream":
+        """``numbers`` has their last variables in the remembered rows, and perhaps in more. Columns
+        that have not changed keep their weights, as do old labels."""
+        assert self.memory is not None
+        old, rng = self.columns, copy.deepcopy(self.run.rng)
         rows = columns.from_last_variables(numbers)
-        start = trainer.architecture.regrow(network, variables_of(columns, order), kept, rows, rng)
-        memory = replace(self.memory, rows=rows).marked(columns, which)
-        stream = Stream(columns, Run(start, trainer.settings, rng), self.history, memory)
-        stream._replay(trainer, CATCH_UP_STEPS, 0, workers)
-        return stream
+        start = trainer.regrown(Model(old, self.run.average()), columns, rows, rng)
+        rescaled = [j for j, c in enumerate(columns) if c.is_numeric and c is not old.items[j]]
+        memory = replace(self.memory, rows=rows[: len(self.memory.rows)]).marked(columns, rescaled)
+        is_behind = len(inheritance(old, columns)[0]) < len(columns.owners)
+        run = Run(start, trainer.settings, rng, 0 if is_behind else self.run.n_steps)
+        return replace(self, columns=columns, run=run, memory=memory, is_behind=is_behind)
 
     def _warn_if_forgetful(self, memory: Memory) -> None:
         assert self.memory is not None

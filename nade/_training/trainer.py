@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from nade._columns.discovery.growth import inheritance
 from nade._columns.discovery.relations import variables_of
 from nade._columns.schema import Columns
+from nade._inference.model import Model
 from nade._networks.heads import Variables
 from nade._networks.independent import independent
 from nade._networks.protocol import Architecture, Network, Trainable
@@ -21,6 +23,7 @@ from nade._training.dataset import Dataset, validate_on
 from nade._training.defaults import TrainingDefaults
 from nade._training.run import Run
 from nade._training.search import L1Search
+from nade._utils.arrays import Array
 from nade._utils.options import check_choice, check_count, check_number, is_auto
 from nade._utils.progress import progress_bar
 from nade._utils.registry import stored
@@ -91,6 +94,15 @@ class Trainer:
         variables = variables_of(columns, columns.order(self.ordering, rng))
         return self.architecture.start(variables, rows, n_rows, rng)
 
+    def regrown(
+        self, model: Model, columns: Columns, rows: Array, rng: np.random.Generator
+    ) -> Trainable:
+        """A start for columns that have grown from the model's, and for rows like these"""
+        kept, new_labels = inheritance(model.columns, columns)
+        variables = variables_of(columns, model.columns.column_order(model.network.order))
+        variables, network = variables._replace(new_labels=new_labels), model.network
+        return self.architecture.regrow(cast(Trainable, network), variables, kept, rows, rng)
+
     def changed(self, network: Trainable, columns: Columns) -> list[str]:
         """The options that this network was not built with"""
         found = self.architecture.changed(network)
@@ -103,13 +115,19 @@ class Trainer:
     def fit(
         self,
         dataset: Dataset,
-        start: Trainable | None,
+        start: Model | None,
         budget: Budget,
         rng: np.random.Generator,
         workers: Workers,
     ) -> tuple[Trainable, History]:
         columns, data = dataset.columns, dataset.training
-        network = start if start is not None else self.first_network(columns, data, data.size, rng)
+        if start is None:
+            network = self.first_network(columns, data, data.size, rng)
+        elif start.columns.heads == columns.heads:
+            network = cast(Trainable, start.network)
+        else:
+            rows = preview(data, len(columns.owners), data.epoch_length, rng)
+            network = self.regrown(start, columns, rows, rng)
         training, checking = (data, data) if dataset.validator else self._split(data, rng)
         validator = dataset.validator or partial(validate_on, checking)
 

@@ -24,7 +24,7 @@ from nade._data.misread import check_reading
 from nade._data.tables import Table
 from nade._data.text_checks import complaint
 from nade._data.values import missing_in
-from nade._utils.arrays import Array
+from nade._utils.arrays import Array, Doubles
 from nade._utils.memory import check_memory
 from nade._utils.options import check_choice
 from nade._utils.warnings import warn_user
@@ -76,13 +76,24 @@ def infer_columns(
     columns = Columns(tuple(items), table.form, binarize)
     if len(columns) == 1 or not columns.heads:
         return columns
-    some = np.random.default_rng(0).permutation(table.n_rows)[
-        : min(MOST_ROWS, 8 * table.chunk_rows)
-    ]
-    numbers = columns.last_variables(columns.encode(table.take(some)).rows)
-    return relate(
-        columns, numbers, columns.order("auto" if isinstance(ordering, str) else ordering)
-    )
+    order = columns.order("auto" if isinstance(ordering, str) else ordering)
+    return relate(columns, sample_of(columns, table), order)
+
+
+def sample_of(columns: Columns, table: Table) -> Doubles:
+    """Each column's last variable, for as many random rows as relations are looked for in"""
+    n_rows = min(MOST_ROWS, 8 * table.chunk_rows)
+    some = np.random.default_rng(0).permutation(table.n_rows)[:n_rows]
+    return columns.last_variables(columns.encode(table.take(some)).rows)
+
+
+def column_of(survey: Survey, values: Array, n_more_missing: int) -> Column:
+    """Inferred afresh from these values, under the survey's name and dtype"""
+    missing = missing_in(values)
+    distinct, counts = count(values[~missing])
+    n_missing = float(missing.sum() + n_more_missing)
+    survey = survey._replace(distinct=distinct, counts=counts, n_missing=n_missing)
+    return _column(_choose_kind(survey, values), survey)
 
 
 def _positions(table: Table) -> dict[Any, int]:

@@ -139,14 +139,13 @@ class DeepArchitecture:
         for matrix, old_matrix in zip(later, old_later, strict=True):
             matrix[:] = old_matrix
         for variable, old_variable in kept.items():
-            first[new.feature_variables == variable] = old_first[
-                old.feature_variables == old_variable
-            ]
-            outputs, old_outputs = (
-                new.output_variables == variable,
-                old.output_variables == old_variable,
-            )
-            if outputs.sum() == old_outputs.sum():  # a relation may have been solved for it since
+            flag, *inputs = np.flatnonzero(new.feature_variables == variable)
+            features = [flag, *variables.old_inputs(variable, np.array(inputs, np.intp))]
+            first[features] = old_first[old.feature_variables == old_variable]
+            outputs = np.flatnonzero(new.output_variables == variable)
+            outputs = variables.old_outputs(variable, outputs)
+            old_outputs = old.output_variables == old_variable
+            if len(outputs) == old_outputs.sum():  # a relation may have been solved for it since
                 b[outputs] = old_b[old_outputs]
                 u[new.output_rows[outputs]] = old_u[old.output_rows[old_outputs]]
         return fresh.with_parameters(theta)

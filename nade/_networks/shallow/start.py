@@ -113,8 +113,8 @@ class ShallowArchitecture:
         fresh = same.start(variables, preview, len(preview), rng)
         layout, theta = fresh.layout, fresh.theta.copy()
         new_parts, old_parts = layout.split(theta), old.split(network.theta)
-        inputs, old_inputs = _places(kept, layout, old, "input_sites")
-        outputs, old_outputs = _places(kept, layout, old, "output_sites")
+        inputs, old_inputs = _places(kept, variables, layout, old, "input_sites")
+        outputs, old_outputs = _places(kept, variables, layout, old, "output_sites")
         new_parts.w[0], new_parts.w[inputs] = old_parts.w[0], old_parts.w[old_inputs]
         new_parts.u[outputs], new_parts.b[outputs] = (p[old_outputs] for p in old_parts[1:3])
         if layout.direct:
@@ -138,12 +138,16 @@ def _width(n_rows: float, n_variables: int, n_active: float) -> int:
     )
 
 
-def _places(kept: Mapping[int, int], new: Layout, old: Layout, which: str) -> list[Indices]:
+def _places(
+    kept: Mapping[int, int], variables: Variables, new: Layout, old: Layout, which: str
+) -> list[Indices]:
     """Where the inputs or the outputs of the kept variables stand, in the new layout and in the
     old"""
 
-    def of(layout: Layout, variables: Any) -> Indices:
+    def of(layout: Layout, among: Any) -> list[Indices]:
         sites, owners = np.argsort(layout.order), getattr(layout, which)
-        return np.array([i for j in variables for i in np.flatnonzero(owners == sites[j])], np.intp)
+        return [np.flatnonzero(owners == sites[j]) for j in among]
 
-    return [of(new, kept.keys()), of(old, kept.values())]
+    inherited = variables.old_outputs if which == "output_sites" else variables.old_inputs
+    places = map(inherited, kept, of(new, kept)), of(old, kept.values())
+    return [np.concatenate([np.empty(0, np.intp), *each]) for each in places]
