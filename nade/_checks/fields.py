@@ -7,11 +7,10 @@ import numpy as np
 
 from nade._data.dtypes import is_labelled
 from nade._data.tables import Table, as_table
-from nade._data.values import missing_in
+from nade._data.values import OTHER, missing_in
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 
-OTHER = "(other)"
 # A label is rare in fewer training rows than both of these.
 FEWEST_ROWS, LEAST_SHARE = 5, 0.01
 FEWEST_TO_COMPARE = 10

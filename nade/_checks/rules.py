@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from nade._checks.fields import OTHER, Field, printable
+from nade._checks.fields import Field, printable
 from nade._checks.formulas import formulas
+from nade._data.values import OTHER
 from nade._utils.arrays import Array, Indices, Mask
 
 # A rule may have this share of exceptions among the training rows, and a set of values this share

@@ -23,6 +23,7 @@ from nade._utils.warnings import warn_user
 
 Listed: TypeAlias = dict[int, Sequence[Any]]  # by column
 
+OTHER = "(other)"  # stands for all of a column's rare labels
 LARGEST_INTEGER = 2.0**53
 FEWEST_TO_JUDGE = 20  # cells, to tell short durations from the short ones among long
 TRUTHS = {bool, np.bool_}

@@ -129,3 +129,10 @@ def test_an_ordinary_table_passes(X):
 def test_declared_columns_are_taken_as_they_are():
     infer_columns(as_table(read(SALES.to_csv(sep=";"))), "categorical")
     infer_columns(as_table(read(SALES.to_csv())), {"Unnamed: 0": "ignore"})
+
+
+@pytest.mark.parametrize(("fitted", "later"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_label_is_found_however_its_accents_are_stored(fitted, later):
+    tables = [as_table(SALES.city.str.normalize(form)) for form in (fitted, later)]
+    columns = infer_columns(tables[0])
+    np.testing.assert_array_equal(*(columns.encode(table, "").rows for table in tables))

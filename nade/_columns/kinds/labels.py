@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -13,6 +14,7 @@ from nade._columns.base import Column, Survey, fewest_rows, refuse_infinity, sna
 from nade._data.dtypes import is_labelled, numpy_dtype
 from nade._data.values import (
     LARGEST_INTEGER,
+    OTHER,
     as_label,
     from_list,
     is_missing,
@@ -23,8 +25,6 @@ from nade._networks.heads import Head, Softmax
 from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
-
-OTHER = "(other)"
 
 
 @stored("columns.categorical")
@@ -206,7 +206,8 @@ def are_whole(distinct: Array) -> bool:
 
 
 def _respelled(label: Any) -> list[Any]:
-    """The texts that Python prints for a number, or the number that it prints as a text"""
+    """The texts that Python prints for a number, or the number that it prints as a text, or a
+    text with its accents stored the other way"""
     if not isinstance(label, str):
         kinds = [float, int, bool] if math.isfinite(label) else []
         return [str(kind(label)) for kind in kinds if kind(label) == label]
@@ -214,4 +215,4 @@ def _respelled(label: Any) -> list[Any]:
         with contextlib.suppress(KeyError, ValueError):
             if str(number := parse(label)) == label:
                 return [number]
-    return []
+    return [] if label.isascii() else [unicodedata.normalize(f, label) for f in ("NFC", "NFD")]
