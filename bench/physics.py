@@ -63,8 +63,9 @@ def chain(args: argparse.Namespace) -> Iterator[Problem]:
 
     def judge(state: physics.QuantumState) -> str:
         energy = state.energy(args.samples, 0)
+        variance = state.energy_variance(args.samples, 0).value
         error = relative(energy, exact.chain_energy(n_sites, args.field))
-        return f"energy {error}, variance {energy.error**2 * args.samples:.1e}"
+        return f"energy {error}, variance {variance:.1e}"
 
     model = physics.TransverseIsing(physics.Ising.lattice(n_sites), args.field)
     yield Problem(f"chain of {n_sites}", partial(physics.ground_state, model), judge)
@@ -91,7 +92,9 @@ def ground_models() -> dict[str, tuple[Any, float | None]]:
 def ground(args: argparse.Namespace) -> Iterator[Problem]:
     def judge(H: Any, least: float | None, state: physics.QuantumState) -> str:
         if least is not None:
-            return f"energy {relative(state.energy(args.samples, 0), least)}"
+            spread = (state.energy_variance(args.samples // 4, 0).value / args.samples) ** 0.5
+            found = relative(state.energy(args.samples, 0), least)
+            return f"energy {found}, of which sampling {spread / abs(least):.0e}"
         error, fidelity = exact.diagonalised_errors(H, state.amplitudes())
         return f"energy {error:.2e}, fidelity {fidelity:.5f}"
 

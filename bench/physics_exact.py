@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 from scipy.special import logsumexp
 
@@ -52,6 +53,17 @@ def diagonalised_errors(H: Heisenberg | TransverseIsing, psi: np.ndarray) -> tup
     whole = matrix(H)
     (least,), vector = eigsh(whole, 1, which="SA", v0=np.random.default_rng(0).random(len(psi)))
     return 1 - np.vdot(psi, whole @ psi).real / least, abs(np.vdot(vector, psi)) ** 2
+
+
+def nearest_ground_state(whole: sparse.csr_array, psi: np.ndarray) -> tuple[float, np.ndarray]:
+    """The lowest level, and its state that is closest to psi. Past 1,024 rows it must be single."""
+    if len(psi) > 1024:
+        levels, vectors = eigsh(whole, 1, which="SA", v0=np.random.default_rng(0).random(len(psi)))
+    else:
+        levels, vectors = eigh(whole.toarray(), subset_by_index=(0, min(len(psi), 16) - 1))
+    ground = vectors[:, levels < levels[0] + 1e-9]
+    nearest = ground @ (ground.conj().T @ psi + 1e-12)
+    return levels[0], nearest / np.linalg.norm(nearest)
 
 
 def all_spins(n_sites: int) -> np.ndarray:

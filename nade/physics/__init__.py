@@ -4,6 +4,7 @@ Spins are -1 and +1. Wherever bits stand for spins, bit 0 is spin +1.
 """
 
 from nade.physics._ground.fit import ground_state
+from nade.physics._ground.state import GroundState
 from nade.physics._models.classical import Ising
 from nade.physics._models.operators import Heisenberg, PauliSum, TransverseIsing
 from nade.physics._states.quantum import QuantumState
@@ -14,6 +15,7 @@ from nade.physics._tomography.fit import reconstruct
 
 __all__ = [
     "Chains",
+    "GroundState",
     "Heisenberg",
     "Ising",
     "PauliSum",

@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, metropolis
-from nade.physics._ground.bounds import matrix_on
 from nade.physics._models.operators import as_operator
 from nade.physics._symmetry.sectors import Sector
 
@@ -49,7 +48,8 @@ def test_elements_are_those_of_the_dense_matrix(name):
     for H in (model, dense.Foreign(matrix), dense.Foreign(matrix, (0, 1)))[
         : 1 + 2 * (len(matrix) < 99)
     ]:
-        found = matrix_on(as_operator(H), Sector(model.n_sites).rows())
+        found = as_operator(H)._connections(rows := Sector(model.n_sites).rows())
+        found = found.matrix(found.target_indices(rows))
         np.testing.assert_allclose(found.toarray(), matrix, atol=1e-12)
 
 
@@ -129,8 +129,9 @@ def test_chains_need_sweeps_to_leave_the_sector_of_their_proposals():
 
 def test_an_excited_share_warns_even_if_it_costs_little_energy():
     H = TransverseIsing(Ising.lattice(6, h=4e-4), 0.2)
-    with pytest.warns(ConvergenceWarning, match="low excited states") as caught:
-        state = ground_state(H, **QUICK)
+    opposite = ground_state(TransverseIsing(Ising.lattice(6, h=-1e-5), 0.2), **QUICK)
+    with pytest.warns(ConvergenceWarning, match="excited states") as caught:
+        state = ground_state(H, init=opposite, n_steps=0)
     excited = 1 - state.fidelity(np.linalg.eigh(dense.hamiltonian(H))[1][:, 0])
     assert f"{excited:.0%} of its weight" in str(caught[0].message)
 
@@ -144,7 +145,9 @@ def test_a_foreign_operator_is_solved_and_must_be_given_back(tmp_path):
     loaded = nade.load(tmp_path / "state")
     with pytest.raises(ValueError, match="H="):
         loaded.energy()
-    assert loaded.energy(100, 0, H=dense.Foreign(matrix)) == state.energy(100, 0)
+    again = loaded.energy(100, 0, H=dense.Foreign(matrix))
+    assert again == state.energy(100, 0, H=dense.Foreign(matrix))
+    assert again.value == state.energy(100, 0).value
 
 
 def test_a_frustrated_magnet_keeps_its_rotations():
@@ -188,18 +191,3 @@ def test_every_solver_learns(H, curvature):
 def test_bad_problems_are_refused(ask, message):
     with pytest.raises(ValueError, match=message):
         ask()
-
-
-@pytest.mark.parametrize(
-    ("H", "given", "expected"),
-    [
-        (Heisenberg.lattice((4, 6)), "auto", 96),
-        (Heisenberg.lattice((4, 6)), 8, 8),
-        (Heisenberg.lattice(24), "auto", 32),
-        (Heisenberg.lattice((4, 4)), "auto", 32),
-        (TransverseIsing(Ising.lattice((4, 6)), 3), "auto", 32),
-    ],
-)
-def test_the_width_follows_the_model_unless_it_is_given(H, given, expected):
-    state = ground_state(H, n_hidden=given, n_steps=0, random_state=0)
-    assert state._distribution.network.n_hidden == expected

@@ -28,7 +28,7 @@ def matrix_of(H):
 
 
 def problem_of(H, magnetization=None):
-    return Problem(H, magnetization, "auto", int)
+    return Problem(H, magnetization, "auto")
 
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.product(MODELS, repeat=2)))

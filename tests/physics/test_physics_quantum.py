@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 import nade
 from nade import NaturalGradient
 from nade.physics import Heisenberg, Ising, TransverseIsing, ground_state, reconstruct
+from nade.physics._ground import exact as lanczos
 from nade.physics._tomography.measurements import Measurements, likelihood
 from nade.physics._tomography.shots import Shots
 
@@ -60,11 +61,13 @@ def test_field_scan_starts_from_the_last_state():
     assert state.fidelity(np.linalg.eigh(dense.hamiltonian(model))[1][:, 0]) > 0.999
 
 
-def test_unconverged_and_collapsed_ground_states_warn():
+@pytest.mark.parametrize("most_sites", [0, 20], ids=["as if large", "small"])
+def test_unconverged_and_collapsed_ground_states_warn(most_sites, monkeypatch):
+    monkeypatch.setattr(lanczos, "MOST_SITES", most_sites)
     with pytest.warns(ConvergenceWarning, match="not converged"):
         ground_state(TransverseIsing(Ising.lattice(8), 1.0), n_steps=2, random_state=0)
     classical = ground_state(TransverseIsing(Ising.lattice(6, h=1), 0), **QUICK)
-    with pytest.warns(ConvergenceWarning, match="collapsed"):
+    with pytest.warns(ConvergenceWarning, match="excited" if most_sites else "collapsed"):
         ground_state(TransverseIsing(Ising.lattice(6, h=1), 2.0), init=classical, n_steps=0)
 
 
@@ -274,7 +277,8 @@ def test_an_ordered_ring_keeps_its_rare_flips(field, h):
     assert psi @ matrix @ psi == pytest.approx(np.linalg.eigvalsh(matrix)[0], rel=1e-4)
 
 
-def test_a_ground_state_in_the_wrong_valley_warns():
+def test_a_large_ground_state_in_the_wrong_valley_warns(monkeypatch):
+    monkeypatch.setattr(lanczos, "MOST_SITES", 0)
     down = ground_state(TransverseIsing(Ising.lattice((3, 3), h=-0.3), 0.3), **QUICK)
     with pytest.warns(ConvergenceWarning, match="wrong valley"):
         ground_state(TransverseIsing(Ising.lattice((3, 3), h=0.05), 0.3), init=down, **QUICK)

@@ -20,6 +20,8 @@ from nade.physics._symmetry.sectors import Sector
 from nade.physics._symmetry.symmetries import Symmetries
 
 SPINS_AT_ONCE = 2**22  # of copies
+# The kernel scores a move this many times as fast as a whole row.
+KERNEL_GAIN = 3
 LARGEST_EXPONENT = 80  # that float32 can sum
 
 
@@ -95,6 +97,10 @@ class Distribution:
         """Whether so many rows are bound to hold copies of each other, which need no new score"""
         n_copies = len(self.symmetries)
         return n_copies > 2 and self.sector.size < n_rows * n_copies and self.symmetries.is_group
+
+    def has_move_kernel(self, n_moves: int) -> bool:
+        """Whether ``move_ratios`` exists, and is faster for so many moves than whole rows are"""
+        return isinstance(self.network, Local) and not self.repeats_orbits(n_moves // KERNEL_GAIN)
 
     def shares(self, bits: Bits, workers: Workers) -> Array:
         """(rows, copies): the derivative of log psi by the log amplitude of each copy"""

@@ -10,7 +10,6 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade.physics._ansatz.distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
-from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.projection import PHASE_SCALE
 from nade.physics._models.operators import Operator
 from nade.physics._models.signs import signs_of_moves
@@ -19,22 +18,29 @@ from nade.physics._models.terms import Connections
 
 # The sites of the moved copies in one task: some milliseconds
 TASK_SITES = 2**20
-# The kernel scores a move this many times as fast as a whole row.
-KERNEL_GAIN = 3
 MOVES_AT_ONCE = 2**20
 
 
 @stored("physics.Phase")
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """exp(i phi): a factor of -1 for each down spin on a negated site, and a network's part"""
+    """exp(i phi): a factor of -1 for each down spin on a negated site, another for each
+    controlled-Z gate whose two spins are down, and a network's part"""
 
     negated: Mask
     network: SpinNetwork | None = None
+    gates: Indices | None = None  # (gates, 2)
+
+    def signs(self, bits: Bits) -> Doubles:
+        count = bits[:, self.negated].sum(axis=1)
+        if self.gates is not None:
+            count += (bits[:, self.gates[:, 0]] & bits[:, self.gates[:, 1]]).sum(axis=1)
+        signs: Doubles = 1 - 2.0 * (count % 2)
+        return signs
 
     def factors(self, bits: Bits, workers: Workers) -> Array:
         """Real if there is no network"""
-        signs: Doubles = 1 - 2.0 * (bits[:, self.negated].sum(axis=1) % 2)
+        signs = self.signs(bits)
         if self.network is None:
             return signs
         turns: Complexes = np.exp(1j * PHASE_SCALE * self.network.score(bits, workers))
@@ -76,8 +82,8 @@ class Wavefunction(NamedTuple):
     def ratios(self, bits: Bits, found: Connections, workers: Workers) -> Array:
         """psi(target) / psi(row) for each move. It is 0 for a move that leaves the sector."""
         q, n_moves = self.q, len(found.owners)
-        compiled = isinstance(q.network, Local) and self.phase.network is None
-        if not compiled or q.repeats_orbits(n_moves // KERNEL_GAIN):
+        plain = self.phase.network is None and self.phase.gates is None
+        if not (plain and q.has_move_kernel(n_moves)):
             return self._by_whole_rows(bits, bits, found, workers)
         stays = q.sector.keeps(found.steps(bits).sum(axis=1))
         inside = found if stays.all() else found.only(stays)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from nade._utils.arrays import Array
+from nade._utils.arrays import Array, Indices
 from nade.physics._models.foreign import ForeignOperator
+from nade.physics._models.frames import conjugated, controlled_z_frame
 from nade.physics._models.operators import Operator
 from nade.physics._models.spins import Bits
 from nade.physics._models.terms import ROUNDING, Connections, Terms, Z
@@ -13,7 +14,8 @@ from nade.physics._models.terms import ROUNDING, Connections, Terms, Z
 class Balanced:
     """H without its constant, and with each connected part of its graph in units of that part's
     largest coefficient. Parts act on different sites, so their sizes leave the ground state alone,
-    unless they must share a fixed magnetisation. A foreign operator is left as it is.
+    unless they must share a fixed magnetisation. Where controlled-Z gates simplify the signs, it is
+    conjugated by them. A foreign operator is left as it is.
 
     Attributes
     ----------
@@ -21,12 +23,17 @@ class Balanced:
         For a foreign operator, only its sketch.
     units : array of shape (n_sites,)
         What the terms on each site were divided by.
+    graph : sparse array
+        Of the terms, before any gates.
+    gates : array of shape (gates, 2) or None
     """
 
-    def __init__(self, H: Operator, by_part: bool) -> None:
+    def __init__(self, H: Operator, by_part: bool, with_gates: bool) -> None:
         self.H, self.n_sites, terms = H, H.n_sites, H._terms
         self.terms, self.units = terms, np.ones(H.n_sites)
+        self.gates: Indices | None = None
         if isinstance(H, ForeignOperator):
+            self.graph = terms.graph()
             return
         self._diagonal = terms.only(((terms.letters == Z) | (terms.sites < 0)).all(axis=1))
         terms = terms.only(terms.sites[:, 0] >= 0)
@@ -36,6 +43,9 @@ class Balanced:
         sizes = terms.coefficients / self.units[terms.sites[:, 0]]
         scaled = Terms(H.n_sites, terms.sites, terms.letters, sizes)
         self.terms = scaled.only(np.abs(sizes) > ROUNDING)
+        self.graph = self.terms.graph()
+        if with_gates and len(gates := controlled_z_frame(self.terms)):
+            self.terms, self.gates = conjugated(self.terms, gates), gates
 
     def _connections(self, bits: Bits) -> Connections:
         foreign = isinstance(self.H, ForeignOperator)

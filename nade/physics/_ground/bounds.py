@@ -1,49 +1,17 @@
-"""Upper bounds on a ground-state energy that owe nothing to a network."""
+"""An upper bound on a ground-state energy that owes nothing to a network."""
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh_tridiagonal
 
-from nade._utils.arrays import Array, Doubles
+from nade._utils.arrays import Array
 from nade.physics._models.classical import Ising
-from nade.physics._models.operators import Operator
-from nade.physics._models.spins import Bits, hashes, to_spins
+from nade.physics._models.spins import to_spins
 from nade.physics._models.terms import Terms, Z
 from nade.physics._training.annealing import anneal, energy_scale
 
-LANCZOS_STEPS = 80
 # The search for a valley ends at this beta, in units of the energy's scale.
 COLD, MEAN_FIELD_ROUNDS, FIRST_TILT = 10, 30, 0.1
 FACTORS_AT_ONCE = 2**22
-
-
-def matrix_on(H: Operator, rows: Bits) -> sparse.csr_array:
-    """H among all the rows of a sector that it conserves"""
-    found, names = H._connections(rows), hashes(rows)
-    order = np.argsort(names)
-    columns = order[np.searchsorted(names, found.target_hashes(rows), sorter=order)]
-    return found.matrix(columns)
-
-
-def lanczos(matrix: sparse.csr_array, vector: Array) -> tuple[Doubles, Doubles]:
-    """Ritz values in ascending order, and the start's weight on each. Lost orthogonality only
-    repeats a value, and splits its weight."""
-    vector, last = vector / _norm(vector), np.zeros_like(vector)
-    diagonal, off_diagonal = [], [0.0]
-    for _ in range(LANCZOS_STEPS):
-        applied = matrix @ vector
-        diagonal.append(np.sum(vector.conj() * applied).real)
-        rest = applied - diagonal[-1] * vector - off_diagonal[-1] * last
-        off_diagonal.append(_norm(rest))
-        if off_diagonal[-1] <= 1e-8 * _norm(applied):
-            break
-        vector, last = rest / off_diagonal[-1], vector
-    levels, vectors = eigh_tridiagonal(diagonal, off_diagonal[1:-1], lapack_driver="stev")
-    return levels.astype(np.float64), vectors[0] ** 2
-
-
-def _norm(vector: Array) -> float:
-    return float(np.sqrt(np.sum(np.abs(vector) ** 2)))
 
 
 def product_energy(terms: Terms, rng: np.random.Generator) -> float:

@@ -1,81 +1,97 @@
-"""Whether to believe a ground state. Its own draws show its variance, but not a better state."""
+"""How far a trained state is from the ground state, and whether that is worth a warning."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nade._utils.arrays import Array
 from nade._utils.threads import Workers
 from nade.physics._ansatz.wavefunction import Wavefunction
-from nade.physics._ground.bounds import lanczos, matrix_on, product_energy
+from nade.physics._ground.balanced import Balanced
+from nade.physics._ground.bounds import product_energy
 from nade.physics._ground.problem import Problem
-from nade.physics._ground.vmc import BatchEnergy, Scales
+from nade.physics._ground.reference import Accuracy, Relaxed
+from nade.physics._ground.search import Trial
+from nade.physics._ground.slow_modes import SlowModes
+from nade.physics._ground.state import FLOAT32_ERROR
+from nade.physics._ground.vmc import Scales, stiffnesses
 from nade.physics._models.operators import PauliOperator
 from nade.physics._models.spins import Bits
 from nade.physics._models.terms import Connections
 from nade.physics._states.statistics import mean
-from nade.physics._symmetry.sectors import Sector
 
-N_DRAWS, N_MOVES = 1024, 2048
-# Energies count from that of infinite temperature. n_sites var(H) / <H>^2 then has no unit and no
-# size, and is about 10 times the relative error of the energy.
-LARGEST_VARIANCE = 0.01
-# The shares of the energy that are worth a warning: if a collapse costs them, and in any case
-NEGLIGIBLE_ENERGY, LARGEST_ERROR = 1e-4, 1e-3
-# The weight that a state may have on levels which are not negligibly higher
-MOST_EXCITED = 0.05
-# A matrix that is this small is diagonalised in a second or two.
-MOST_SITES, MOST_ELEMENTS = 20, 2**22
+N_DRAWS, N_MOVES = 2048, 2048
+# The shares of the energy's size that are worth a warning: if a lower energy is found, and as an
+# estimate from the variance
+NEGLIGIBLE_ENERGY, LARGEST_ERROR = 1e-4, 2e-3
+MOST_EXCITED = 0.01  # the weight that a state may have on excited states
+ADVICE = "Raise n_steps, batch_size or n_hidden, or try another random_state."
 
 
-def convergence_warning(
+class Verdict(NamedTuple):
+    accuracy: Accuracy
+    warning: str | None
+
+
+def assess(
     psi: Wavefunction,
     problem: Problem,
-    rivals: dict[Sector, BatchEnergy],
+    rivals: list[tuple[str, Trial]],
     rng: np.random.Generator,
     workers: Workers,
-) -> str | None:
-    H, sector, bits = problem.H, psi.q.sector, psi.q.sample(N_DRAWS, rng, workers)
+) -> Verdict:
+    """``psi`` is in the frame of the balanced operator."""
+    if psi.q.sector in problem.exact:
+        return _against_exact(psi, problem, workers)
+    H, bits = problem.balanced, psi.q.sample(N_DRAWS, rng, workers)
     found = H._connections(bits)
-    ratios = psi.ratios(bits, found, workers)
-    local, scales = found.local_energies(ratios), Scales.of(H, problem.space)
-    estimate = mean(local.real)
-    energy, size = estimate.value, max(scales.mean - estimate.value, scales.unit)
-    starved = problem.rule.exact and _starvation(problem, bits, found, ratios, energy, rng)
-    if starved > NEGLIGIBLE_ENERGY * size:
-        return (
-            "The state has collapsed: it gives its rows' neighbours far less weight than H "
-            "demands. Raise batch_size, or lower the solver's learning_rate."
-        )
-    if H.n_sites * local.var() > LARGEST_VARIANCE * size**2:
-        return (
-            f"The state has not converged: its energy, {energy:.6g}, has a variance of "
-            f"{local.var():.2g}. Raise n_steps, batch_size or n_hidden."
-        )
-    searched = sector if len(problem.sectors) == 1 else problem.space
-    if H.n_sites <= MOST_SITES and searched.size * (1 + scales.most_moves) <= MOST_ELEMENTS:
-        return _against_lanczos(psi, problem, searched, size, rng, workers)
+    ratios, mass = psi.ratios(bits, found, workers), np.full(N_DRAWS, 1 / N_DRAWS)
+    local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
+    energy, deviations = mean(local.real), local - local.mean()
+    stiffness = float(stiffnesses(found, flows, deviations, H.n_sites).mean()) or 1.0
+    excitation, size = Scales.of(found, mass, flows, stiffness, H.n_sites)
+    modes = SlowModes.of(bits, mass, psi.q.symmetries)
+    relaxed = modes.relaxation(bits, mass, found, flows, deviations)
+    unexplained = float(local.var()) / excitation**2
+    excess = unexplained * excitation + relaxed.gain
+    own = H.restored(bits, found).local_energies(ratios)
+    # Each part's excess is its variance over its excitation energy, and so scales with its unit.
+    unit = max(math.sqrt(own.var() / (local.var() or 1.0)), float(H.units.min()))
+    rounding = FLOAT32_ERROR * unit * float(flows.sum()) / N_DRAWS
+    reference = Relaxed(modes, relaxed.coefficients)
+    accuracy = Accuracy(reference, unit * excess + rounding, float(own.var()), unexplained)
 
-    surely = energy - 4 * estimate.error
-    if isinstance(H, PauliOperator) and problem.space.n_down is None:
-        bound = product_energy(H._terms, rng)
-        if surely - bound > NEGLIGIBLE_ENERGY * size:
-            return (
-                f"The state has collapsed into the wrong valley: its energy is {energy:.6g}, but "
-                f"annealing finds a product state with {bound:.6g}. Raise n_steps or batch_size."
+    surely, said = energy.value - 4 * energy.error, f"its energy is {own.real.mean():.6g}"
+    if problem.exact:
+        return Verdict(accuracy, f"The state is in the wrong sector: {said}. Train without init.")
+    if problem.rule.exact and (
+        _starvation(H, bits, found, ratios, energy.value, rng) > NEGLIGIBLE_ENERGY * size
+    ):
+        return Verdict(
+            accuracy,
+            "The state has collapsed: it gives its rows' neighbours far less weight than H "
+            "demands. Raise batch_size, or lower the solver's learning_rate.",
+        )
+    if excess > LARGEST_ERROR * size:
+        said += f", with a variance of {own.var():.2g}"
+        return Verdict(accuracy, f"The state has not converged: {said}. {ADVICE}")
+    free = isinstance(problem.H, PauliOperator) and problem.space.n_down is None
+    if free and surely - product_energy(H.terms, rng) > NEGLIGIBLE_ENERGY * size:
+        said += ", but annealing finds a lower product state"
+        return Verdict(accuracy, f"The state is in the wrong valley: {said}. {ADVICE}")
+    for name, trial in rivals:
+        if surely - trial.hope > LARGEST_ERROR * size:
+            return Verdict(
+                accuracy,
+                f"The state may be in the wrong sector: {said}, but a short run at {name} was "
+                "heading lower. Raise n_steps, or train at each magnetization and compare.",
             )
-    for other, reading in rivals.items():
-        if other != sector and surely - reading.hope > LARGEST_ERROR * size:
-            return (
-                f"The state may be in the wrong sector: it has {sector} and the energy "
-                f"{energy:.6g}, but a short run at {other} was heading for {reading.hope:.6g}. "
-                "Raise n_steps, or train at each magnetization and compare."
-            )
-    return None
+    return Verdict(accuracy, None)
 
 
 def _starvation(
-    problem: Problem,
+    H: Balanced,
     bits: Bits,
     found: Connections,
     ratios: Array,
@@ -89,39 +105,28 @@ def _starvation(
     if not len(moves):
         return 0.0
     sizes = np.abs(found.elements[moves])
-    gaps = np.maximum(problem.H._connections(found.targets(bits, moves)).diagonal - energy, sizes)
-    return (
-        float(np.mean(sizes * (sizes / gaps / 2 - np.abs(ratios[moves])))) * len(ratios) / len(bits)
+    gaps = np.maximum(H._connections(found.targets(bits, moves)).diagonal - energy, sizes)
+    shortfall = float(np.mean(sizes * (sizes / gaps / 2 - np.abs(ratios[moves]))))
+    return shortfall * len(ratios) / len(bits)
+
+
+def _against_exact(psi: Wavefunction, problem: Problem, workers: Workers) -> Verdict:
+    """An excited state has no variance either, so the overlap decides."""
+    known = problem.exact[psi.q.sector]
+    reference, own = known.nearest(psi, workers), known.amplitudes(psi, workers)
+    exact = reference.amplitudes * psi.phase.signs(known.rows)
+    excited = 1 - abs(np.sum(exact.conj() * own)) ** 2
+    matrix = known.restored(problem.balanced)
+    least = np.sum(exact.conj() * (matrix @ exact)).real
+    residual = matrix @ own - least * own
+    excess = float(np.sum(own.conj() * residual).real)
+    variance = float(np.sum(np.abs(residual - excess * own) ** 2))
+    rounding = FLOAT32_ERROR * abs(np.sum(np.abs(own) ** 2 * matrix.diagonal()).real - least)
+    accuracy = Accuracy(reference, abs(excess) + rounding + 1e-15 * abs(least), variance, 0.0)
+    if excited <= MOST_EXCITED:
+        return Verdict(accuracy, None)
+    return Verdict(
+        accuracy,
+        f"The state has not converged: its energy is {excess:.2g} above that of Lanczos iteration, "
+        f"and {excited:.0%} of its weight is on excited states. {ADVICE}",
     )
-
-
-def _against_lanczos(
-    psi: Wavefunction,
-    problem: Problem,
-    searched: Sector,
-    size: float,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> str | None:
-    """An excited state has no variance either, and a small system's gap is a large error."""
-    rows = searched.rows()
-    matrix, (logs, turns) = matrix_on(problem.H, rows), psi.polar(rows, workers)
-    vector = np.exp(logs - logs.max()) * turns
-    energy = float(np.sum(vector.conj() * (matrix @ vector)).real / np.sum(np.abs(vector) ** 2))
-    bound = lanczos(matrix, rng.normal(size=len(rows)))[0][0]
-    if not math.isfinite(energy) or energy - bound > LARGEST_ERROR * size:
-        return (
-            f"The state is in the wrong valley or sector, or has not converged: its energy is "
-            f"{energy:.6g}, but Lanczos iteration reaches {bound:.6g}. Raise n_steps, or try "
-            "another random_state or magnetization."
-        )
-    if energy - bound <= MOST_EXCITED * NEGLIGIBLE_ENERGY * size:
-        return None
-    levels, weights = lanczos(matrix, vector)
-    if (excited := weights[levels - bound > NEGLIGIBLE_ENERGY * size].sum()) > MOST_EXCITED:
-        return (
-            f"The state has not converged: its energy is only {energy - bound:.2g} too high, but "
-            f"{excited:.0%} of its weight is on low excited states, so other observables may be "
-            "far off. Raise n_steps, or try another random_state or magnetization."
-        )
-    return None

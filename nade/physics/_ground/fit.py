@@ -2,31 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from nade._solvers.adam import Adam
-from nade._solvers.choice import solver_settings
 from nade._solvers.natural import NaturalGradient
 from nade._utils.options import generator
 from nade._utils.threads import Workers
-from nade.physics._ansatz.projection import ProjectedState
-from nade.physics._ground.checks import convergence_warning
-from nade.physics._ground.defaults import GROUND_ADAM
+from nade.physics._ansatz.start import LOCAL_HIDDEN
+from nade.physics._ground.checks import assess
 from nade.physics._ground.problem import Problem
-from nade.physics._ground.search import SectorSearch
-from nade.physics._ground.vmc import VMCDriver
+from nade.physics._ground.schedule import GroundRun
+from nade.physics._ground.state import GroundState
 from nade.physics._models.operators import as_operator
 from nade.physics._states.quantum import QuantumState
 from nade.physics._states.state import Schedule
 from nade.physics._training.loop import Options, checked, train
-from nade.physics._training.variational import rate_scale_at
-
-# A state with known signs starts at this temperature, in units of the diagonal's scale, and
-# cools to zero over this share of the steps.
-FIRST_HEAT, COOLING = 1.0, 0.15
-# The search measures its trials in shares of the run's steps, which count for less past so many.
-SEARCH_STEPS, HALVING_BATCH = 300, 128
 
 
 def ground_state(
@@ -43,7 +33,7 @@ def ground_state(
     n_jobs: int | None = None,
     verbose: bool = True,
     random_state: Any = None,
-) -> QuantumState:
+) -> GroundState:
     """Learn the ground state of a Hamiltonian of spins.
 
     The state is real where a rule such as Marshall's gives its signs. Elsewhere a second network
@@ -55,7 +45,7 @@ def ground_state(
         An operator needs NetKet's ``get_conn_padded`` and ``hilbert.size``.
     magnetization : int, optional
         The sum of the spins, which H must conserve. Every draw has it. By default, if H conserves
-        it, short runs look for the one with the lowest energy.
+        it, the one with the lowest energy is looked for. The result's ``sector`` tells which.
     symmetries : "auto", None or list of permutations, default="auto"
         As for ``thermal_state``.
     init : QuantumState, optional
@@ -67,57 +57,40 @@ def ground_state(
 
     Returns
     -------
-    QuantumState
+    GroundState
 
     Warns
     -----
     ConvergenceWarning
-        If the energy's variance is large, the state has collapsed onto classical ones, a lower
-        energy is found in another valley or sector, or a small system is partly excited.
+        If the state is off a small system's exact one. On a large system, if the energy's variance
+        is large, the state has collapsed onto classical ones, or a lower energy is in sight in
+        another valley or sector.
     """
     model = as_operator(H)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     history, rng = options.history_from(init, QuantumState, model.n_sites), generator(random_state)
-    problem = Problem(model, magnetization, symmetries, partial(options.count, "n_hidden"))
-    adopted = None if init is None else problem.adopted(init._distribution)
+    problem = Problem(model, magnetization, symmetries, options.count("n_hidden", LOCAL_HIDDEN))
+    adopted = None if init is None else problem.adopted(init._psi)
     if adopted is None:
         history = Schedule()
     options = options.continuing(history)
-    budget = problem.budget(problem.largest)
-    n_steps = options.count("n_steps", budget.n_steps)
-    size = options.count("batch_size", budget.batch_size)
-    settings = solver_settings(options.solver, budget.solver, GROUND_ADAM)
     if init is not None and adopted is not None and init.progress == 1:
         history = replace(history, warm=True)
 
     with Workers(n_jobs) as workers:
-        search = SectorSearch(
-            problem,
-            lambda start: VMCDriver(model, start, settings, min(size, HALVING_BATCH), rng),
-            min(n_steps, max(SEARCH_STEPS, n_steps // 4)),
-            rng,
-            workers,
-        )
-        first = adopted or problem.plain_start(problem.sectors[-1], 1, rng)
-        driver = VMCDriver(model, first, settings, size, rng)
-        final, searching = problem.finished(first.q), history.progress == 0
+        run = GroundRun(problem, adopted, history, options, rng, workers)
+        accuracy = None
 
-        def step(progress: float) -> float:
-            nonlocal driver, final, searching
-            if searching:
-                start = search.winner(adopted)
-                driver = VMCDriver(model, start, settings, size, rng)
-                final = problem.finished(start.q)
-                searching = False
-            cools = not (history.warm or isinstance(driver.start.q, ProjectedState))
-            heat = FIRST_HEAT * max(0.0, 1 - progress / COOLING) * cools
-            return driver.step(rate_scale_at(progress, COOLING), heat, workers).energy
+        def snapshot(history: Schedule) -> GroundState:
+            q, phase = run.result()
+            phase = replace(phase, gates=problem.balanced.gates)
+            return GroundState(q, history, n_jobs, phase, model)
 
-        def snapshot(history: Schedule) -> QuantumState:
-            q, phase = driver.average()
-            return QuantumState(replace(q, symmetries=final), history, n_jobs, phase, model)
+        def check() -> str | None:
+            nonlocal accuracy
+            accuracy, warning = assess(run.result(), problem, run.search.rivals, rng, workers)
+            return warning
 
-        state = train("ground_state", step, snapshot, history, n_steps, options)
-        return checked(
-            state, lambda: convergence_warning(state._psi, problem, search.best, rng, workers)
-        )
+        steps = run.n_steps
+        state = train("ground_state", run.step, snapshot, history, steps, options, run.converged)
+        return replace(checked(state, check), _accuracy=accuracy)

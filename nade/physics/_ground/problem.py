@@ -1,7 +1,6 @@
 """What a Hamiltonian says of its ground state before any training, and where to start."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,14 +9,16 @@ import numpy as np
 
 from nade._utils.arrays import Doubles
 from nade._utils.cached import cached_property
+from nade._utils.options import is_auto
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.local.stencil import Stencil, lay_out_windows
 from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
-from nade.physics._ansatz.start import initial_local
+from nade.physics._ansatz.start import LOCAL_HIDDEN, initial_local
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.defaults import GROUND_REACH, GroundBudget, ground_budget
+from nade.physics._ground.exact import ExactSector, solved
 from nade.physics._models.foreign import ForeignOperator
 from nade.physics._models.lattices import lattice_of
 from nade.physics._models.operators import Heisenberg, Operator
@@ -47,19 +48,19 @@ class Problem:
     """
 
     def __init__(
-        self, H: Operator, magnetization: Any, symmetries: Any, width: Callable[[int], int]
+        self, H: Operator, magnetization: Any, symmetries: Any, n_hidden: int = LOCAL_HIDDEN
     ) -> None:
-        """``width`` is given the default number of hidden units, and returns the one to use."""
-        self.H, self.n_sites = H, H.n_sites
-        self.balanced = Balanced(H, by_part=magnetization is None)
+        self.H, self.n_sites, self.n_hidden = H, H.n_sites, n_hidden
+        # Given symmetries are those of H, which gates might not keep.
+        with_gates = symmetries is None or is_auto(symmetries)
+        self.balanced = Balanced(H, magnetization is None, with_gates)
         terms, n_down = self.balanced.terms, None
         if isinstance(H, ForeignOperator):
             self._cases = probes(H.n_sites, n_down := H.n_down)
             self._found = H._connections(self._cases)
         else:
             self._cases, self._found = terms.cases()
-        self._graph = terms.graph()
-        self._n_neighbours = int((self._graph != 0).sum(axis=1).max())
+        self._graph = self.balanced.graph
         self._changes = self._found.steps(self._cases).sum(axis=1)
         self.space = self._asked_for(magnetization, n_down)
         self.rule = sign_rule(self._found, H.n_sites)
@@ -71,12 +72,16 @@ class Problem:
         self._invariances = invariances(signature, H.n_sites, terms, symmetries, n_down)
         self.sectors = self._candidates()
         self.largest = max(self.sectors, key=lambda sector: sector.size)
-        self.n_hidden = width(self.budget(self.largest).n_hidden)
 
-    def budget(self, sector: Sector) -> GroundBudget:
+    @cached_property
+    def exact(self) -> dict[Sector, ExactSector]:
+        """The sectors that hold a ground state, if the system is small enough to know them"""
+        return solved(self.balanced, self.sectors)
+
+    def budget(self, sector: Sector, rough: bool = False) -> GroundBudget:
         known = self.invariances(sector)
         n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
-        return ground_budget(sector, n_symmetries, self.rule.exact, self._n_neighbours)
+        return ground_budget(sector, n_symmetries, self.rule.exact, rough)
 
     def invariances(self, sector: Sector) -> Invariances:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
@@ -124,13 +129,42 @@ class Problem:
             for character in groups.refinements(own, known.pool, most)
         ]
 
-    def adopted(self, q: Distribution) -> Wavefunction | None:
+    def can_widen(self, network: Any) -> bool:
+        """Not one from ``init`` that was laid out for another graph, or is wide already"""
+        return (
+            isinstance(network, Local)
+            and network.n_hidden == LOCAL_HIDDEN
+            and network.stencil.sources.shape == self._stencil[1].shape
+        )
+
+    def widened(self, psi: Wavefunction, n_hidden: int, rng: np.random.Generator) -> Wavefunction:
+        """The same state, with more hidden units, whose outputs start at 0"""
+
+        def grown(network: Any) -> Local:
+            stencil = replace(network.stencil, n_hidden=n_hidden)
+            theta = initial_local(stencil, self._stencil[1], rng, output_norm=0).theta.copy()
+            new, old = stencil.split(theta), network.stencil.split(network.theta)
+            for name in ("w", "c", "u"):
+                getattr(new, name)[:, : network.n_hidden] = getattr(old, name)[
+                    :, : network.n_hidden
+                ]
+            new.b[:], new.gamma[:], new.v[:] = old.b, old.gamma, old.v
+            return Local(stencil, theta)
+
+        q = replace(psi.q, network=grown(psi.q.network))
+        if isinstance(q, ProjectedState):
+            q = replace(q, phase=grown(q.phase))
+        return psi._replace(q=q)
+
+    def adopted(self, psi: Wavefunction) -> Wavefunction | None:
         """Another state as a start, unless it is of a form that this problem's cannot take"""
+        q, gates = psi.q, (psi.phase.gates, self.balanced.gates)
         if q.sector not in self.sectors:
             return None
         known = self.invariances(q.sector)
         if isinstance(q, ProjectedState):
             holds = not self.rule.exact and known.include(q.symmetries)
+            holds &= len({None if own is None else own.tobytes() for own in gates}) == 1
             return Wavefunction(q, Phase(np.zeros(self.n_sites, bool))) if holds else None
         if not (self.rule.exact and known.can_continue(q.symmetries)):
             return None

@@ -1,25 +1,49 @@
-"""Short runs that choose a sector and a character, which no gradient can change."""
+"""The choice of a sector and a symmetry sector, which no gradient can change."""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from nade._utils.threads import Workers
 from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.problem import Problem
-from nade.physics._ground.vmc import BatchEnergy, VMCDriver
+from nade.physics._ground.vmc import VMCDriver
 from nade.physics._symmetry.sectors import Sector
 
-# Each round of a race keeps one start in so many, and is judged on that share of its last steps.
-CULL = 3
 FIRST_SECTORS, SECTOR_COPIES = 5, 8
-# Of the steps of the run proper: for each sector's trial, for one start in a round, for a whole
-# round, and for a whole round with all the copies
-SECTOR_SHARE, START_SHARE, ROUND_SHARE, REFINED_SHARE = 0.15, 0.2, 1.0, 0.15
+TURN = 5  # the steps that a trial takes at a time
+# Of the steps of the run proper: the most for one trial, for the trials of all starts, and for
+# those with all the copies
+TRIAL_SHARE, STARTS_SHARE, REFINED_SHARE = 0.2, 2.5, 0.3
+
+
+class Trial(NamedTuple):
+    energy: float
+    hope: float  # about the least that further training could make of that
+
+    @classmethod
+    def of(cls, driver: VMCDriver) -> "Trial":
+        """It may fall as far again as in the second half of its steps, or by three times the
+        excess that its variance suggests."""
+        now = driver.recent(0.25)
+        if not math.isfinite(half := driver.recent(0.5).energy):
+            return cls(math.inf, math.inf)
+        fall = max(4 * (half - now.energy), 3 * now.excess)
+        return cls(now.energy, now.energy - fall)
 
 
 class SectorSearch:
+    """Lanczos iteration chooses where it can. Otherwise short runs do, and the most hopeful one
+    always goes next, so that a start is left behind only when it cannot reach the best energy.
+
+    Attributes
+    ----------
+    rivals : list of (str, Trial)
+        The best trial in each sector or symmetry sector that lost.
+    """
+
     def __init__(
         self,
         problem: Problem,
@@ -30,50 +54,68 @@ class SectorSearch:
     ) -> None:
         self.problem, self.driver, self.n_steps = problem, driver, n_steps
         self.rng, self.workers = rng, workers
-        self.best: dict[Sector, BatchEnergy] = {}
+        self.rivals: list[tuple[str, Trial]] = []
 
     def winner(self, adopted: Wavefunction | None) -> Wavefunction:
-        """An adopted start races too, because levels may have crossed since it was trained."""
-        starts = [] if adopted is None else [adopted]
-        for sector in self._finalists():
-            if not (starts and self.problem.rule.exact and starts[0].q.sector == sector):
-                starts += self.problem.starts(sector, self.rng)
-        winner = self._successive_halving(starts, ROUND_SHARE)
-        return self._successive_halving(self.problem.refinements(winner), REFINED_SHARE)
+        """An adopted start competes too, because levels may have crossed since it was trained."""
+        starts = self._possible([] if adopted is None else [adopted])
+        if not (starts and self.problem.exact):
+            for sector in self._finalists():
+                if not (starts and self.problem.rule.exact and starts[0].q.sector == sector):
+                    starts += self.problem.starts(sector, self.rng)
+        winner = self._best(self._possible(starts), STARTS_SHARE)
+        return self._best(self._possible(self.problem.refinements(winner)), REFINED_SHARE)
+
+    def _possible(self, starts: list[Wavefunction]) -> list[Wavefunction]:
+        """Where the ground state is known, the starts of the form that holds most of it"""
+        if not (exact := self.problem.exact):
+            return starts
+        shares = [exact[s.q.sector].share(s) if s.q.sector in exact else 0.0 for s in starts]
+        least = max(0.99 * max(shares, default=0), 1e-6)
+        return [start for start, share in zip(starts, shares, strict=True) if share > least]
 
     def _finalists(self) -> list[Sector]:
         """Tries a few sectors, and then halves the gaps beside the best until there are none."""
-        sectors, tried = self.problem.sectors, dict[int, BatchEnergy]()
+        if self.problem.exact:
+            return [max(self.problem.exact, key=lambda sector: sector.size)]
+        sectors, tried = self.problem.sectors, dict[int, Trial]()
         if len(sectors) <= 2:
             return sectors
         wanted = set(np.linspace(0, len(sectors) - 1, FIRST_SECTORS).round().astype(int).tolist())
         while wanted:
             for k in sorted(wanted):
-                start = self.problem.plain_start(sectors[k], SECTOR_COPIES, self.rng)
-                tried[k] = self._trial(self.driver(start), SECTOR_SHARE * self.n_steps)
-            ranking = sorted(tried, key=tried.__getitem__)
-            below = max((k for k in tried if k < ranking[0]), default=ranking[0])
-            above = min((k for k in tried if k > ranking[0]), default=ranking[0])
-            wanted = {(ranking[0] + k) // 2 for k in (below, above)} - tried.keys()
-        runner_up = min(ranking[1:], key=lambda k: tried[k].hope)
-        hopeful = tried[runner_up].hope < tried[ranking[0]].energy
-        return [sectors[k] for k in [ranking[0]] + [runner_up] * hopeful]
+                driver = self.driver(self.problem.plain_start(sectors[k], SECTOR_COPIES, self.rng))
+                tried[k] = self._advance(driver, max(TURN, round(TRIAL_SHARE * self.n_steps)))
+            best = min(tried, key=tried.__getitem__)
+            below = max((k for k in tried if k < best), default=best)
+            above = min((k for k in tried if k > best), default=best)
+            wanted = {(best + k) // 2 for k in (below, above)} - tried.keys()
+        return [sectors[k] for k in tried if tried[k].hope <= tried[best].energy]
 
-    def _successive_halving(self, starts: list[Wavefunction], share: float) -> Wavefunction:
+    def _best(self, starts: list[Wavefunction], share: float) -> Wavefunction:
         if len(starts) == 1:
             return starts[0]
-        alive = [self.driver(start) for start in starts]
-        while len(alive) > 1:
-            n_steps = min(share / len(alive), START_SHARE) * self.n_steps
-            order = np.argsort([self._trial(driver, n_steps).energy for driver in alive])
-            alive = [alive[k] for k in order[: math.ceil(len(alive) / CULL)]]
-        return alive[0].average()
+        drivers = [self.driver(start) for start in starts]
+        trials = [self._advance(driver, TURN) for driver in drivers]
+        for _ in range(round(share * self.n_steps / TURN)):
+            best = min(range(len(trials)), key=trials.__getitem__)
+            open_ = [k for k, trial in enumerate(trials) if trial.hope <= trials[best].energy]
+            # Past its share of the steps, a trial waits for those that have had fewer.
+            turns = [len(d.readings) // max(TURN, TRIAL_SHARE * self.n_steps) for d in drivers]
+            if len(open_) < 2:
+                break
+            k = min(open_, key=lambda k: (turns[k], trials[k].hope))
+            trials[k] = self._advance(drivers[k], TURN)
+        best = min(range(len(trials)), key=trials.__getitem__)
+        won = starts[best].q
+        for start, trial in zip(starts, trials, strict=True):
+            if start.q.sector != won.sector:
+                self.rivals.append((str(start.q.sector), trial))
+            elif not np.array_equal(getattr(start.q, "characters", 1), getattr(won, "characters", 1)):
+                self.rivals.append(("another symmetry sector", trial))
+        return drivers[best].average()
 
-    def _trial(self, driver: VMCDriver, n_steps: float) -> BatchEnergy:
-        readings = [driver.step(1.0, 0.0, self.workers) for _ in range(max(2, round(n_steps)))]
-        reading = BatchEnergy(
-            *np.mean(readings[-math.ceil(len(readings) / CULL) :], axis=0).tolist()
-        )
-        sector = driver.start.q.sector
-        self.best[sector] = min(reading, self.best.get(sector, reading))
-        return reading
+    def _advance(self, driver: VMCDriver, n_steps: int) -> Trial:
+        for _ in range(n_steps):
+            driver.step(1.0, 0.0, self.workers)
+        return Trial.of(driver)

@@ -1,4 +1,4 @@
-"""Steps of stochastic reconfiguration: imaginary time, as far as the networks can follow it."""
+"""Variational Monte Carlo by stochastic reconfiguration: steps in imaginary time."""
 
 import math
 from dataclasses import replace
@@ -17,10 +17,12 @@ from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.pair import Pair
 from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
 from nade.physics._ansatz.wavefunction import Wavefunction
+from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.batches import SymmetrizedBatch
-from nade.physics._models.operators import Operator
+from nade.physics._ground.exact import ExactState
+from nade.physics._ground.slow_modes import SlowModes
 from nade.physics._models.spins import N_PROBES, Bits
-from nade.physics._symmetry.sectors import Sector
+from nade.physics._models.terms import Connections
 from nade.physics._training.defaults import SHRINKAGE
 from nade.physics._training.variational import AVERAGING_POWER
 
@@ -29,49 +31,88 @@ MOVED_SHARE = 0.25
 OVERDRAW = 4
 # A projection that keeps less of its envelope than this has no state at all.
 EMPTY = 1e-12
-# The error of the energy is its variance over a mean excitation, rarely under so many units.
-LEAST_EXCITATION = 4
+# At a learning rate of 1, a step is this long in imaginary time, in units of 1 / stiffness.
+TIME_STEP = 0.8
+EXCITATION = 3.0  # see Scales. It is in units of the stiffness.
+MODE_INTERVAL = 25  # the steps between two searches for the slow modes
+LONGEST_PULL = 2.0  # on a row's log psi, towards an exact state
 
 
 class Scales(NamedTuple):
-    """Of a Hamiltonian, over the uniform distribution in a sector"""
+    """Energies that a state sets. A constant adds nothing, nor does a term that it avoids."""
 
-    mean: float  # the energy at infinite temperature
-    diagonal: float  # the root mean square of the longitudinal field on a site
-    unit: float  # and of the whole field
-    most_moves: int  # of a row
+    excitation: float  # of what a trained state still holds beside the ground state
+    size: float  # of the state's energy
 
     @classmethod
-    def of(cls, H: Operator, sector: Sector) -> "Scales":
-        found = H._connections(sector.uniform(N_PROBES, np.random.default_rng(0)))
-        diagonal = math.sqrt(2 * found.diagonal.var() / H.n_sites)
-        moves = math.sqrt(np.sum(np.abs(found.elements) ** 2) / (N_PROBES * H.n_sites))
-        unit, most_moves = math.hypot(diagonal, moves) or 1.0, int(np.diff(found.starts).max())
-        return cls(float(found.diagonal.mean()), diagonal, unit, most_moves)
+    def of(
+        cls, found: Connections, mass: Doubles, flows: Doubles, stiffness: float, n_sites: int
+    ) -> "Scales":
+        """In an ordered state a move's flow is element^2 / excitation, far below either."""
+        squares = dot(mass[found.owners], np.abs(found.elements) ** 2)
+        excitation = squares / (dot(mass[found.owners], flows) or math.inf)
+        size = n_sites * max(stiffness, math.sqrt(squares / n_sites))
+        return cls(max(EXCITATION * stiffness, excitation), size)
 
 
 class BatchEnergy(NamedTuple):
-    """Of one batch"""
+    """What one batch shows. All but the loss are of the balanced operator."""
 
+    loss: float  # the energy of H itself
     energy: float
-    hope: float  # about the least that further training could make of that
+    excess: float  # the variance over the excitation: about how far the energy is too high
+    roughness: float  # that, over the energy's size
+
+
+class Rows(NamedTuple):
+    """Part of a step. It minimises sum(metric |change of 2 log psi - pull / metric|^2)."""
+
+    bits: Bits
+    metric: Doubles
+    pull: Array
+
+
+def stiffnesses(found: Connections, flows: Doubles, deviations: Array, n_sites: int) -> Doubles:
+    """The rate at which imaginary time relaxes each row: its fastest flow |element psi' / psi|,
+    plus its local energy's deviation for one site. Neither grows with the system, and a large term
+    enters only in the rows that it acts on."""
+    fastest = np.zeros(len(deviations))
+    np.maximum.at(fastest, found.owners, flows)
+    rates: Doubles = fastest + np.abs(deviations) / math.sqrt(n_sites)
+    return rates
 
 
 class VMCDriver:
     """One run. The energy's gradient is the mean of Re[(E_local - E)* grad 2 log psi]. Both factors
-    are the same at all copies of a row, so the network's own draws serve, one for each orbit."""
+    are the same at all copies of a row, so the network's own draws serve, one for each orbit.
+
+    The Fisher matrix weights each row by its stiffness, which is Jacobi's preconditioner for H - E.
+    Rare rows of high energy, as under a blockade, then take short steps and the others long ones.
+
+    Attributes
+    ----------
+    exact : ExactState or None
+        A state that the steps are drawn towards as well.
+    """
 
     def __init__(
         self,
-        H: Operator,
+        H: Balanced,
         start: Wavefunction,
         settings: SolverSettings,
         batch_size: int,
         rng: np.random.Generator,
+        relaxes: bool = False,
     ) -> None:
+        """If ``relaxes``, each step adds a Newton step along the slow modes."""
         self.H, self.start, self.batch_size, self.rng = H, start, batch_size, rng
-        self.scales = Scales.of(H, start.q.sector)
-        self.most_moves = max(self.scales.most_moves, 1)
+        self.relaxes, self.readings = relaxes, list[BatchEnergy]()
+        self.exact: ExactState | None = None
+        self.modes: SlowModes | None = None
+        found = H._connections(start.q.sector.uniform(N_PROBES, np.random.default_rng(0)))
+        # The root mean square of the longitudinal field on a site, at infinite temperature
+        self.field = math.sqrt(2 * found.diagonal.var() / H.n_sites)
+        self.most_moves = max(int(np.diff(found.starts).max()), 1)
         network: Any = start.q.network
         if isinstance(start.q, ProjectedState):
             network = Pair(network, start.q.phase, 2 * PHASE_SCALE)
@@ -83,24 +124,47 @@ class VMCDriver:
     def average(self) -> Wavefunction:
         return self._with(self.run.average())
 
-    def step(self, rate_scale: float, heat: float, workers: Workers) -> BatchEnergy:
-        """``heat`` adds that multiple of the diagonal's scale, times -entropy, to the energy."""
+    def recent(self, share: float) -> BatchEnergy:
+        """The mean over that share of the steps so far"""
+        last = self.readings[-math.ceil(share * len(self.readings)) :]
+        return BatchEnergy(*np.mean(last, axis=0).tolist())
+
+    def step(self, lr_scale: float, heat: float, workers: Workers, trust: float = 1.0) -> float:
+        """Returns the batch's energy. ``heat`` is a temperature in units of the field, at which the
+        entropy of |psi|^2 counts too. ``trust`` weights the energy against an exact state."""
         psi = self._with(self.run.network)
         bits, mass = self._draw(psi.q, workers)
         if not len(bits):
-            return BatchEnergy(math.inf, math.inf)
-        found = self.H._connections(bits)
+            self.readings.append(BatchEnergy(math.inf, math.inf, 0.0, 0.0))
+            return math.inf
+        found, norm = self.H._connections(bits), mass.sum()
         ratios = psi.ratios(bits, found, workers)
         if not isinstance(psi.q, ProjectedState):
             mass /= 1 + MOVED_SHARE * np.maximum(found.by_row(ratios**2 - 1) / self.most_moves, -1)
         mass /= mass.sum()
-        local = found.local_energies(ratios)
-        energy = dot(mass, local.real)
+        loss = dot(mass, self.H.restored(bits, found).local_energies(ratios).real)
+        local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
+        energy, temperature = dot(mass, local.real), heat * self.field
         variance = dot(mass, np.abs(local - energy) ** 2)
-        if heat:
-            local = local + heat * self.scales.diagonal * psi.q.score(bits, workers)
-        self.run.step(self._batch(psi.q, bits, mass, local / self.scales.unit, workers), rate_scale)
-        return BatchEnergy(energy, energy - variance / (LEAST_EXCITATION * self.scales.unit))
+        if temperature:
+            local = local + temperature * psi.q.score(bits, workers)
+        local = local - np.sum(mass * local)
+        stiffness = stiffnesses(found, flows, local, self.H.n_sites) + temperature
+        unit = dot(mass, stiffness) or 1.0
+        scales = Scales.of(found, mass, flows, unit, self.H.n_sites)
+        excess = variance / scales.excitation
+        self.readings.append(BatchEnergy(loss, energy, excess, excess / scales.size))
+
+        rows = Rows(bits, mass * stiffness / unit, -2 * TIME_STEP / unit * mass * local)
+        if self.relaxes and not temperature:
+            if self.modes is None or len(self.readings) % MODE_INTERVAL == 0:
+                self.modes = SlowModes.of(bits, mass, psi.q.symmetries)
+            changes = self.modes.relaxation(bits, mass, found, flows, local).changes
+            rows = rows._replace(pull=rows.pull + mass * changes)
+        if self.exact is not None:
+            rows = self._guided(psi.q, rows, mass, norm, trust, workers)
+        self.run.step(self._batch(psi.q, rows, workers), lr_scale)
+        return loss
 
     def _with(self, network: Any) -> Wavefunction:
         q = self.start.q
@@ -109,16 +173,15 @@ class VMCDriver:
         return self.start._replace(q=replace(q, network=network))
 
     def _draw(self, q: Distribution, workers: Workers) -> tuple[Bits, Doubles]:
-        """Rows of distinct orbits, and their weights"""
+        """Rows of distinct orbits, and their weights, whose sum estimates the squared norm"""
         bits = q.network.sample(OVERDRAW * self.batch_size, draw_seed(self.rng), workers)
         if not isinstance(q, ProjectedState):
             self._move(bits[: round(MOVED_SHARE * len(bits))])
-        orbits = q.symmetries.orbits(bits)
-        bits, weights = bits[orbits.first], np.bincount(orbits.orbit) / len(bits)
+        bits, weights = _by_orbit(q, bits)
         if isinstance(q, ProjectedState):
             chances = q.acceptances(bits, workers)
             bits, weights = bits[chances > EMPTY], (weights * chances)[chances > EMPTY]
-        kept, weights = thinned(weights, self.batch_size, self.rng)
+        kept, weights = thinned(weights, self.batch_size // (1 + bool(self.exact)), self.rng)
         return bits[kept], weights
 
     def _move(self, bits: Bits) -> None:
@@ -132,11 +195,30 @@ class VMCDriver:
         exists = moves < starts[1:]
         bits[exists] = found.targets(bits, moves[exists])
 
-    def _batch(
-        self, q: Distribution, bits: Bits, mass: Doubles, losses: Array, workers: Workers
-    ) -> SymmetrizedBatch:
+    def _guided(
+        self, q: Distribution, own: Rows, mass: Doubles, norm: float, trust: float, workers: Workers
+    ) -> Rows:
+        """Adds a regression of log psi on that of the exact state, over the rows of both. That has
+        no barrier between two ordered states, or between two patterns of signs."""
+        assert self.exact is not None
+        others, weights = _by_orbit(q, self.exact.draw(OVERDRAW * self.batch_size, self.rng, 2))
+        kept, weights = thinned(weights, self.batch_size // 2, self.rng)
+        bits, mass = np.concatenate([own.bits, others[kept]]), np.append(mass, weights) / 2
+        gaps = self.exact.logs(bits) - q.log_amplitudes(bits, workers) + math.log(norm) / 2
+        pull: Array = np.clip(gaps.real, -LONGEST_PULL, LONGEST_PULL)
+        if isinstance(q, ProjectedState):
+            # A row that should be empty has no phase to match.
+            turns = np.exp(np.minimum(gaps.real, 0) + 1j * gaps.imag)
+            pull = pull + 1j * np.abs(turns) * np.angle(turns * np.sum(mass * turns).conj())
+        pull = 2 * mass * (pull - np.sum(mass * pull))
+        spare = 0, len(kept)
+        metric = mass + trust * np.pad(own.metric, spare)
+        return Rows(bits, metric, pull + trust * np.pad(own.pull, spare))
+
+    def _batch(self, q: Distribution, rows: Rows, workers: Workers) -> SymmetrizedBatch:
+        bits, mass = rows.bits, rows.metric + np.finfo(np.float32).tiny
+        mass, weights = mass / mass.sum(), rows.pull / max(mass.sum(), 1)
         copies, shares = q.symmetries.copies(bits), q.shares(bits, workers)
-        weights = mass * (np.sum(mass * losses) - losses)
         if isinstance(q, ProjectedState):
             bits, mass = np.concatenate([bits, bits]), np.tile(mass, 2) / 2
             weights = np.append(weights.real, weights.imag) / 2
@@ -150,6 +232,12 @@ class VMCDriver:
             copies=copies,
             shares=shares,
         )
+
+
+def _by_orbit(q: Distribution, bits: Bits) -> tuple[Bits, Doubles]:
+    """One row of each orbit, and the orbit's share of the rows"""
+    orbits = q.symmetries.orbits(bits)
+    return bits[orbits.first], np.bincount(orbits.orbit) / len(bits)
 
 
 def thinned(weights: Doubles, size: int, rng: np.random.Generator) -> tuple[Indices, Doubles]:

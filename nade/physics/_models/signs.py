@@ -80,5 +80,6 @@ def starting_angles(
         velocity = MOMENTUM * velocity + 0.3 * slope / stiffness
         angles += velocity
     own, best = np.where(rule.negated, np.pi, 0.0), angles[:, energies(angles).argmin()]
-    gain = -np.diff(energies(np.stack([own, best], axis=1)))[0] / np.abs(elements).sum()
-    return [own, np.angle(np.exp(1j * best))] if gain > WORTHWHILE else [own]
+    gain = -np.diff(energies(np.stack([own, best], axis=1)))[0]
+    worthwhile = gain > WORTHWHILE * np.abs(elements).sum()
+    return [own, np.angle(np.exp(1j * best))] if worthwhile else [own]

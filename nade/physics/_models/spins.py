@@ -49,6 +49,12 @@ def enumerated(span: slice, n_sites: int) -> Bits:
     return np.ascontiguousarray(np.unpackbits(index.view(np.uint8)).reshape(-1, 32)[:, -n_sites:])
 
 
+def indices_of(bits: Bits) -> Indices:
+    """The inverse of ``enumerated``"""
+    indices: Indices = np.einsum("ni,i->n", bits, 1 << np.arange(bits.shape[1])[::-1])
+    return indices
+
+
 def evaluate(function: SpinFunction, bits: Bits) -> Doubles:
     """A user's energy, which must give one finite real number for each row"""
     values = np.asarray(function(to_spins(bits)))

@@ -10,7 +10,7 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 from nade._utils.memory import check_memory
 from nade._utils.threads import chunk_slices
-from nade.physics._models.spins import Bits, count_states, enumerated, hashes, site_keys
+from nade.physics._models.spins import Bits, count_states, enumerated, indices_of, site_keys
 
 X, Y, Z = 1, 2, 3  # and 0 pads a term
 ELEMENTS_AT_ONCE = 2**20
@@ -71,10 +71,11 @@ class Connections(NamedTuple):
         moves = moves.sorted_indices()
         return sparse.csr_array(moves + sparse.diags_array(self.diagonal))
 
-    def target_hashes(self, bits: Bits) -> Array:
-        changes = self.steps(bits).astype(np.uint64) * site_keys(bits.shape[1])[self.flips]
-        names: Array = hashes(bits)[self.owners] + changes.sum(axis=1)
-        return names
+    def target_indices(self, bits: Bits) -> Indices:
+        """In the order of a state's amplitudes"""
+        masks = np.append(1 << np.arange(bits.shape[1])[::-1], 0)
+        indices: Indices = indices_of(bits)[self.owners] ^ masks[self.flips].sum(axis=1)
+        return indices
 
 
 def joined(parts: list[Connections]) -> Connections:
@@ -148,10 +149,9 @@ class Terms:
     def to_sparse(self) -> sparse.csr_array:
         n_rows = count_states(self.n_sites)
         check_memory(48 * n_rows * len(self._by_move[1]), "This matrix", "Take fewer sites")
-        found = self.connections(enumerated(slice(0, n_rows), self.n_sites))
-        masks = np.append(1 << np.arange(self.n_sites)[::-1], 0)
-        columns = found.owners ^ masks[found.flips].sum(axis=1)
-        return found.matrix(columns)
+        rows = enumerated(slice(0, n_rows), self.n_sites)
+        found = self.connections(rows)
+        return found.matrix(found.target_indices(rows))
 
     def words(self) -> dict[str, float]:
         """The coefficient of each string, such as XXI"""

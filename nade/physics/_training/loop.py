@@ -70,9 +70,10 @@ def train(
     history: Schedule,
     n_steps: int,
     options: Options,
+    converged: Callable[[], bool] = lambda: False,
 ) -> AnyState:
     """Take what is left of a schedule of ``n_steps``. ``step`` is told the share that will be done
-    after it, and returns its loss."""
+    after it, and returns its loss. The schedule is complete as soon as it has ``converged``."""
     first, n_losses = round(history.progress * n_steps), len(history.losses)
     losses = np.concatenate([history.losses, np.empty(n_steps - first)])
     done, scheduled = first, {name: getattr(options, name) for name in SCHEDULED}
@@ -90,6 +91,8 @@ def train(
                 done += 1
                 bar.set_postfix_str(f"loss {loss:.6g}", refresh=False)
                 bar.update()
+                if converged():
+                    n_steps = done
                 if options.callback is not None and _is_true(options.callback(current())):
                     break
         except KeyboardInterrupt:

@@ -1,0 +1,99 @@
+"""Collective coordinates, along which imaginary time is slowest and a state is most often wrong.
+
+A level that is low and has weight on phi psi has a large structure factor (Feynman's single-mode
+approximation). So the coordinates are functions of the spins' leading principal components. An
+error along them costs next to no energy, and yet it shifts long-range correlations.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+from nade._utils.arrays import Array, Doubles
+from nade._utils.registry import stored
+from nade.physics._models.spins import Bits
+from nade.physics._models.terms import Connections
+from nade.physics._symmetry.symmetries import Symmetries
+
+N_MODES = 4
+# tanh(this * a mode in units of its spread) tells two ordered states apart, and little else.
+STEEPNESS = 4
+# A combination of coordinates whose variance is less than this is constant.
+CONSTANT = 1e-9
+
+
+class Relaxation(NamedTuple):
+    """A Newton step: log psi gains coefficients . phi"""
+
+    coefficients: Doubles
+    changes: Doubles  # of log psi at the rows, with a mean of 0
+    gain: float  # in the energy
+
+
+@stored("physics.SlowModes")
+@dataclass(frozen=True, eq=False)
+class SlowModes:
+    """phi(v) = m, m^2 and tanh(STEEPNESS m) for each mode m = u . spins, averaged over copies"""
+
+    weights: Doubles  # (sites, modes): u, such that m has a mean square of 1
+    symmetries: Symmetries
+
+    @classmethod
+    def of(cls, bits: Bits, mass: Doubles, symmetries: Symmetries) -> Self:
+        spins = np.sqrt(mass)[:, None] * (1 - 2.0 * bits)
+        spins = np.concatenate([spins[:, order] for order in symmetries.permutations[:8]])
+        n_sites = bits.shape[1]
+        moments = linalg.blas.dsyrk(n_sites / np.sum(spins**2), spins.T, lower=True)
+        leading = max(0, n_sites - N_MODES), n_sites - 1
+        squares, modes = linalg.eigh(moments, subset_by_index=leading)
+        return cls(modes / np.sqrt(np.maximum(squares, 1)), symmetries)
+
+    def at(self, bits: Bits) -> Doubles:
+        return self._coordinates(self._modes(bits))
+
+    def relaxation(
+        self, bits: Bits, mass: Doubles, found: Connections, flows: Doubles, local: Array
+    ) -> Relaxation:
+        """Minimises 2 c . g + c^T (D + mu S) c.
+
+        g is the covariance of phi with the local energy and S is phi's own. D is the Dirichlet form
+        sum over moves of flow (phi' - phi)^2 / 2, with flow = |element psi' / psi|. It is the
+        energy's curvature if the signs are known, and bounds it otherwise. mu = |S^-1/2 g| keeps
+        the step's spread under 1 where there is no curvature, as between two ordered states.
+        """
+        modes = self._modes(bits)
+        phi, moved = self._coordinates(modes), modes[found.owners]
+        for sites, steps in zip(found.flips.T, found.steps(bits).T, strict=True):
+            moved -= (2 * steps)[:, None, None] * self._by_copy[sites]
+        jumps = self._coordinates(moved) - phi[found.owners]
+        jumps *= np.sqrt(mass[found.owners] * flows / 2)[:, None]
+        phi -= np.einsum("n,nk->k", mass, phi)
+        variances, axes = linalg.eigh(np.einsum("n,nk,nl->kl", mass, phi, phi))
+        whiten = axes[:, variances > CONSTANT] / np.sqrt(variances[variances > CONSTANT])
+        slope = np.einsum("n,nk->k", mass * local.real, phi) @ whiten
+        if not slope.any():
+            return Relaxation(np.zeros(len(axes)), np.zeros(len(bits)), 0.0)
+        levels, turns = linalg.eigh(whiten.T @ np.einsum("mk,ml->kl", jumps, jumps) @ whiten)
+        step = -turns @ (slope @ turns / (np.abs(levels) + np.sqrt(slope @ slope)))
+        coefficients = whiten @ step
+        return Relaxation(coefficients, np.einsum("nk,k->n", phi, coefficients), -slope @ step)
+
+    @property
+    def _by_copy(self) -> Array:
+        """(sites, permutations, modes)"""
+        places = np.argsort(self.symmetries.permutations).T
+        return self.weights[places].astype(np.float32)
+
+    def _modes(self, bits: Bits) -> Array:
+        modes: Array = np.einsum("ni,igk->ngk", 1 - 2 * bits.astype(np.float32), self._by_copy)
+        return modes
+
+    def _coordinates(self, modes: Array) -> Doubles:
+        """Under the reversal of all spins the odd ones vanish, and |m| takes their place."""
+        steep = np.tanh(STEEPNESS * modes)
+        odd = [np.abs(modes)] if self.symmetries.flip else [modes, steep]
+        sums = [np.einsum("ngk->nk", part) for part in (modes**2, *odd)]
+        phi: Doubles = np.hstack(sums).astype(np.float64) / modes.shape[1]
+        return phi

@@ -1,0 +1,117 @@
+"""Ground states of Hamiltonians with several energy scales, close levels or awkward signs."""
+
+import dense
+import numpy as np
+import physics_families as families
+import pytest
+from dense import ring_terms
+
+import nade
+from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state
+from nade.physics._ground import exact, schedule
+from nade.physics._ground.problem import Problem
+from nade.physics._models.frames import conjugated
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+QUICK = {"n_steps": 100, "batch_size": 64, "random_state": 0}
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Without Lanczos iteration, a small system takes the path of a large one."""
+    monkeypatch.setattr(exact, "MOST_SITES", 0)
+
+
+def lowest(H):
+    levels, vectors = np.linalg.eigh(H.to_sparse().toarray())
+    return levels[0], vectors[:, 0]
+
+
+def test_a_blockade_does_not_stall_the_steps(as_large):
+    H = families.rydberg(7, 100, 1.2)
+    assert ground_state(H, **QUICK).fidelity(lowest(H)[1]) > 0.999
+
+
+def test_a_constant_and_the_size_of_a_decoupled_term_change_nothing():
+    ring = {word + "I": c for word, c in ring_terms(4, ZZ=-1, X=-0.7).items()}
+    plain, shifted = (
+        ground_state(PauliSum(ring | more), **{**QUICK, "n_steps": 40})
+        for more in ({"IIIIX": -1}, {"IIIIX": -1e4, "IIIII": 1e7})
+    )
+    np.testing.assert_array_equal(plain.amplitudes(), shifted.amplitudes())
+    assert shifted.losses[-1] == pytest.approx(plain.losses[-1] + 1e7 - 9999, abs=10)
+
+
+@pytest.mark.parametrize(
+    "H",
+    [
+        TransverseIsing(Ising.lattice(7, h=[1e-3, 0, 0, 0, 0, 0, 0]), 0.25),
+        families.random_strings(np.random.default_rng(11)),
+    ],
+    ids=["close levels", "random signs"],
+)
+def test_a_small_system_is_led_out_of_a_local_minimum(H):
+    assert ground_state(H, **QUICK).fidelity(lowest(H)[1]) > 0.998
+
+
+def test_gates_change_an_operator_by_their_signs():
+    H, gates = families.random_strings(np.random.default_rng(1)), np.array([[0, 1], [1, 3], [0, 2]])
+    down = dense.all_spins(H.n_sites) < 0
+    signs = (-1.0) ** (down[:, gates[:, 0]] & down[:, gates[:, 1]]).sum(axis=1)
+    expected = signs[:, None] * dense.hamiltonian(H) * signs
+    np.testing.assert_allclose(conjugated(H._terms, gates).to_sparse().toarray(), expected)
+
+
+def test_cluster_states_have_known_signs(as_large, tmp_path):
+    rotated = families.strings(30, [(-1.0, {i: "X", i + 1: "Z", i + 2: "X"}) for i in range(28)])
+    assert Problem(rotated, None, "auto").rule.exact
+    H = families.cluster(7)
+    ground_state(H, **QUICK).save(tmp_path / "state")
+    state = nade.load(tmp_path / "state")
+    assert state.fidelity(lowest(H)[1]) > 0.9999
+    assert state.energy(500, 0).value == pytest.approx(-7, abs=1e-3)
+
+
+def test_the_search_finds_the_sector_and_the_state_names_it(as_large):
+    H = families.j1_j2(6, 0.8)
+    state, psi = ground_state(H, **QUICK), lowest(H)[1]
+    assert state.fidelity(psi) > 0.99 and "magnetization=0" in repr(state)
+    numbers, spins = state.sector, dense.all_spins(6)
+    assert numbers["magnetization"] == 0 and numbers["reversal"] == round(psi @ psi[::-1])
+    assert (1, 2, 3, 4, 5, 0) in numbers["permutations"]
+    for order, value in numbers["permutations"].items():
+        assert value == pytest.approx(psi @ psi[dense.index_of(spins[:, order])], abs=1e-6)
+
+
+@pytest.mark.parametrize("most_sites", [0, 20], ids=["as if large", "small"])
+def test_errors_cover_what_training_left(most_sites, monkeypatch, tmp_path):
+    """A state of another field stands for one that is badly trained."""
+    other = ground_state(TransverseIsing(Ising.lattice(8), 1.04), **{**QUICK, "n_steps": 50})
+    monkeypatch.setattr(exact, "MOST_SITES", most_sites)
+    H, spins = TransverseIsing(Ising.lattice(8), 1), dense.all_spins(8)
+    ground_state(H, init=other, n_steps=0, random_state=0).save(tmp_path / "state")
+    state, (least, psi) = nade.load(tmp_path / "state"), lowest(H)
+    for found, truth in [
+        (state.energy(10**5, 0), least),
+        (state.pauli({0: "Z", 4: "Z"}, 10**5, 0), psi**2 @ (spins[:, 0] * spins[:, 4])),
+        (state.pauli({0: "X"}, 10**5, 0), psi @ psi[np.arange(256) ^ 128]),
+        (state.renyi2(range(4), 10**5, 0), dense.renyi2(psi, range(4))),
+    ]:
+        assert 0.3 < abs(found.value - truth) / found.error < 3
+
+
+def test_a_rough_state_is_widened_without_a_jump_unless_its_width_is_given(monkeypatch):
+    monkeypatch.setattr(schedule, "ROUGH", 0)
+    H, options = Heisenberg.lattice(8), {**QUICK, "n_steps": 60}
+    wide, narrow = ground_state(H, **options), ground_state(H, n_hidden=32, **options)
+    assert [state._distribution.network.n_hidden for state in (wide, narrow)] == [96, 32]
+    psi = Problem(H, None, "auto").widened(narrow._psi, 96, np.random.default_rng(0))
+    bits = psi.q.sector.rows()
+    np.testing.assert_allclose(psi.q.network.score(bits), narrow._psi.q.network.score(bits), 1e-5)
+
+
+def test_a_run_of_open_length_ends_once_its_local_energy_is_constant():
+    state = ground_state(Heisenberg.lattice(4), random_state=0)
+    assert state.progress == 1 and len(state.losses) < 250
+    assert state.energy(100, 0).value == pytest.approx(-8, abs=1e-4)
