@@ -3,7 +3,8 @@
     python bench/robustness.py [--seeds 20] [--solvers natural adam] [--problems NAME ...]
 
 An error is in nats for each column: below the true density for a table, and below a fresh fit for
-a stream. A run is wrong if its error passes the problem's tolerance, or if over 2% of its samples
+a stream. Where the test rows lie beyond the training rows, it is in nats for the last column given
+the others. A run is wrong if its error passes the problem's tolerance, or if over 2% of its samples
 lie where the truth has next to nothing. It is silent if it gave no warning. Each seed also draws
 the problem's scales. robustness_physics.py does the same for spins.
 """
@@ -15,6 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -36,6 +38,13 @@ class Stream(NamedTuple):
     batches: list[np.ndarray]
     fresh: np.ndarray  # what a fresh fit trains on
     test: np.ndarray
+    tolerance: float = 0.15
+
+
+class Beyond(NamedTuple):
+    train: pd.DataFrame
+    test: pd.DataFrame
+    log_p: np.ndarray  # of each test row's last column, given the others
     tolerance: float = 0.15
 
 
@@ -153,7 +162,50 @@ def drifting_labels(rng: Generator) -> Stream:
     return Stream(batches, draw(4000, 1), draw(N_TEST, 1))
 
 
-PROBLEMS: dict[str, Callable[[Generator], Table | Stream]] = {
+def _times(rng: Generator) -> pd.DatetimeIndex:
+    """3,000 in three to twenty weeks of any year, and then the test's: a day to ten years later"""
+    start = pd.Timestamp("1975") + pd.Timedelta(days=rng.integers(20_000))
+    span, later = 7 * rng.integers(3, 21), round(10 ** rng.uniform(0, 3.56))
+    days = rng.uniform(0, span, 3000 + N_TEST) + np.repeat([0, span + later], [3000, N_TEST])
+    return (start + pd.to_timedelta(days, "D")).floor("s")
+
+
+def later_cycles(rng: Generator) -> Beyond:
+    """A reading that follows the hour and the weekend"""
+    at, unit = _times(rng), 10 ** rng.uniform(-3, 3)
+    hours = (at - at.floor("D")) / pd.Timedelta("1h") + rng.uniform(0, 24)
+    law = stats.norm(unit * (3 * np.sin(np.pi * hours / 12) + 2 * (at.day_of_week >= 5)), unit)
+    rows = pd.DataFrame({"at": at, "reading": law.rvs(random_state=rng)})
+    return Beyond(rows[:3000], rows[3000:], law.logpdf(rows.reading)[3000:])
+
+
+def later_lags(rng: Generator) -> Beyond:
+    """An end that follows its start by ten minutes to three days"""
+    start, law = _times(rng), stats.gamma(3, scale=10 ** rng.uniform(2.3, 4.9))
+    lags = np.ceil(law.rvs(len(start), random_state=rng))
+    rows = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(lags, "s")})
+    return Beyond(rows[:3000], rows[3000:], law.logpdf(lags[3000:] - 0.5))
+
+
+def larger_terms(rng: Generator) -> Beyond:
+    """A total, to within noise, of terms that have grown 2 to 100 times"""
+    growth = np.repeat([1, 10 ** rng.uniform(0.3, 2)], [2000, N_TEST])
+    a, b = rng.lognormal(rng.uniform(-5, 5), 0.5, (2, len(growth))) * growth
+    law = stats.norm(a + b, np.median(a[:2000]) * 1e-3)
+    rows = pd.DataFrame({"a": a, "b": b, "total": law.rvs(random_state=rng)})
+    return Beyond(rows[:2000], rows[2000:], law.logpdf(rows.total)[2000:], 0.3)
+
+
+def next_count(rng: Generator) -> Beyond:
+    """A line through 5 to 20 whole numbers, asked about the next. One step is a deviation."""
+    top, unit = rng.integers(5, 21), 10 ** rng.uniform(-3, 3)
+    counts = np.r_[rng.integers(top, size=2000), np.full(N_TEST, top)]
+    law = stats.norm(unit * counts, unit)
+    rows = pd.DataFrame({"count": counts, "price": law.rvs(random_state=rng)})
+    return Beyond(rows[:2000], rows[2000:], law.logpdf(rows.price)[2000:], 0.5)
+
+
+PROBLEMS: dict[str, Callable[[Generator], Table | Stream | Beyond]] = {
     "near clusters": partial(clusters, n_columns=1, least=2, most=10),
     "far clusters": partial(clusters, n_columns=1, least=10, most=1e6),
     "towns": partial(clusters, n_columns=2, least=10, most=1e6),
@@ -162,6 +214,10 @@ PROBLEMS: dict[str, Callable[[Generator], Table | Stream]] = {
     "near-certain bits": near_certain_bits,
     "tiny table": tiny,
     "extreme weights": extreme_weights,
+    "beyond: later cycles": later_cycles,
+    "beyond: later lags": later_lags,
+    "beyond: larger terms": larger_terms,
+    "beyond: next count": next_count,
     **{
         f"stream: {change}": partial(stream, change=change)
         for change in ("outlier", "shift", "narrowing", "widening")
@@ -189,13 +245,17 @@ def _stream_error(stream: Stream, model: nade.NADE) -> tuple[float, float]:
     return (fresh.score(stream.test) - model.score(stream.test)) / stream.test.shape[1], 0.0
 
 
+def _beyond_error(rows: Beyond, model: nade.NADE) -> tuple[float, float]:
+    return np.mean(rows.log_p - model.fit(rows.train).score_columns(rows.test)[:, -1]), 0.0
+
+
 def run(name: str, solver: str, seed: int) -> Outcome:
     problem = PROBLEMS[name](np.random.default_rng(seed))
     model = nade.NADE(solver=solver, random_state=seed)
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        judge = _table_error if isinstance(problem, Table) else _stream_error
-        error, strays = judge(problem, model)
+        judges = {Table: _table_error, Stream: _stream_error, Beyond: _beyond_error}
+        error, strays = judges[type(problem)](problem, model)
     return Outcome(error, not (error <= problem.tolerance and strays <= MOST_STRAYS), not said)
 
 

@@ -17,6 +17,8 @@ def _from_format_1(name: str, fields: dict[str, Any]) -> Stored:
 
 
 def _from_format_2(name: str, fields: dict[str, Any]) -> Stored:
+    if name == "Logistics":  # its window holds its inferred bounds, which so stay hard
+        fields["rounded"] = True
     return name, fields
 
 

@@ -150,6 +150,7 @@ class Logistics:
     penalty: float  # added to the score of the nearest value, for one that has no probability
     resolution: float
     labelled: bool = False  # whether its best guess is its likeliest atom, and not its mean
+    rounded: bool = False  # whether a float is read as the nearest on its grid, as in format 2
 
     is_numeric: ClassVar[bool] = True
 

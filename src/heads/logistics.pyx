@@ -91,7 +91,7 @@ cdef class Logistics(Head):
     cdef Part[MOST_PARTS] parts
     cdef Component* components
     cdef int n_parts, n_components, n_logits
-    cdef bint missing, strict, labelled
+    cdef bint missing, strict, labelled, rounded
     cdef double pad, half_bin  # half of the grid's step, and of the bin that a score averages over
     cdef double log_unit, penalty, extent
 
@@ -102,6 +102,7 @@ cdef class Logistics(Head):
         self.n_logits = self.n_components = sum(len(part.centres) for part in head.parts)
         self.components = <Component*>self.arena.take(self.n_components * sizeof(Component))
         self.missing, self.strict, self.penalty = head.missing, head.strict, head.penalty
+        self.rounded = head.strict or head.rounded
         self.pad, self.half_bin = head.window.step / 2, head.bin_width / 2
         self.log_unit, self.labelled, self.extent = head.log_unit, head.labelled, head.extent
         for p, part in enumerate(head.parts):
@@ -160,7 +161,7 @@ cdef class Logistics(Head):
         slack = min(slack, 0.1 * self.half_bin)
         if self.half_bin and not self.pad:
             y = level_up_to(&self.parts[0], value + slack)
-        return y if self.strict or fabs(y - value) <= slack else value
+        return y if self.rounded or fabs(y - value) <= slack else value
 
     cdef bint is_off_grid(self, const Part* part, int k) noexcept nogil:
         cdef double atom = part.atoms[k]
