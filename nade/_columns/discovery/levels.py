@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
+from nade._columns.discovery.grids import ON_GRID
 from nade._networks.logistics import Part
 from nade._utils.arrays import Doubles
 
@@ -25,12 +26,22 @@ def has_levels(values: Doubles, counts: Doubles, step: float) -> bool:
     return bool(capped[counts >= 3].sum() >= REPEATED * capped.sum() and spilt >= SPILT * n_rows)
 
 
-def usual_spacing(values: Doubles, counts: Doubles) -> float:
-    """The median distance between neighbouring levels, over pairs of rows that hold them. A few odd
-    cells do not move it, as they would move a grid."""
-    levels, counts = values[counts >= 2], counts[counts >= 2]
-    weights = counts[1:] * counts[:-1]
-    return float(np.quantile(np.diff(levels), 0.5, method="inverted_cdf", weights=weights))
+def bin_width(values: Doubles, counts: Doubles, step: float) -> float:
+    """Of a float with levels: with no grid, the median distance between neighbouring levels.
+
+    A few odd cells can tip a column onto a far finer grid, which would raise all its scores. So a
+    grid's step grows to that distance as the share of cells that keep the distance nears ON_GRID.
+    """
+    levels, sizes = values[counts >= 2], counts[counts >= 2]
+    spacing = float(
+        np.quantile(np.diff(levels), 0.5, method="inverted_cdf", weights=sizes[1:] * sizes[:-1])
+    )
+    if not step:
+        return spacing
+    ticks = np.round((values - values[counts.argmax()]) / step)
+    n_steps = round(spacing / step)
+    off = np.average(ticks % n_steps != 0, weights=counts) / (1 - ON_GRID)
+    return step * float(n_steps ** np.interp(off, [1, 3], [1, 0]))
 
 
 def level_ranks(values: Doubles, counts: Doubles, masses: Doubles, step: float) -> Doubles:

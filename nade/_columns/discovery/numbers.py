@@ -10,7 +10,7 @@ from nade._columns.discovery.bounds import without_extremes
 from nade._columns.discovery.calendars import in_months, time_grid, with_calendar
 from nade._columns.discovery.counting import count
 from nade._columns.discovery.grids import MOST_STEPS, Grid, find_grid
-from nade._columns.discovery.levels import has_levels, usual_spacing
+from nade._columns.discovery.levels import bin_width, has_levels
 from nade._columns.discovery.parts import are_few, fit_part, resolution_of, with_atoms
 from nade._columns.kinds.labels import are_whole
 from nade._columns.kinds.numbers import LARGEST_REAL, Integer, Number, Real
@@ -71,8 +71,7 @@ def _fitted(
     values, counts = on_grid(*without_extremes(*on_grid(seen[~stray], rows[~stray])))
     resolution = step or resolution_of(values)
     if not (column.is_whole or smooth) and has_levels(values, counts, step):
-        resolution = usual_spacing(values, counts)
-        resolution = step * round(resolution / step) if step else resolution
+        resolution = bin_width(values, counts, step)
     is_time = isinstance(column, Datetime)
     part = fit_part(
         values, counts, step, resolution, levels=not smooth, signed=is_time, roomy=roomy
