@@ -112,9 +112,8 @@ def sweep(description: str, measure: str, problems: list[str], run: Callable[...
     parser.add_argument("--problems", nargs="+", default=problems, choices=problems)
     parser.add_argument("--steps", type=int)
     args = parser.parse_args()
-    print(
-        f"| problem | {measure}: median | worst | within 3 errors | most errors | warned | wrong |"
-    )
+    columns = "worst | within 3 errors | most errors | warned | wrong (silently)"
+    print(f"| problem | {measure}: median | {columns} |")
     print("|---" * 7 + "|")
     for name in args.problems:
         found = [run(name, seed, n_steps=args.steps or "auto") for seed in range(args.seeds)]
@@ -122,7 +121,7 @@ def sweep(description: str, measure: str, problems: list[str], run: Callable[...
         z, in_silence = np.concatenate(deviations), np.logical_and(wrong, silent)
         print(
             f"| {name} | {np.median(errors):.1e} | {max(errors):.1e} | {sum(z <= 3)} of {len(z)} "
-            f"| {z.max():.1f} | {silent.count(False)} | {sum(wrong)} ({sum(in_silence)} silently) |",
+            f"| {z.max():.1f} | {silent.count(False)} | {sum(wrong)} ({sum(in_silence)}) |",
             flush=True,
         )
 

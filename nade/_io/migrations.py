@@ -19,6 +19,8 @@ def _from_format_1(name: str, fields: dict[str, Any]) -> Stored:
 def _from_format_2(name: str, fields: dict[str, Any]) -> Stored:
     if name == "Logistics":  # its window holds its inferred bounds, which so stay hard
         fields["rounded"] = True
+    if name == "physics.QuantumState" and fields.get("_bootstrap") is not None:
+        return "physics.ReconstructedState", fields
     return name, fields
 
 

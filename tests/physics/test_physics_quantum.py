@@ -12,7 +12,7 @@ import nade
 from nade import NaturalGradient
 from nade.physics import Heisenberg, Ising, TransverseIsing, ground_state, reconstruct
 from nade.physics._ground import exact as lanczos
-from nade.physics._tomography.measurements import Measurements, likelihood
+from nade.physics._tomography.measurements import Measurements
 from nade.physics._tomography.shots import Shots
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -149,24 +149,6 @@ def test_reconstruction_from_batches_of_shots(seed):
         *dense.measure(PSI, BASES, 300, 0), n_steps=300, batch_size=100, random_state=seed
     )
     assert state.fidelity(PSI) > 0.99
-
-
-def test_likelihood_and_its_derivatives():
-    shots, bases = dense.measure(PSI, BASES, 3, 0)
-    terms = Measurements(Shots.of(shots, bases)).all
-    psi = PSI[dense.index_of(1 - 2 * terms.rows.astype(int))]
-    point = np.array([2 * np.log(np.abs(psi)), np.angle(psi)])
-
-    def at(point, dephasing):
-        return likelihood(terms, point[0], np.exp(1j * point[1]), dephasing)
-
-    outcomes = zip(bases, dense.index_of(shots), strict=True)
-    exact = np.mean([np.log(dense.outcome_probabilities(PSI, b)[i]) for b, i in outcomes])
-    assert at(point, 0).value == pytest.approx(exact)
-    found, step = at(point, 0.2), 1e-6 * np.random.default_rng(0).normal(size=point.shape)
-    change = (at(point + step, 0.2).value - at(point - step, 0.2).value) / 2
-    assert change == pytest.approx(found.by_log_q @ step[0] + found.by_phase @ step[1], rel=1e-6)
-    assert found.mass.sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from nade._networks.heads import Variables
 from nade._networks.shallow.network import Shallow
 from nade._networks.shallow.start import lay_out, random_network
 from nade._utils.arrays import Doubles, Indices
+from nade.physics._ansatz.distribution import SpinNetwork
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.local.stencil import Stencil
 from nade.physics._models.classical import Energy, Ising
@@ -21,6 +22,7 @@ LOCAL_INPUT_NORM, LOCAL_OUTPUT_NORM, LOCAL_REACH, LOCAL_BIAS = 1.0, 0.1, 2.0, 0.
 HIDDEN_BIAS = -1.5
 # The norm of a hidden unit's input weights, and the bonds over which they fall by a factor of e
 INPUT_NORM, REACH = 2.5, 4.0
+ANCILLA_BIAS = -1.5  # a new ancilla's logit
 
 
 def initial_network(
@@ -47,6 +49,27 @@ def initial_phase(n_sites: int, n_hidden: int, rng: np.random.Generator) -> Shal
     w[0] = rng.normal(size=n_hidden) - rng.random(n_hidden) * w[1:].sum(axis=0) / 2
     v[:] = rng.normal(0, min(0.3, 2 / n_sites), len(v))
     return plain.with_parameters(theta)
+
+
+def with_ancillas(
+    modulus: SpinNetwork, phase: SpinNetwork, n_more: int, rng: np.random.Generator
+) -> tuple[Shallow, Shallow]:
+    """Both networks with more sites in front. Where those are all 0, which is likeliest, the state
+    is as it was. Each 1 perturbs it at random. A Local network has no room, and starts anew."""
+    n_sites, n_hidden = len(modulus.order) + n_more, modulus.n_hidden
+    grown = []
+    for old, start in ((modulus, initial_network), (phase, initial_phase)):
+        fresh = start(n_sites, n_hidden, rng)
+        layout, theta = fresh.layout, fresh.theta.copy()
+        w, u, b, v = layout.split(theta)
+        u[:n_more], b[:n_more] = 0, ANCILLA_BIAS
+        if isinstance(old, Shallow):
+            own = old.layout.split(old.theta)
+            w[0], w[1 + n_more :], u[n_more:], b[n_more:] = own.w[0], own.w[1:], own.u, own.b
+            if layout.direct:  # V lists the new inputs first
+                v[len(v) - len(own.v) :] = own.v
+        grown.append(fresh.with_parameters(theta))
+    return grown[0], grown[1]
 
 
 def _receptive_fields(H: Ising, order: Indices, n_hidden: int) -> Doubles:

@@ -56,6 +56,11 @@ class Wavefunction(NamedTuple):
         logs, factors = self.q.log_amplitudes(bits, workers), self.phase.factors(bits, workers)
         return logs.real, factors * np.exp(1j * logs.imag) if np.iscomplexobj(logs) else factors
 
+    def coherences(self, above: Bits, below: Bits, workers: Workers) -> tuple[Doubles, Array]:
+        """psi(above) / psi(below), as the log of its modulus and its phase factor"""
+        (logs, turns), (own_logs, own_turns) = (self.polar(b, workers) for b in (above, below))
+        return logs - own_logs, turns / own_turns
+
     def local_energies(self, H: Operator, bits: Bits, workers: Workers) -> Array:
         return _once_each(
             H, bits, lambda own, found: found.local_energies(self.ratios(bits[own], found, workers))

@@ -159,7 +159,8 @@ class Problem:
     def adopted(self, psi: Wavefunction) -> Wavefunction | None:
         """Another state as a start, unless it is of a form that this problem's cannot take"""
         q, gates = psi.q, (psi.phase.gates, self.balanced.gates)
-        if q.sector not in self.sectors:
+        has_ancillas = len(q.network.order) > q.n_sites
+        if has_ancillas or q.sector not in self.sectors:
             return None
         known = self.invariances(q.sector)
         if isinstance(q, ProjectedState):

@@ -1,7 +1,7 @@
-"""A pure state of qubits, and what can be measured on it."""
+"""A state of qubits, and what can be measured on it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -15,9 +15,11 @@ from nade._utils.options import check_count, generator
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
+from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._models.operators import Operator, as_operator
 from nade.physics._models.spins import Bits, SpinFunction, count_states, enumerated, observe
+from nade.physics._states.dense import MOST_MATRIX_SITES, Factored, factor_of
 from nade.physics._states.state import N_SAMPLES, State
 from nade.physics._states.statistics import Importance, estimate, mean
 
@@ -26,22 +28,37 @@ LEAST_PURITY_ERRORS = 4
 STATES_AT_ONCE = 2**15
 # Replicas are compared on the same draws, of which so many show their differences.
 N_SHARED_DRAWS = 4096
+# One wavefunction stands for a mixed state only if it has this much of the weight.
+LEAST_PRINCIPAL_WEIGHT = 0.95
+
+
+class Measurable(Protocol):
+    """A pure or a mixed state, as estimators see it. ``Wavefunction`` defines each member."""
+
+    @property
+    def q(self) -> Distribution: ...
+
+    def coherences(self, above: Bits, below: Bits, workers: Workers) -> tuple[Doubles, Array]: ...
+
+    def local_energies(self, H: Operator, bits: Bits, workers: Workers) -> Array: ...
+
+    def with_image(self, H: Operator, bits: Bits, workers: Workers) -> Array: ...
 
 
 class Replicator(Protocol):
     """Gives other results that training might as well have had. Their scatter is its error."""
 
-    def replicas(self, psi: Wavefunction, workers: Workers) -> list[Wavefunction]: ...
+    def replicas(self, psi: Wavefunction, workers: Workers) -> Sequence[Measurable]: ...
 
 
 @stored("physics.QuantumState")
 @dataclass(frozen=True, eq=False, repr=False)
 class QuantumState(State):
-    """A normalised wavefunction, as ``ground_state`` and ``reconstruct`` return it.
+    """A normalised state of qubits, as ``ground_state`` and ``reconstruct`` return it.
 
-    ``sample`` measures it in the Z basis, and ``score_samples`` is log |psi|^2. Error bars cover
-    the sampling of this state and, after ``reconstruct``, the noise of the shots. They do not cover
-    what the network could not learn.
+    ``sample`` measures it in the Z basis, and ``score_samples`` is the log of that probability.
+    Error bars cover the sampling of this state and, after ``reconstruct``, the noise of the shots
+    and what their bases leave open.
     """
 
     _phase: Phase
@@ -152,7 +169,7 @@ class QuantumState(State):
         # <s|Y|-s> = -i s
         factor = (-1j) ** (np.count_nonzero(letters == "Y") % 4)
 
-        def local(psi: Wavefunction, bits: Bits, workers: Workers) -> Array:
+        def local(psi: Measurable, bits: Bits, workers: Workers) -> Array:
             signs = 1 - 2.0 * (bits[:, signed].sum(axis=1) % 2)
             values: Array = factor * signs * _ratios(psi, bits ^ flipped, bits, 1, workers)
             return values
@@ -176,7 +193,7 @@ class QuantumState(State):
         """
         region = self._sites(sites)
 
-        def swap(psi: Wavefunction, bits: Bits, workers: Workers) -> Array:
+        def swap(psi: Measurable, bits: Bits, workers: Workers) -> Array:
             swapped = bits.copy()
             swapped[:, region] = np.roll(bits[:, region], len(bits) // 2, axis=0)
             return _ratios(psi, swapped, bits, 2, workers)
@@ -192,7 +209,8 @@ class QuantumState(State):
         return Estimate(-math.log(purity.value), purity.error / purity.value)
 
     def amplitudes(self) -> Array:
-        """The whole wavefunction, for at most 24 sites.
+        """The whole wavefunction, for at most 24 sites. Of a mixed state this is the eigenvector
+        with the most weight, and it warns if that is under 95%.
 
         Returns
         -------
@@ -200,40 +218,79 @@ class QuantumState(State):
             Site 0 is the most significant bit of the index, and bit 0 is spin +1. Complex, with an
             arbitrary global phase, if the state has a learnt phase; otherwise real.
         """
-        parts = []
-        with Workers(self._n_jobs) as workers:
-            for span in chunk_slices(count_states(self.n_sites), STATES_AT_ONCE):
-                logs, turns = self._psi.polar(enumerated(span, self.n_sites), workers)
-                parts.append(np.exp(logs) * turns)
-        amplitudes: Array = np.concatenate(parts)
-        return amplitudes / math.sqrt(np.sum(np.abs(amplitudes) ** 2))
+        weight, vector = self._factored().principal()
+        if weight < LEAST_PRINCIPAL_WEIGHT:
+            warn_user(
+                f"The state is mixed, and these amplitudes have only {weight:.0%} of its weight. "
+                "Use density_matrix()."
+            )
+        return vector
 
-    def fidelity(self, psi: Any) -> float:
-        """The squared overlap |<psi|state>|^2, summed exactly.
+    def density_matrix(self) -> Array:
+        """The whole density matrix, for at most 12 sites.
 
-        Parameters
-        ----------
-        psi : real or complex array of shape (2 ** n_sites,)
-            In the order of ``amplitudes``. It need not be normalised.
+        Returns
+        -------
+        array of shape (2 ** n_sites, 2 ** n_sites)
+            In the order of ``amplitudes``, with a trace of 1.
+        """
+        if self.n_sites > MOST_MATRIX_SITES:
+            raise ValueError(
+                f"{self.n_sites} sites are too many for a density matrix: the limit is "
+                f"{MOST_MATRIX_SITES}. Use fidelity, purity or pauli."
+            )
+        return self._factored().matrix()
+
+    def purity(self) -> float:
+        """Tr rho^2, which is 1 for a pure state. A mixed one is summed exactly, up to 24 sites.
+
+        ``renyi2`` of all sites gives minus its logarithm, with an error, at any size.
 
         Returns
         -------
         float
         """
-        shape, psi = (count_states(self.n_sites),), np.asarray(psi)
-        if psi.shape != shape:
-            raise ValueError(f"psi must have shape {shape}; got {psi.shape}.")
-        if psi.dtype.kind not in "biufc" or not np.isfinite(psi).all() or not psi.any():
-            raise ValueError("psi must be finite numbers that are not all zero.")
-        psi = psi.astype(np.complex128) / np.abs(psi).max()
-        return float(abs(np.sum(psi.conj() * self.amplitudes())) ** 2 / np.sum(np.abs(psi) ** 2))
+        return 1.0 if self._is_pure else self._factored().purity()
+
+    def fidelity(self, psi: Any) -> float:
+        """<psi|rho|psi>, or Uhlmann's (Tr sqrt(sqrt(psi) rho sqrt(psi)))^2, summed exactly.
+
+        Parameters
+        ----------
+        psi : real or complex array of shape (2 ** n_sites,) or (2 ** n_sites, 2 ** n_sites)
+            A wavefunction or a density matrix, in the order of ``amplitudes``. It need not be
+            normalised.
+
+        Returns
+        -------
+        float
+        """
+        other = factor_of(psi, count_states(self.n_sites))
+        return self._factored().fidelity(other)
+
+    def _factored(self) -> Factored:
+        parts = []
+        with Workers(self._n_jobs) as workers:
+            for span in chunk_slices(count_states(self.n_sites), STATES_AT_ONCE):
+                logs, turns = self._psi.polar(enumerated(span, self.n_sites), workers)
+                parts.append(np.exp(logs) * turns)
+        amplitudes = np.concatenate(parts)
+        return Factored(amplitudes[:, None] / math.sqrt(np.sum(np.abs(amplitudes) ** 2)))
+
+    @property
+    def _is_pure(self) -> bool:
+        return True
+
+    @property
+    def _measurable(self) -> Measurable:
+        return self._psi
 
     @property
     def _psi(self) -> Wavefunction:
         return Wavefunction(self._distribution, self._phase)
 
     @cached_property
-    def _replicas(self) -> list[Wavefunction]:
+    def _replicas(self) -> Sequence[Measurable]:
         if self._bootstrap is None:
             return []
         with Workers(self._n_jobs) as workers:
@@ -241,7 +298,7 @@ class QuantumState(State):
 
     def _estimate(
         self,
-        local: Callable[[Wavefunction, Bits, Workers], Array],
+        local: Callable[[Measurable, Bits, Workers], Array],
         n_samples: int,
         random_state: Any,
         group: int = 1,
@@ -251,20 +308,28 @@ class QuantumState(State):
         square distance from this state."""
         check_count("n_samples", n_samples, least=2)
         rng = generator(random_state)
-        values = np.concatenate(self._measure(partial(local, self._psi), n_samples, rng, group))
+        measure = partial(local, self._measurable)
+        values = np.concatenate(self._measure(measure, n_samples, rng, group))
         found = mean(summands(values, np.ones(len(values))))
         if not self._replicas:
             return found
         with Workers(self._n_jobs) as workers:
-            bits = self._distribution.sample(group * min(n_samples, N_SHARED_DRAWS), rng, workers)
-            log_q, figures = self._distribution.score(bits, workers), []
-            for psi in (self._psi, *self._replicas):
+            bits, log_q = self._shared_draws(group * min(n_samples, N_SHARED_DRAWS), rng, workers)
+            figures = []
+            for psi in (self._measurable, *self._replicas):
                 log_weights = (psi.q.score(bits, workers) - log_q).reshape(group, -1).sum(axis=0)
                 importance = Importance(log_weights)
                 own = summands(local(psi, bits, workers), importance.weights)
                 figures.append(importance.mean(own).value)
         variance = np.mean(np.square(np.subtract(figures[1:], figures[0])), axis=0)
         return estimate(found.value, np.sqrt(found.error**2 + variance))
+
+    def _shared_draws(
+        self, n_rows: int, rng: np.random.Generator, workers: Workers
+    ) -> tuple[Bits, Doubles]:
+        """Rows on which to compare the replicas, and their log-probability up to a constant"""
+        bits = self._distribution.sample(n_rows, rng, workers)
+        return bits, self._distribution.score(bits, workers)
 
     def _operator(self, H: Any) -> Operator:
         model = self._model if H is None else as_operator(H)
@@ -303,12 +368,12 @@ class QuantumState(State):
         return letters.astype(str)
 
 
-def _ratios(psi: Wavefunction, above: Bits, below: Bits, n_copies: int, workers: Workers) -> Array:
+def _ratios(psi: Measurable, above: Bits, below: Bits, n_copies: int, workers: Workers) -> Array:
     """r = psi(above) / psi(below), multiplied over the copies that the rows are cut into, times
     2 / (1 + |r|^2). A flip or a swap is its own inverse, so that factor changes no mean, and
     it bounds a ratio whose rare, large values an error bar would miss."""
-    (logs, turns), (own_logs, own_turns) = psi.polar(above, workers), psi.polar(below, workers)
-    smaller = np.exp(-np.abs((logs - own_logs).reshape(n_copies, -1).sum(axis=0)))  # of |r|, 1/|r|
-    turns = (turns / own_turns).reshape(n_copies, -1).prod(axis=0)
+    logs, turns = psi.coherences(above, below, workers)
+    smaller = np.exp(-np.abs(logs.reshape(n_copies, -1).sum(axis=0)))  # of |r| and 1 / |r|
+    turns = turns.reshape(n_copies, -1).prod(axis=0)
     ratios: Array = 2 * smaller / (1 + smaller**2) * turns
     return ratios

@@ -1,6 +1,5 @@
 """Quantum states from measurement shots, by maximum likelihood."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,28 +11,34 @@ from nade._solvers.choice import check_fits_data, solver_settings
 from nade._solvers.natural import NaturalGradient
 from nade._utils.options import draw_seed, generator
 from nade._utils.threads import Workers
-from nade.physics._ansatz.distribution import SpinNetwork
 from nade.physics._ansatz.start import initial_network, initial_phase
 from nade.physics._ansatz.wavefunction import Phase
 from nade.physics._states.quantum import QuantumState
 from nade.physics._states.state import Schedule
 from nade.physics._tomography.bootstrap import Bootstrap
+from nade.physics._tomography.checks import convergence_warning
 from nade.physics._tomography.defaults import reconstruction_budget
-from nade.physics._tomography.measurements import Measurements, Outcomes
-from nade.physics._tomography.shot_fit import LEAST_DEPHASING, ShotFit
+from nade.physics._tomography.density import DensityOperator
+from nade.physics._tomography.measurements import Measurements
+from nade.physics._tomography.selection import select
+from nade.physics._tomography.shot_fit import (
+    JUDGED_BATCHES,
+    LEAST_DEPHASING,
+    ShotFit,
+    likelihood_of,
+)
 from nade.physics._tomography.shots import Shots
+from nade.physics._tomography.state import ReconstructedState
 from nade.physics._training.loop import Options, checked, train
 
-# The phases' likelihood has local maxima, so successive halving picks among several starts.
-N_STARTS, HALVING_SHARE = 6, 0.3
+# The phases' likelihood has local maxima, so several starts take the first share of the steps.
+N_STARTS, RACE_END = 6, 0.3
+# The rank is chosen after this share of the steps, on this share of the shots, held out till then.
+# A challenger trains for this share of the steps.
+SELECTION, HELD_OUT, TRIAL = 0.6, 0.2, 0.2
 # By progress: see `likelihood`.
-DEPHASING = (0, 0.8 * HALVING_SHARE, 0.6), (0.3, 0.02, LEAST_DEPHASING)
-RATE_SCALE = (HALVING_SHARE, 1), (1, 0.1)
-
-# Starts are judged, and the result is checked, on this many batches of shots.
-JUDGED_BATCHES = 32
-# Nats for each shot by which a fit may fall short of a trivial one
-SHORTFALL = 0.02
+DEPHASING = (0, 0.8 * RACE_END, 0.5), (0.3, 0.02, LEAST_DEPHASING)
+RATE_SCALE = (RACE_END, 1), (1, 0.1)
 
 
 def reconstruct(
@@ -49,11 +54,12 @@ def reconstruct(
     n_jobs: int | None = None,
     verbose: bool = True,
     random_state: Any = None,
-) -> QuantumState:
-    """Learn a pure state from measurements of all its qubits.
+) -> ReconstructedState:
+    """Learn a state from measurements of all its qubits.
 
-    Shots in the Z basis alone give a state with positive amplitudes. Any in X or Y give a complex
-    one. Ctrl-C returns the state so far, with a warning.
+    Shots in the Z basis alone give a pure state with positive amplitudes. Any in X or Y give a
+    complex one, which is mixed if that explains held-out shots better. Ctrl-C returns the state so
+    far, with a warning.
 
     Parameters
     ----------
@@ -77,7 +83,7 @@ def reconstruct(
     Warns
     -----
     ConvergenceWarning
-        If the state explains the shots worse than coin tosses do.
+        If the state contradicts the shots.
     """
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)
     check_fits_data(solver_settings(solver), ("kronecker", "cg"))
@@ -85,69 +91,103 @@ def reconstruct(
     data = Measurements(counted)
     history = options.history_from(init, QuantumState, data.n_sites)
     options = options.continuing(history)
-    budget = reconstruction_budget(data.n_shots, data.terms_per_outcome)
+    budget = reconstruction_budget(data.n_shots, len(counted.counts), data.terms_per_outcome)
     size = options.count("batch_size", budget.batch_size)
+    n_steps = options.count("n_steps", budget.n_steps)
     starts = _starts(data, init, options.count("n_hidden", budget.n_hidden), rng)
-    fits = [ShotFit(*start, options.solver, rng) for start in starts]
-
-    def leader() -> ShotFit:
-        return max(fits, key=lambda fit: fit.latest)
-
-    def step(progress: float) -> float:
-        if len(fits) > 1 and progress > HALVING_SHARE:
-            terms = data.draw(JUDGED_BATCHES * size, rng)
-            fits[:] = [max(fits, key=lambda fit: fit.score(terms, LEAST_DEPHASING, workers))]
-        terms = data.draw(size, rng)
-        dephasing, rate_scale = (
-            float(np.interp(progress, *curve)) for curve in (DEPHASING, RATE_SCALE)
-        )
-        for fit in fits:
-            fit.step(terms, data, dephasing, rate_scale, workers)
-        return -leader().latest
-
-    def snapshot(history: Schedule) -> QuantumState:
-        q, phase = leader().average()
-        return QuantumState(q, history, n_jobs, phase, None)
-
     with Workers(n_jobs) as workers:
-        n_steps = options.count("n_steps", budget.n_steps)
-        state = train("reconstruct", step, snapshot, history, n_steps, options)
+        run = _Run(starts, data, size, n_steps, history.progress, options.solver, rng, workers)
+
+        def snapshot(history: Schedule) -> ReconstructedState:
+            rho = run.leader.average()
+            return ReconstructedState(rho.q, history, n_jobs, rho.phase, None)
+
+        state = train("reconstruct", run.step, snapshot, history, n_steps, options)
         if state.progress == 1:
-            state = replace(state, _bootstrap=Bootstrap(counted, size, draw_seed(rng)))
+            rivals = (*([] if counted.complete else run.other_starts), *run.other_ranks)
+            state = replace(state, _bootstrap=Bootstrap(counted, size, draw_seed(rng), rivals))
+        judged = data.draw(JUDGED_BATCHES * size, rng)
         return checked(
-            state,
-            lambda: _convergence_warning(leader(), data.draw(JUDGED_BATCHES * size, rng), workers),
+            state, lambda: convergence_warning(state._rho, counted, data, judged, workers)
         )
+
+
+class _Run:
+    """The schedule: the starts race, the best goes on until its rank is chosen, and the winner
+    finishes on all the shots. The losers are kept, for the errors."""
+
+    def __init__(
+        self,
+        starts: list[DensityOperator],
+        data: Measurements,
+        batch_size: int,
+        n_steps: int,
+        progress: float,
+        solver: Any,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        self.fits = [ShotFit(start, solver, rng) for start in starts]
+        self.data, self.batch_size, self.n_steps = data, batch_size, n_steps
+        self.solver, self.rng, self.workers = solver, rng, workers
+        selects = data.rotated and progress <= SELECTION
+        self.training, self.held_out = data.split(HELD_OUT) if selects else (data, None)
+        self.other_starts: list[DensityOperator] = []
+        self.other_ranks: list[DensityOperator] = []
+
+    @property
+    def leader(self) -> ShotFit:
+        return max(self.fits, key=lambda fit: fit.latest)
+
+    def step(self, progress: float) -> float:
+        if len(self.fits) > 1 and progress > RACE_END:
+            self._end_race()
+        if self.held_out is not None and progress > SELECTION:
+            self._select(self.held_out)
+        outcomes = self.training.draw(self.batch_size, self.rng)
+        dephasing, scale = (float(np.interp(progress, *curve)) for curve in (DEPHASING, RATE_SCALE))
+        for fit in self.fits:
+            fit.step(outcomes, self.training, dephasing, scale, self.workers)
+        return -self.leader.latest
+
+    def _end_race(self) -> None:
+        judged = self.training.draw(JUDGED_BATCHES * self.batch_size, self.rng)
+        *others, best = sorted(
+            self.fits, key=lambda fit: likelihood_of(fit.average(), judged, self.workers).value
+        )
+        self.fits, self.other_starts = [best], [fit.average() for fit in others]
+
+    def _select(self, held_out: Measurements) -> None:
+        incumbent, n_steps = self.leader.average(), round(TRIAL * self.n_steps)
+        winner, self.other_ranks = select(
+            incumbent,
+            self.training,
+            held_out,
+            self.batch_size,
+            n_steps,
+            self.solver,
+            self.rng,
+            self.workers,
+        )
+        if winner is not incumbent:
+            self.fits = [ShotFit(winner, self.solver, self.rng)]
+        self.training, self.held_out = self.data, None
 
 
 def _starts(
     data: Measurements, init: QuantumState | None, n_hidden: int, rng: np.random.Generator
-) -> list[tuple[SpinNetwork, Phase]]:
-    modulus: SpinNetwork
+) -> list[DensityOperator]:
     if init is None:
         modulus = initial_network(data.n_sites, n_hidden, rng)
-        phase = Phase(np.zeros(data.n_sites, bool))
-    else:
-        q, phase = init._psi
-        if q.confined:
-            raise ValueError(
-                "init is a ground state that is confined to a sector or a symmetry's character, "
-                "which shots need not respect. Leave init=None."
-            )
-        modulus = q.network
-    if not data.rotated or phase.network is not None:
-        return [(modulus, phase)]
-    networks = [initial_phase(data.n_sites, modulus.n_hidden, rng) for _ in range(N_STARTS)]
-    return [(modulus, Phase(phase.negated, network)) for network in networks]
-
-
-def _convergence_warning(fit: ShotFit, terms: Outcomes, workers: Workers) -> str | None:
-    """Full dephasing makes a coin toss of every rotated site."""
-    own, dephased = (fit.score(terms, share, workers) for share in (LEAST_DEPHASING, 1.0))
-    trivial = max(dephased, -terms.rows.shape[1] * math.log(2))
-    if own < trivial - SHORTFALL:
-        return (
-            f"The state has not converged: its mean log-likelihood is {own:.4g}, where coin tosses "
-            f"get {trivial:.4g}. Raise n_steps. If that fails, the shots may be of a mixed state."
+        rho = DensityOperator(modulus, Phase(np.zeros(data.n_sites, bool)))
+    elif init._distribution.confined:
+        raise ValueError(
+            "init is a ground state that is confined to a sector or a symmetry's character, "
+            "which shots need not respect. Leave init=None."
         )
-    return None
+    else:
+        rho = DensityOperator.of(init._distribution, init._phase)
+    if not data.rotated or rho.phase.network is not None:
+        return [rho]
+    networks = [initial_phase(data.n_sites, rho.modulus.n_hidden, rng) for _ in range(N_STARTS)]
+    return [replace(rho, phase=replace(rho.phase, network=network)) for network in networks]

@@ -2,18 +2,21 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.threads import chunk_slices
 from nade.physics._models.spins import Bits, Complexes, distinct
 from nade.physics._tomography.shots import Shots
 
 # A shot with k rotated sites sums 2^k amplitudes. All shots together may sum this many spins.
 MOST_SPINS = 2**30
 MOST_TERMS = 2**25
+TERMS_AT_ONCE = 2**18
 
 
 class Outcomes(NamedTuple):
@@ -25,12 +28,14 @@ class Outcomes(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """The mean log-probability of some shots, and its derivatives at each row of their Outcomes"""
+    """The log-probability of some shots, and its derivatives by (row, component)"""
 
-    value: float
-    by_log_q: Doubles
+    value: float  # the mean
+    log_p: Doubles  # of each outcome
+    by_log_p: Doubles
     by_phase: Doubles
-    mass: Doubles  # each row's share of the shots, were there no interference: q on average
+    mass: Doubles  # the share of the shots, were there no interference: p on average
+    noisy: float  # the share of the shots that white noise explains
 
 
 class Measurements:
@@ -41,7 +46,7 @@ class Measurements:
         self.rotated = bool((shots.codes > 1).any())
         self.all = Outcomes(*_expand(shots.codes), shots.counts / self.n_shots)
         self.terms_per_outcome = self.all.rotation.nnz / len(shots.codes)
-        self._ends = np.cumsum(shots.counts)
+        self._counts, self._ends = shots.counts, np.cumsum(shots.counts)
 
     def draw(self, n_shots: int, rng: np.random.Generator) -> Outcomes:
         """A batch of shots, or all of them if that has no more outcomes"""
@@ -52,9 +57,26 @@ class Measurements:
 
     def resampled(self, rng: np.random.Generator) -> "Measurements":
         """As many shots, drawn from these with replacement"""
-        counts, other = rng.multinomial(self.n_shots, self.all.shares), copy.copy(self)
-        seen = np.flatnonzero(counts)
-        other.all, other._ends = self._only(seen, counts[seen]), np.cumsum(counts[seen])
+        return self._recounted(rng.multinomial(self.n_shots, self.all.shares))
+
+    def split(self, share: float) -> tuple["Measurements", "Measurements | None"]:
+        """Shots to train on, and about this share of them held out, unless there are too few. The
+        split is always the same, so that a resumed run has not seen those held out."""
+        held = np.random.default_rng(0).binomial(self._counts, share)
+        if not 0 < held.sum() < self.n_shots:
+            return self, None
+        return self._recounted(self._counts - held), self._recounted(held)
+
+    def chunks(self) -> Iterator[Outcomes]:
+        """All outcomes in their order, a few at a time"""
+        size = max(1, int(TERMS_AT_ONCE / self.terms_per_outcome))
+        for chunk in chunk_slices(len(self._counts), size):
+            yield self._only(np.arange(chunk.start, chunk.stop), self._counts[chunk])
+
+    def _recounted(self, counts: Indices) -> "Measurements":
+        other, seen = copy.copy(self), np.flatnonzero(counts)
+        other.all, other.n_shots = self._only(seen, counts[seen]), int(counts.sum())
+        other._counts, other._ends = counts[seen], np.cumsum(counts[seen])
         return other
 
     def _only(self, which: Indices, counts: Indices) -> Outcomes:
@@ -64,31 +86,48 @@ class Measurements:
         return Outcomes(self.all.rows[used], rotation, counts / counts.sum())
 
 
-def likelihood(outcomes: Outcomes, log_q: Doubles, factors: Array, dephasing: float) -> Likelihood:
-    """With t = rotation[x, v] psi(v) and A = sum_v t, an outcome has the probability
-    P = (1 - dephasing) |A|^2 + dephasing sum_v |t|^2.
+def likelihood(
+    outcomes: Outcomes, log_p: Doubles, factors: Array, dephasing: float, noise: float
+) -> Likelihood:
+    """For the components psi_a(v) = factors exp(log_p / 2), given as (rows, components).
 
+    With t = rotation[x, v] psi_a(v) and A_a = sum_v t, an outcome x has the probability
+    (1 - noise) ((1 - dephasing) sum_a |A_a|^2 + dephasing sum_av |t|^2) + noise / 2^n.
     Dephasing fills in the zeros of A, which are infinite barriers between one phase and another.
     """
-    starts, rows = outcomes.rotation.indptr, outcomes.rotation.indices
+    rotation, n_sites = outcomes.rotation, outcomes.rows.shape[1]
+    starts, columns = rotation.indptr, rotation.indices
     outcome = np.repeat(np.arange(len(outcomes.shares)), np.diff(starts))
-    # Each outcome is scaled by its largest term, so that no amplitude underflows.
-    largest = np.maximum.reduceat(log_q[rows], starts[:-1])
-    t = outcomes.rotation.data * factors[rows] * np.exp((log_q[rows] - largest[outcome]) / 2)
-    squares = np.abs(t) ** 2
-    amplitude, incoherent = (np.add.reduceat(values, starts[:-1]) for values in (t, squares))
-    probability = (1 - dephasing) * np.abs(amplitude) ** 2 + dephasing * incoherent
-    weight = (outcomes.shares / probability)[outcome]
-    interference = (1 - dephasing) * amplitude.conj()[outcome] * t
+    # Each row is scaled to unit norm and each outcome by its largest row, so nothing underflows.
+    log_q = np.logaddexp.reduce(log_p, axis=1)
+    weights = np.exp(log_p - log_q[:, None])
+    largest = np.maximum.reduceat(log_q[columns], starts[:-1])
+    scaled = rotation.data * np.exp((log_q[columns] - largest[outcome]) / 2)
+    matrix, psi = (
+        sparse.csr_array((scaled, columns, starts), rotation.shape),
+        factors * weights**0.5,
+    )
+    amplitudes, squares = matrix @ psi, scaled.real**2 + scaled.imag**2
+    incoherent = np.add.reduceat(squares, starts[:-1])
+    probability = (1 - dephasing) * np.sum(np.abs(amplitudes) ** 2, axis=1) + dephasing * incoherent
+    with np.errstate(divide="ignore"):
+        signal = np.log(probability) + largest + math.log1p(-noise)
+        log_outcomes = np.logaddexp(signal, np.log(noise) - n_sites * math.log(2))
+    explained = outcomes.shares * np.exp(signal - log_outcomes)
+    pull = explained / np.maximum(probability, np.finfo(float).tiny)
+    interference = (1 - dephasing) * psi * (matrix.T @ (pull[:, None] * amplitudes.conj()))
 
-    def by_row(values: Doubles) -> Doubles:
-        return np.bincount(rows, values, len(log_q)).astype(np.float64, copy=False)
+    def by_row(by_outcome: Doubles) -> Doubles:
+        sums: Doubles = weights * np.bincount(columns, by_outcome[outcome] * squares)[:, None]
+        return sums
 
     return Likelihood(
-        float(np.sum(outcomes.shares * (np.log(probability) + largest))),
-        by_row(weight * (interference.real + dephasing * squares)),
-        by_row(-2 * weight * interference.imag),
-        by_row((outcomes.shares / incoherent)[outcome] * squares),
+        float(np.sum(outcomes.shares * log_outcomes)),
+        log_outcomes,
+        interference.real + dephasing * by_row(pull),
+        -2 * interference.imag,
+        by_row(outcomes.shares / incoherent),
+        max(0.0, 1 - float(explained.sum())),
     )
 
 

@@ -27,6 +27,18 @@ class Shots:
         first, inverse = distinct(codes)
         return cls(codes[first], np.bincount(inverse, counts[counts > 0]).astype(np.int64))
 
+    @property
+    def complete(self) -> bool:
+        """Whether every one of the 3^n bases was measured, so that they determine any state"""
+        return bool(len(distinct(self.codes >> 1)[0]) == 3 ** int(self.codes.shape[1]))
+
+    def pauli_sum(self, letters: Array) -> tuple[int, int]:
+        """The sum of a Pauli string's values in the shots that measured it, and their number"""
+        codes, own = self.codes[:, letters != "I"], letters[letters != "I"]
+        counts = self.counts * (codes >> 1 == (own == "X") + 2 * (own == "Y")).all(axis=1)
+        signs = 1 - 2 * ((codes & 1).sum(axis=1, dtype=np.int64) % 2)
+        return int(counts @ signs), int(counts.sum())
+
 
 def _listed(shots: Any, bases: Any) -> tuple[Bits, Array, Any]:
     """Rows of bits, how often each was seen, and their bases"""

@@ -1,0 +1,144 @@
+"""Reconstructions of pure, mixed and partly measured states, over many seeds.
+
+    python bench/robustness_tomography.py [--seeds 10] [--problems NAME ...]
+
+Each seed draws the state and its shots. A run asks for the true state's four largest Pauli strings,
+its largest on all sites, and three at random. It is wrong if one is off by five of its errors, or
+if the bases determine the state and the infidelity passes 0.05. A silent run gave no warning.
+"""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from robustness_thermal import MOST_ERRORS, Generator, Outcome, sweep
+
+from nade import physics
+
+MOST_INFIDELITY, N_SAMPLES = 0.05, 20_000
+PAULI = {"I": np.eye(2), "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": np.diag([1, -1])}
+BRAS = {"X": np.array([[1, 1], [1, -1]]), "Y": np.array([[1, -1j], [1, 1j]]), "Z": np.eye(2)}
+
+
+class Problem(NamedTuple):
+    rho: np.ndarray
+    bases: list[str]
+    each: int  # shots in a basis
+    determined: bool = True
+
+
+def operator(word: str) -> np.ndarray:
+    return reduce(np.kron, [PAULI[letter] for letter in word])
+
+
+def words(letters: str, n_sites: int) -> list[str]:
+    return ["".join(word) for word in itertools.product(letters, repeat=n_sites)]
+
+
+def pair_bases(n_sites: int) -> list[str]:
+    pairs = [
+        "Z" * i + pair + "Z" * (n_sites - i - 2)
+        for i in range(n_sites - 1)
+        for pair in ("XX", "XY")
+    ]
+    return ["Z" * n_sites, *pairs]
+
+
+def gram(factor: np.ndarray) -> np.ndarray:
+    factor = factor.reshape(len(factor), -1)
+    return factor @ factor.conj().T / np.sum(np.abs(factor) ** 2)
+
+
+def random_state(n_sites: int, rank: int, rng: Generator) -> np.ndarray:
+    return gram(rng.normal(size=(2**n_sites, rank, 2)) @ [1, 1j])
+
+
+def ghz(n_sites: int, coherence: complex) -> np.ndarray:
+    rho = np.zeros((2**n_sites, 2**n_sites), complex)
+    rho[[0, -1, -1, 0], [0, -1, 0, -1]] = np.array([1, 1, coherence, np.conj(coherence)]) / 2
+    return rho
+
+
+def w_state(n_sites: int, rng: Generator) -> np.ndarray:
+    psi = np.zeros(2**n_sites, complex)
+    psi[2 ** np.arange(n_sites)] = np.exp(2j * np.pi * rng.random(n_sites))
+    return gram(psi)
+
+
+def pure_state(rng: Generator) -> Problem:
+    return Problem(random_state(4, 1, rng), words("XYZ", 4), 100)
+
+
+def dephased_ghz(rng: Generator) -> Problem:
+    coherence = rng.uniform(0.3, 0.9) * np.exp(2j * np.pi * rng.random())
+    return Problem(ghz(4, coherence), words("XYZ", 4), 200)
+
+
+def depolarised_w(rng: Generator) -> Problem:
+    """Each qubit has an X, Y or Z error 2% to 10% of the time, so the rank is full."""
+    rho, rate = w_state(4, rng), rng.uniform(0.02, 0.1)
+    for i in range(4):
+        errors = [operator("I" * i + letter + "I" * (3 - i)) for letter in "XYZ"]
+        rho = (1 - rate) * rho + rate / 3 * sum(error @ rho @ error for error in errors)
+    return Problem(rho, words("XYZ", 4), 200)
+
+
+def random_mixture(rng: Generator) -> Problem:
+    return Problem(random_state(3, int(rng.integers(2, 9)), rng), words("XYZ", 3), 500)
+
+
+def ghz_in_pair_bases(rng: Generator) -> Problem:
+    """No basis sees the phase between the two branches."""
+    return Problem(ghz(5, np.exp(2j * np.pi * rng.random())), pair_bases(5), 500, False)
+
+
+def no_y_basis(rng: Generator) -> Problem:
+    """A state and its complex conjugate give the same shots."""
+    return Problem(random_state(3, 1, rng), words("XZ", 3), 1000, False)
+
+
+PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
+    problem.__name__.replace("_", " "): problem
+    for problem in (
+        pure_state,
+        dephased_ghz,
+        depolarised_w,
+        random_mixture,
+        ghz_in_pair_bases,
+        no_y_basis,
+    )
+}
+
+
+def measure(rho: np.ndarray, bases: list[str], each: int, rng: Generator) -> dict[str, Any]:
+    """Counts by basis"""
+    outcomes, shots = words("01", len(bases[0])), {}
+    for basis in bases:
+        bras = reduce(np.kron, [BRAS[letter] for letter in basis])
+        p = np.maximum(np.sum((bras @ rho) * bras.conj(), axis=1).real, 0)
+        shots[basis] = dict(zip(outcomes, rng.multinomial(each, p / p.sum()), strict=True))
+    return shots
+
+
+def run(name: str, seed: int, **options: Any) -> Outcome:
+    rng = np.random.default_rng(seed)
+    rho, bases, each, determined = PROBLEMS[name](rng)
+    truths = {w: np.sum(operator(w) * rho.T).real for w in words("IXYZ", len(bases[0]))[1:]}
+    ranked = sorted(truths, key=lambda word: -abs(truths[word]))
+    asked = [*ranked[:4], next(word for word in ranked if "I" not in word), *rng.choice(ranked, 3)]
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        shots = measure(rho, bases, each, rng)
+        state = physics.reconstruct(shots, random_state=seed, verbose=False, **options)
+        found = [state.pauli(str(word), N_SAMPLES, 0) for word in asked]
+    z = np.array([abs(e.value - truths[w]) / e.error for e, w in zip(found, asked, strict=True)])
+    infidelity = 1 - state.fidelity(rho)
+    right = z.max() <= MOST_ERRORS and (infidelity <= MOST_INFIDELITY or not determined)
+    return Outcome(infidelity, z, not right, not said)
+
+
+if __name__ == "__main__":
+    sweep(__doc__, "infidelity", list(PROBLEMS), run)
