@@ -96,12 +96,12 @@ class DensityOperator:
         values: Array = total[inverse]
         return values
 
-    def with_image(self, H: Operator, bits: Bits, workers: Workers) -> Array:
-        """Each component's ``Wavefunction.with_image`` side by side, weighted by its share of q.
+    def with_applied(self, H: Operator, bits: Bits, workers: Workers) -> Array:
+        """Each component's ``Wavefunction.with_applied`` side by side, weighted by its share of q.
         White noise's components are the rows v themselves, with H|v> split along and across v."""
         _, units, noisy = self._units(bits, workers)
         parts = [
-            np.abs(unit)[:, None, None] * psi.with_image(H, bits, workers)
+            np.abs(unit)[:, None, None] * psi.with_applied(H, bits, workers)
             for psi, unit in zip(self._components, units.T, strict=True)
         ]
         white = np.zeros((len(bits), 2, 2))
