@@ -1,15 +1,18 @@
 """What every kind of column does: infer itself, and turn its values to and from variables."""
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from nade._core.encoder import Encoder
 from nade._data.tables import Table
 from nade._networks.heads import Head
+from nade._networks.logistics import OPEN
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 
 
 class Survey(NamedTuple):
@@ -23,6 +26,26 @@ class Survey(NamedTuple):
     n_rows: int
     declared: bool = False  # whether the user named its kind
     bounds: tuple[Any, Any] = (None, None)  # as the user gave them
+
+
+class Coding(NamedTuple):
+    """How the compiled Encoder turns one column's cells into variables"""
+
+    grids: tuple[tuple[float, float], ...] = ()  # (step, phase) of each variable, coarsest first
+    typical: float = 0.0  # stands in for a value that is unseen
+    # Numbers, ascending, that are recognised even if they, or the cells, have been through float32
+    points: tuple[float, ...] = ()
+    # Of labels: each one's variable, that of any other, and that of a missing value, or -1
+    codes: dict[Any, int] | None = None
+    other: int = -1
+    missing_code: int = -1
+    # Of numbers
+    missing: bool = False
+    rounded: bool = False  # to a whole one
+    window: tuple[float, float] = OPEN  # that a time is moved into, to find its periods
+    seen: tuple[float, float] = OPEN
+    plain: tuple[float, float] = OPEN  # beyond which it may be an error
+    convert: Callable[[Any], float | None] | None = None  # a Python time, unless it needs a check
 
 
 @dataclass(frozen=True)
@@ -63,6 +86,10 @@ class Column:
 
     kind: ClassVar[str]
     is_numeric: ClassVar[bool] = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which may be compiled"""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def infer(cls, survey: Survey) -> "Column":
@@ -131,14 +158,22 @@ class Column:
     def read(self, table: Table, j: int) -> Array:
         return table.column(j)
 
-    def encode(self, values: Array) -> tuple[Doubles, Mask]:
-        """(rows, variables), and which values were never seen. Those get the typical variables."""
+    @property
+    def coding(self) -> Coding:
+        return Coding()
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder([self.coding], [self.name], None)
+
+    def vetted(self, values: Array) -> Array:
+        """As float64 or, for labels, as objects. Values of the wrong sort are an error."""
         raise NotImplementedError
 
-    def encode_plain(self, value: Any) -> Sequence[float] | None:
-        """The variables of one Python value, without NumPy's cost for each call. None leaves it to
-        ``encode``, as it must for whatever that would convert, refuse or find unseen."""
-        return None
+    def encode(self, values: Array) -> tuple[Doubles, Mask]:
+        """(rows, variables), and which values were never seen. Those get the typical variables."""
+        variables = np.empty((len(values), self.n_variables))
+        return variables, self._encoder.column(0, self.vetted(values), variables)
 
     def forbids(self, variables: Doubles, adapting: bool = False) -> Mask:
         """Which values, beside the unseen ones, ``handle_unknown="error"`` refuses"""
@@ -181,16 +216,3 @@ def unseen_score(n_rows: float, extent: float) -> float:
     """Far below any value that n rows could have shown: a uniform guess over the column's
     labels or range, times 1 / (n + 1)^2."""
     return -2 * math.log(n_rows + 1) - math.log(max(extent, 1))
-
-
-def snapped(values: Array, points: tuple[Any, ...]) -> Doubles:
-    """A float64 copy, in which a label or point mass is found even if it, or the values, have been
-    through float32."""
-    wide = values.astype(np.float64)
-    for point in points:
-        if isinstance(point, float) and not point.is_integer():
-            with np.errstate(over="ignore"):
-                narrow = np.float32(point)
-                same = wide.astype(np.float32) if float(narrow) == point else wide
-                wide[same == narrow] = point
-    return wide

@@ -1,19 +1,21 @@
 """All the columns of a model: whole tables to and from rows of variables."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nade._columns.base import Column
-from nade._columns.kinds.bits import as_bits, threshold, unthresholded
+from nade._columns.kinds.bits import threshold, unthresholded
 from nade._columns.kinds.keys import Key
+from nade._core.bits import as_bits
+from nade._core.encoder import Encoder
 from nade._data.forms import Form
 from nade._data.matching import match, position_of
-from nade._data.tables import Filling, Table, Which
+from nade._data.tables import Filling, Records, Table, Which
 from nade._data.values import missing_in
 from nade._networks.heads import Head, Variables, variable_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
@@ -21,7 +23,7 @@ from nade._utils.cached import cached_property
 from nade._utils.options import check_choice, draw_seed
 from nade._utils.registry import stored
 
-# Up to so many rows are quicker to encode a cell at a time.
+# Up to so many rows are quicker to read as Python's values than as arrays.
 FEW_ROWS = 16
 
 
@@ -51,6 +53,10 @@ class Columns:
 
     def __deepcopy__(self, memo: object) -> "Columns":
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which may be compiled"""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
         lines = [
@@ -240,6 +246,19 @@ class Columns:
         items = (c.stored_as(table.name(j), table.dtype(j)) for j, c in enumerate(self))
         return replace(self, items=tuple(items), form=table.form)
 
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder([column.coding for column in self], self.names, self.binarize)
+
+    def plain_rows(self, X: Any, most_rows: int) -> Array | None:
+        """Of an array or a list of records as it stands, with no Python for any cell. None leaves X
+        to ``check`` and ``encode``, as it must for whatever they would convert or refuse."""
+        if self._low is not None and type(X) is np.ndarray:
+            fits = X.ndim == 2 and X.shape[1] == len(self.items) and 0 < len(X) <= most_rows
+            return as_bits(X, self._low, self.binarize) if fits and X.dtype.kind in "biuf" else None
+        rows = self._encoder.plain(X, self.form.is_frame, most_rows)
+        return rows if rows is None or self.heads else rows.astype(np.uint8)
+
     def encode(
         self,
         table: Table,
@@ -252,27 +271,35 @@ class Columns:
         """With ``on_unknown``, an unseen value is an error whose message ends in that advice.
         Gaps may be exempt from that, as may a new sign in a column that is ``adapting``. All but
         some columns may be left unread."""
-        matrix = None if self._low is None else table.matrix()
-        if matrix is not None and (bits := as_bits(matrix, self._low, self.binarize)) is not None:
+        matrix = table.matrix() if self._low is not None or type(table) is Table else None
+        if (
+            matrix is not None
+            and self._low is not None
+            and (bits := as_bits(matrix, self._low, self.binarize)) is not None
+        ):
             return Encoded(bits, None)
-        rows = np.zeros((table.n_rows, len(self.owners)), variable_dtype(self.heads))
-        unseen = np.zeros(rows.shape, bool)
-        listed = table.listed() if table.n_rows <= FEW_ROWS and self.binarize is None else {}
-        for j in self.modelled if only is None else only:
+        rows, unseen = np.zeros((table.n_rows, len(self.owners))), None
+        left: Iterable[int] = self.modelled if only is None else only
+        if matrix is not None and only is None and table.n_rows:
+            unread = self._encoder.matrix(matrix, rows)
+            left = [j for j in left if unread[j]]
+        elif table.n_rows <= FEW_ROWS or isinstance(table, Records):
+            listed = table.listed()
+            left = [
+                j for j in left if not (j in listed and self._encoder.cells(j, listed[j], rows))
+            ]
+        for j in left:
             column, place = self.items[j], self.places[j]
-            if j in listed and None not in (plain := [*map(column.encode_plain, listed[j])]):
-                rows[:, place] = cast(list[Sequence[float]], plain)
-                continue
             values = threshold(column.name, column.read(table, j), self.binarize)
-            variables, odd = column.encode(values)
-            rows[:, place] = variables
+            odd = self._encoder.column(j, column.vetted(values), rows)
             if odd.any():
+                unseen = np.zeros(rows.shape, bool) if unseen is None else unseen
                 unseen[:, place] = odd[:, None]
             if on_unknown is not None:
-                odd = odd | column.forbids(variables, adapting)
+                odd = odd | column.forbids(rows[:, place], adapting)
             if odd.any() and not (allow_missing and missing_in(values[odd]).all()):
                 self.vet_unseen(column, values[odd], on_unknown)
-        return Encoded(rows, unseen if unseen.any() else None)
+        return Encoded(rows.astype(variable_dtype(self.heads), copy=False), unseen)
 
     def vet_unseen(self, column: Column, values: Array, on_unknown: str | None) -> None:
         present = values[~missing_in(values)].tolist()

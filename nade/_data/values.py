@@ -28,7 +28,6 @@ LARGEST_INTEGER = 2.0**53
 FEWEST_TO_JUDGE = 20  # cells, to tell short durations from the short ones among long
 TRUTHS = {bool, np.bool_}
 PLAIN = (str, Real, np.bool_)
-PLAIN_NUMBERS = {float, int, np.float64, np.int64}
 FAMILIES: dict[str, tuple[type, ...]] = {
     "datetime": (datetime.datetime, np.datetime64),
     "date": (datetime.date,),
@@ -71,16 +70,6 @@ def tidy(values: Array, name: Any) -> Array:
 
 def from_list(cells: list[Any], name: Any) -> Array:
     return tidy(np.fromiter(cells, object, len(cells)), name)
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and value != value)
-
-
-def is_plain_number(value: Any) -> bool:
-    """Whether it is neither a truth nor a missing value, and every reader gives the same float for
-    it"""
-    return type(value) in PLAIN_NUMBERS and -LARGEST_INTEGER < value < LARGEST_INTEGER
 
 
 def missing_in(values: Array) -> Mask:

@@ -31,9 +31,11 @@ class Autoregressive(Density, DensityMixin, Estimator):
         -------
         float64 array of shape (n_rows,)
         """
-        model = self._model()
+        model, on_unknown = self._model(), self._on_unknown()
+        if (scores := model.score_plain(X)) is not None:
+            return scores
         with Workers(self.n_jobs) as workers:
-            return model.score(self._read(model.columns, X), workers, self._on_unknown())
+            return model.score(self._read(model.columns, X), workers, on_unknown)
 
     def score_columns(self, X: Any) -> Doubles:
         """Each cell's log-probability, given the cells before it in the model's ordering.

@@ -11,7 +11,8 @@ from nade._core.choices cimport (
 from nade._core.dispatch cimport BLOCK, Bins, Component
 from nade._core.memory cimport Arena
 from nade._core.parts cimport (
-    Part, count_up_to, latent_of, level_up_to, log_tail, residual_of, shift_of, to_warped,
+    TIE, Part, copied, count_up_to, latent_of, level_up_to, log_tail, nearest_on, residual_of,
+    shift_of, to_warped,
 )
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
@@ -29,10 +30,7 @@ cdef enum:
     JOINT = 2
     FACTORS = 3
 
-# A value rounds up from this far below the next on its grid, in steps. That is clear of a half,
-# where the mean of two values would often fall.
-cdef double TIE = 0.5003
-ROUNDS_UP = TIE
+ROUNDS_UP = TIE  # for Window.nearest
 # An outlier's input stops at this many deviations.
 cdef double INPUT_LIMIT = 8
 # A logistic's Fisher information of its log scale, and the variance that sets that of its mean
@@ -58,13 +56,6 @@ cdef struct Context:
 cdef struct Query:
     Ranges intervals[MOST_PARTS]
     double log_factor[MOST_PARTS][BLOCK]
-
-
-cdef double* copied(values, Arena arena) except NULL:
-    cdef double* out = <double*>arena.take(len(values) * sizeof(double))
-    for i, value in enumerate(values):
-        out[i] = value
-    return out
 
 
 cdef inline double sigmoid(double x) noexcept nogil:
@@ -152,8 +143,7 @@ cdef class Logistics(Head):
 
     cdef double nearest(self, double y) noexcept nogil:
         """On the grid"""
-        cdef double step = self.window.grid.step, phase = self.window.grid.phase
-        return phase + step * floor((y - phase) / step + TIE) if step else y
+        return nearest_on(y, self.window.grid.step, self.window.grid.phase)
 
     cdef double as_read(self, double value) noexcept nogil:
         """The nearest on the grid, or level, for a whole number and within float32's rounding"""

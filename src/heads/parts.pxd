@@ -1,12 +1,16 @@
 # The fixed functions of one part of a number's head. nade._networks.logistics.Part defines them.
 
-from libc.math cimport NAN, isfinite, log1p, pow
+from libc.math cimport NAN, floor, isfinite, log1p, pow
 
+from nade._core.memory cimport Arena
 from nade._core.sites cimport Workspace, values_of
 from nade._core.warps cimport Warp, clamp, warped
 
 cdef extern from *:
     const double FAR "1e15"  # a warped value stops here, short of float32's end
+    # A value rounds up from this far below the next on its grid, in steps. That is clear of a half,
+    # where the mean of two values would often fall.
+    const double TIE "0.5003"
 
 
 cdef struct Part:
@@ -29,6 +33,17 @@ cdef struct Part:
     double least_input, most_input  # on the warped scale
     double least_atom, most_atom  # an atom at an end of the training range is the input beyond it
     double log_slope  # of the warp, at its origin
+
+
+cdef inline double* copied(values, Arena arena) except NULL:
+    cdef double* out = <double*>arena.take(len(values) * sizeof(double))
+    for i, value in enumerate(values):
+        out[i] = value
+    return out
+
+
+cdef inline double nearest_on(double x, double step, double phase) noexcept nogil:
+    return phase + step * floor((x - phase) / step + TIE) if step else x
 
 
 cdef inline int count_up_to(const double* ascending, int n, double x) noexcept nogil:

@@ -1,4 +1,5 @@
-"""A few rows are encoded a cell at a time. That must give the cells and the errors of many."""
+"""Python values and plain arrays are encoded as they stand. That must give the variables and the
+errors that their columns give, once converted."""
 
 import datetime as dt
 from decimal import Decimal
@@ -10,11 +11,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from nade._columns import schema
 from nade._columns.discovery.inference import infer_columns
 from nade._columns.kinds.labels import Categorical
 from nade._columns.kinds.numbers import Number
-from nade._data.tables import as_table
+from nade._data.tables import FrameTable, Records, Table, as_table
 
 N, ZONE = 200, "Europe/Paris"
 rng = np.random.default_rng(0)
@@ -66,8 +66,41 @@ def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, on_unkn
     tables = [[first | {name: value}, second][:n] for value in ODD for n in (1, 2)]
     tables += [pd.DataFrame(records) for records in tables[::2]]
     quick = [outcome(columns, X, on_unknown) for X in tables]
-    monkeypatch.setattr(schema, "FEW_ROWS", 0)
+    plain = [columns.plain_rows(X, 9) for X in tables]
+    for cls in (Records, FrameTable):
+        monkeypatch.setattr(cls, "listed", lambda table: {})
     assert quick == [outcome(columns, X, on_unknown) for X in tables]
+    assert all(
+        rows is None or (repr(rows.tolist()), True) == own
+        for rows, own in zip(plain, quick, strict=True)
+    )
+
+
+@pytest.mark.parametrize("binarize", [None, 0.1])
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", ">i4", "i8", "u8", "f2", "f4", "f8", "g"])
+@pytest.mark.parametrize("names", [["truth"] * 3, ["truth", "code", "fraction", "count", "spiked"]])
+def test_an_array_has_the_outcome_of_its_columns(names, dtype, binarize, monkeypatch):
+    X = TABLE[names].to_numpy(float)
+    columns = infer_columns(
+        as_table(X), {2: "categorical"} if not binarize and len(names) > 3 else "auto", binarize
+    )
+    X = np.abs(X).astype(dtype)
+    odd = np.array([2, np.nan, np.inf, -1, 0.1] if X.dtype.kind == "f" else [2**62 + 1]).astype(
+        dtype
+    )
+    tables = [
+        X[:9],
+        X[::-3],
+        np.asfortranarray(X),
+        *(np.where(np.eye(len(names)), x, X[: len(names)]).astype(dtype) for x in odd),
+    ]
+    quick = [outcome(columns, rows, None) for rows in tables]
+    for rows, own in zip(tables, quick, strict=True):
+        plain = columns.plain_rows(rows, N)
+        assert plain is None or (repr(plain.tolist()), True) == own
+    monkeypatch.setattr(Table, "matrix", lambda table: None)
+    monkeypatch.setattr(Table, "listed", lambda table: {})
+    assert quick == [outcome(columns, rows, None) for rows in tables]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +110,6 @@ def test_an_ordinary_row_needs_no_arrays(form, monkeypatch):
     table = TABLE[["truth", "text", "code", "count", "cents", "spiked"]]
     columns = infer_columns(as_table(table))
     many = columns.encode(as_table(table)).rows
-    monkeypatch.delattr(Number, "encode")
-    monkeypatch.delattr(Categorical, "encode")
+    monkeypatch.delattr(Number, "vetted")
+    monkeypatch.delattr(Categorical, "vetted")
     np.testing.assert_array_equal(columns.encode(as_table(form(table[:9]))).rows, many[:9])

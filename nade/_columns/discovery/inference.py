@@ -11,13 +11,14 @@ from nade._columns.discovery.counting import count
 from nade._columns.discovery.numbers import infer_number
 from nade._columns.discovery.parts import FEW_VALUES
 from nade._columns.discovery.relations import MOST_ROWS, relate, unrelated
-from nade._columns.kinds.bits import as_bits, threshold
+from nade._columns.kinds.bits import threshold
 from nade._columns.kinds.ignored import Ignored
 from nade._columns.kinds.keys import Key
 from nade._columns.kinds.labels import Binary, Categorical, are_whole, rare_labels
 from nade._columns.kinds.numbers import Integer, Number, Real
 from nade._columns.kinds.times import Datetime, Duration
 from nade._columns.schema import Columns
+from nade._core.bits import as_bits
 from nade._data.dtypes import is_labelled, numpy_dtype
 from nade._data.matching import position_of
 from nade._data.misread import check_reading

@@ -1,4 +1,4 @@
-"""Whole tables of bits, and the threshold that makes them."""
+"""The threshold that makes bits of numbers."""
 
 import math
 from typing import Any
@@ -7,18 +7,6 @@ import numpy as np
 
 from nade._columns.base import refuse_infinity
 from nade._utils.arrays import Array
-
-
-def as_bits(matrix: Array, low: int | None, binarize: float | None) -> Array | None:
-    """The variables as C-ordered bytes, if each is 1 or ``low`` or can be thresholded"""
-    if binarize is not None:
-        valid, ones = bool(np.isfinite(matrix).all()), matrix > binarize
-    elif low == 0 and matrix.itemsize == 1 and matrix.view(np.uint8).max() <= 1:
-        valid, ones = True, matrix
-    else:
-        ones = matrix == 1
-        valid = np.count_nonzero(ones) + np.count_nonzero(matrix == low) == matrix.size
-    return np.ascontiguousarray(ones).view(np.uint8) if valid else None
 
 
 def threshold(name: Any, values: Array, binarize: float | None) -> Array:

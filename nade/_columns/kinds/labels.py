@@ -3,22 +3,18 @@
 import contextlib
 import math
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from nade._columns.base import Column, Survey, fewest_rows, refuse_infinity, snapped, unseen_score
+from nade._columns.base import Coding, Column, Survey, fewest_rows, refuse_infinity, unseen_score
 from nade._data.dtypes import is_labelled, numpy_dtype
 from nade._data.values import (
     LARGEST_INTEGER,
     OTHER,
     as_label,
     from_list,
-    is_missing,
-    is_plain_number,
     missing_in,
 )
 from nade._networks.heads import Head, Softmax
@@ -81,36 +77,21 @@ class Categorical(Column):
     def heads(self, first_variable: int) -> list[Head | None]:
         return [self.scale or Softmax(self.n_outcomes, self.missing)]
 
-    def encode(self, values: Array) -> tuple[Doubles, Mask]:
-        if values.dtype.kind in "mM" and not missing_in(values).all():
-            raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
-        if values.dtype.kind == "f":
-            refuse_infinity(self.name, values)
-            values = snapped(values, self._fractions)
-        if values.dtype.kind in "OmM" or self._needs_objects:
-            codes = map(self._codes.get, values.tolist(), repeat(-1))
-            variables = np.fromiter(codes, float, len(values))
-        else:
-            labels = self._outcomes[: len(self.labels)].astype(np.float64)
-            found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)
-            variables = np.where(labels[found] == values, found, -1.0)
-        if self.missing:
-            others = np.flatnonzero(variables < 0)
-            variables[others[missing_in(values[others])]] = len(self.labels)
-        if self.pooled:
-            others = np.flatnonzero(variables < 0)
-            variables[others[~missing_in(values[others])]] = len(self.labels) - 1
-        unseen = variables < 0
-        variables[unseen] = self.typical
-        return variables[:, None], unseen
+    @property
+    def coding(self) -> Coding:
+        n_labels, codes = len(self.labels), self._codes
+        numbers = {float(x) for x in codes if not isinstance(x, str) and float(x) == x}
+        other, missing = n_labels - 1 if self.pooled else -1, n_labels if self.missing else -1
+        return Coding(((0, 0),), self.typical, tuple(sorted(numbers)), codes, other, missing)
 
-    def encode_plain(self, value: Any) -> Sequence[float] | None:
-        if type(value) is str or (
-            (type(value) is bool or is_plain_number(value)) and not self._fractions
-        ):
-            code = self._codes.get(value)
-            return None if code is None else (code,)
-        return (len(self.labels),) if self.missing and is_missing(value) else None
+    def vetted(self, values: Array) -> Array:
+        if values.dtype.kind in "mM":
+            if not missing_in(values).all():
+                raise ValueError(f"Column {self.name!r} is {self.kind}, but holds dates or times.")
+            return np.full(len(values), np.nan)
+        refuse_infinity(self.name, values)
+        exact = values.dtype == object or (values.dtype.kind in "iu" and self._needs_objects)
+        return values.astype(object if exact else np.float64, copy=False)
 
     def decode(self, variables: Array) -> Array:
         return self._outcomes[variables[:, 0].astype(np.intp)]
@@ -143,10 +124,6 @@ class Categorical(Column):
             isinstance(label, str) or (isinstance(label, int) and abs(label) >= LARGEST_INTEGER)
             for label in self.labels
         )
-
-    @cached_property
-    def _fractions(self) -> tuple[float, ...]:
-        return tuple(label for label in self.labels if isinstance(label, float))
 
     @cached_property
     def _codes(self) -> dict[Any, int]:

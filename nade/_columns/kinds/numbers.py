@@ -1,15 +1,15 @@
 """Integer and real columns. A variable is the number itself, or NaN for a missing value."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nade._columns.base import Column, refuse_infinity, snapped
+from nade._columns.base import Coding, Column, refuse_infinity
 from nade._data.dtypes import core, family, numpy_dtype
-from nade._data.values import LARGEST_INTEGER, from_list, is_missing, is_plain_number, missing_in
+from nade._data.values import LARGEST_INTEGER, from_list, missing_in
 from nade._networks.heads import Head
 from nade._networks.logistics import N_QUANTILES, OPEN, Logistics, Window
 from nade._utils.arrays import Array, Doubles, Indices, Mask
@@ -146,7 +146,7 @@ class Number(Column):
                 )
             return np.where(missing_in(values), np.nan, values.astype(object)).astype(np.float64)
         refuse_infinity(self.name, values)
-        return snapped(values, self._lone_atoms if self.scale else ())
+        return values.astype(np.float64)
 
     @property
     def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
@@ -208,39 +208,22 @@ class Number(Column):
         stray |= off_grid & (off_grid.mean() > 0.1)
         return int(np.count_nonzero(stray & ~np.isin(numbers, self._lone_atoms)))
 
-    def encode(self, values: Array) -> tuple[Doubles, Mask]:
-        numbers = self.numbers(values)
-        unseen = np.isnan(numbers) & (not self.missing)
-        if not isinstance(self.scale, Logistics):
-            numbers = np.round(numbers) if self.is_whole else numbers
-            unseen |= (numbers < self.scale.low) | (numbers > self.scale.high)
-        numbers[unseen] = self.typical
-        return self.variables_of(numbers), unseen
-
-    def encode_plain(self, value: Any) -> Sequence[float] | None:
-        number = self._plain_number(value)
-        if number is None:
-            return (math.nan,) * self.n_variables if self.missing and is_missing(value) else None
-        low, high, atoms = self._plain_range
-        if not low <= number <= high:
-            return None
-        for atom in atoms:
-            if 0 < abs(number - atom) <= 1e-6 * abs(atom) + 1e-37:  # it may be ``snapped``
-                return None
-        return (
-            (number,)
-            if self.n_variables == 1
-            else self.variables_of(np.array([number]))[0].tolist()
+    @property
+    def coding(self) -> Coding:
+        old = not isinstance(self.scale, Logistics)  # format 1 scores nothing beyond its bounds
+        return Coding(
+            ((self.step, self.window.phase),),
+            self.typical,
+            self._lone_atoms,
+            missing=self.missing,
+            rounded=old and self.is_whole,
+            window=(self.window.low, self.window.high),
+            seen=(self.scale.low, self.scale.high) if old else OPEN,
+            plain=self._allowed(False),
         )
 
-    def _plain_number(self, value: Any) -> float | None:
-        return float(value) if is_plain_number(value) else None
-
-    @cached_property
-    def _plain_range(self) -> tuple[float, float, tuple[float, ...]]:
-        if not isinstance(self.scale, Logistics):
-            return math.inf, -math.inf, ()
-        return *self._allowed(False), self._lone_atoms
+    def vetted(self, values: Array) -> Array:
+        return self.numbers(values)
 
     def _allowed(self, adapting: bool) -> tuple[float, float]:
         low, high = self.allowed

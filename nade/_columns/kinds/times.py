@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nade._columns.base import Column
+from nade._columns.base import Coding, Column
 from nade._columns.kinds.numbers import Number
 from nade._data.dtypes import Dtype, core, family, zone_of
 from nade._data.tables import Table
@@ -51,6 +51,13 @@ class Time(Number):
         ticks, (low, high) = values.view(np.int64), self._capacity()
         within = ticks.clip(int(low), int(high))
         return np.where(missing, np.nan, np.where(np.abs(ticks - within) < SECOND, within, ticks))
+
+    @property
+    def coding(self) -> Coding:
+        return super().coding._replace(convert=self._plain_number)
+
+    def _plain_number(self, value: Any) -> float | None:
+        raise NotImplementedError
 
     def counts_as(self, other: Column) -> bool:
         """Whether the greater of the two columns' numbers is the later time"""
@@ -207,13 +214,13 @@ class Datetime(Time):
         epoch = EPOCH if value.tzinfo else NAIVE_EPOCH
         return float(datetime.datetime.__sub__(value, epoch) // MICROSECOND)
 
+    @property
+    def coding(self) -> Coding:
+        windows = (head.window for head in (*self.calendar, self.scale))
+        return super().coding._replace(grids=tuple((w.step, w.phase) for w in windows))
+
     def variables_of(self, last_variables: Doubles) -> Doubles:
-        variables = np.empty((len(last_variables), self.n_variables))
-        variables[:, -1], window = last_variables, self.window
-        numbers = window.nearest(last_variables).clip(window.low, window.high)
-        for k in reversed(range(len(self.calendar))):
-            variables[:, k] = numbers = self.calendar[k].window.floor(numbers)
-        return variables
+        return self._encoder.split(np.asarray(last_variables, np.float64))
 
     def decode(self, variables: Array) -> Array:
         if self.months is None:

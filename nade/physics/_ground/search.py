@@ -111,7 +111,9 @@ class SectorSearch:
         for start, trial in zip(starts, trials, strict=True):
             if start.q.sector != won.sector:
                 self.rivals.append((str(start.q.sector), trial))
-            elif not np.array_equal(getattr(start.q, "characters", 1), getattr(won, "characters", 1)):
+            elif not np.array_equal(
+                getattr(start.q, "characters", 1), getattr(won, "characters", 1)
+            ):
                 self.rivals.append(("another symmetry sector", trial))
         return drivers[best].average()
 

@@ -1,0 +1,3 @@
+from nade._utils.arrays import Array
+
+def as_bits(matrix: Array, low: float, binarize: float | None) -> Array | None: ...
