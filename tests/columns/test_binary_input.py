@@ -82,7 +82,7 @@ def test_a_memory_mapped_file(bits, clean, tmp_path):
 
 @pytest.mark.parametrize("view", [lambda X: X, np.asarray, lambda X: np.asarray(X)[1:, ::-1]])
 def test_a_narrow_mapped_file_trains_in_less_memory_than_it_fills(view, tmp_path, monkeypatch):
-    monkeypatch.setattr("nade._training.trainer.PREVIEW_CELLS", 2**16)
+    monkeypatch.setattr("nade._training.data.PREVIEW_CELLS", 2**16)
     monkeypatch.setattr("nade._data.tables.CHUNK_CELLS", 2**16)
     X = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(300_000, 40))
     X[::3] = 1

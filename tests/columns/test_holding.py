@@ -105,7 +105,7 @@ def test_what_a_dirty_file_leaves_is_pointed_out_and_still_fits(cells, message):
 
 def test_a_bad_cell_among_numbers_that_never_repeat_is_named_in_the_refusal():
     X = pd.DataFrame({"c": [*map(str, np.arange(99) / 7), "n.a."]})
-    with pytest.raises(ValueError, match=r"'ignore'.*because of 'n\.a\.' \(row 99\)"):
+    with pytest.raises(ValueError, match=r"because of 'n\.a\.' \(row 99\).*'categorical'"):
         NADE().fit(X)
 
 

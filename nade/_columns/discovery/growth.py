@@ -11,12 +11,12 @@ from nade._columns.base import Column, Survey, unseen_score
 from nade._columns.discovery.inference import column_of, sample_of
 from nade._columns.discovery.numbers import refitted
 from nade._columns.discovery.relations import relate
-from nade._columns.kinds.labels import OTHER, Categorical, rare_labels
+from nade._columns.kinds.labels import Categorical, rare_labels
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._data.dtypes import is_labelled
 from nade._data.tables import Table
-from nade._data.values import from_list, missing_in
+from nade._data.values import OTHER, from_list, missing_in
 from nade._utils.arrays import Array, Doubles, Indices
 
 # A column has left its scale if this share of it, and more than two values, would not be drawn.
