@@ -241,6 +241,16 @@ class Columns:
             if not self[key].keeps_bounds(*pair):
                 raise ValueError(f"bounds= gives column {key!r} {pair}, but {source} does not.")
 
+    def leading(self, n_columns: int) -> "Columns":
+        """The first few, on their own. Kept, as a predictor reads each call's features by them."""
+        if n_columns not in self._leading:
+            self._leading[n_columns] = replace(self, items=self.items[:n_columns], context=())
+        return self._leading[n_columns]
+
+    @cached_property
+    def _leading(self) -> dict[int, "Columns"]:
+        return {}
+
     def in_form_of(self, table: Table) -> "Columns":
         """These columns, with the names and dtypes of a table that has passed ``check``"""
         items = (c.stored_as(table.name(j), table.dtype(j)) for j, c in enumerate(self))

@@ -1,5 +1,6 @@
-"""A table with a target as one more column."""
+"""A table with its targets as further columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,22 @@ from nade._utils.arrays import Array
 
 
 class Joined(Table):
-    """Another table's columns, and then the numbers of ``target``"""
+    """Another table's columns, and then those of ``targets``, a matrix of numbers. Where the table
+    has names they get the ``wanted`` ones, with underscores added until they are new."""
 
-    def __init__(self, features: Table, target: Array) -> None:
-        self.features, self.target = features, target
-        self.n_rows, self.n_columns = features.n_rows, features.n_columns + 1
+    def __init__(
+        self, features: Table, targets: Array, wanted: Sequence[Any] | None = None
+    ) -> None:
+        self.features, self.targets, n_targets = features, targets, targets.shape[1]
+        self.n_rows, self.n_columns = features.n_rows, features.n_columns + n_targets
         self.fits_in_memory = features.fits_in_memory
         if features.names is not None:
-            name = "target"
-            while name in features.names:
-                name += "_"
-            self.names = (*features.names, name)
+            self.names = features.names
+            numbered = [f"target_{k}" for k in range(n_targets)] if n_targets > 1 else ["target"]
+            for name in wanted or numbered:
+                while name in self.names:
+                    name = f"{name}_"
+                self.names += (name,)
 
     @property
     def form(self) -> Form:
@@ -29,17 +35,19 @@ class Joined(Table):
         return Form(form.container.partition(" ")[0]) if form.is_frame else form  # not a series
 
     def dtype(self, j: int) -> Any:
-        return self.features.dtype(j) if j < self.features.n_columns else self.target.dtype.name
+        return self.features.dtype(j) if j < self.features.n_columns else self.targets.dtype.name
 
     def take(self, which: Which) -> Table:
-        return Joined(self.features.take(which), self.target[which])
+        wanted = self.names and self.names[self.features.n_columns :]
+        return Joined(self.features.take(which), self.targets[which], wanted)
 
     def matrix(self) -> Array | None:
         matrix = self.features.matrix()
-        return None if matrix is None else np.column_stack([matrix, self.target])
+        return None if matrix is None else np.hstack([matrix, self.targets])
 
     def column(self, j: int) -> Array:
-        return self.features.column(j) if j < self.features.n_columns else self.target
+        k = j - self.features.n_columns
+        return self.features.column(j) if k < 0 else self.targets[:, k]
 
     def listed(self) -> Listed:
         return self.features.listed()

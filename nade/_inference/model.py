@@ -11,6 +11,7 @@ from nade._columns.schema import Columns, Encoded
 from nade._core.heads import Role
 from nade._data.tables import Table
 from nade._inference.stand_ins import N_STAND_INS, StandIns
+from nade._networks.nodes import Rule, Tabulating, nodes_given_context
 from nade._networks.protocol import Evidence, Network
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.registry import stored
@@ -18,6 +19,7 @@ from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 # Encoding pays for each column at each call, so it takes up to this many chunks at once.
 CHUNKS_PER_TASK = 16
+FOR_LABELS = Rule.midpoints(1, 1)  # which have no components to integrate
 
 
 @stored("Model")
@@ -47,10 +49,18 @@ class Model:
     def score_outcomes(
         self, table: Table, j: int, workers: Workers, on_unknown: str | None
     ) -> Doubles:
-        """Each row's score with each outcome of column j in place of its own"""
-        outcomes, place = self.columns.items[j].outcomes, self.columns.places[j]
+        """Each row's score with each outcome of column j in place of its own, up to a term for
+        each row"""
+        column, place = self.columns.items[j], self.columns.places[j]
+        outcomes, network = column.outcomes, self.network
+        # A last label's outputs are its distribution. In a mixture they are only if the members'
+        # weights depend on nothing, as when all else is context.
+        is_last = isinstance(network, Tabulating) and network.order[-1] == place.start
+        in_one_pass = not column.is_numeric and (is_last or self.columns.scored == (j,))
 
         def score_each(encoded: Encoded) -> Doubles:
+            if in_one_pass:
+                return self._last_label(encoded, len(outcomes))
             rows, scores = encoded.rows.copy(), []
             for outcome in outcomes:
                 rows[:, place] = outcome
@@ -59,7 +69,20 @@ class Model:
 
         others = [k for k in self.columns.modelled if k != j]
         out = np.empty((table.n_rows, len(outcomes)))
-        return self.answer(score_each, out, table, workers, on_unknown, others, len(outcomes))
+        passes = 1 if in_one_pass else len(outcomes)
+        return self.answer(score_each, out, table, workers, on_unknown, others, passes)
+
+    def _last_label(self, encoded: Encoded, n_outcomes: int) -> Doubles:
+        log_masses = nodes_given_context(self.network, encoded.rows, FOR_LABELS).log_masses
+        scores: Doubles = log_masses
+        if log_masses.shape[1] > n_outcomes:  # those of each member
+            scores = logsumexp(log_masses.reshape(len(log_masses), -1, n_outcomes), axis=1)
+        for which, each in self.completions(encoded):
+            joint = self._last_label(each, n_outcomes)
+            if len(self.columns.scored) > 1:  # the other columns favour some of the stand-ins
+                joint += self._terms(each)[:, self.network.order[:-1]].sum(axis=1, keepdims=True)
+            scores[which] = logsumexp(joint.reshape(len(which), N_STAND_INS, -1), axis=1)
+        return scores
 
     def score_encoded(self, encoded: Encoded) -> Doubles:
         scores = self.network.score(encoded.rows)

@@ -1,56 +1,154 @@
-"""The distribution of a model's last column given the others, as predictions."""
+"""The distribution of a model's last columns given the others, as predictions."""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax
 
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Encoded
-from nade._data.tables import SelectedColumns, Table
+from nade._core.heads import Role
+from nade._data.joined import Joined
+from nade._data.tables import Table
+from nade._inference import conditional
 from nade._inference.model import Model
+from nade._inference.posterior import Posterior
 from nade._inference.slices import Bins, Slice
+from nade._inference.stand_ins import N_STAND_INS
+from nade._networks.nodes import Nodes, Rule, nodes_given_context
+from nade._networks.protocol import Evidence
 from nade._utils.arrays import Doubles
-from nade._utils.threads import Workers
+from nade._utils.threads import Workers, chunk_slices
 
-N_BINS = 48
+FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4)
+# Rounding to a grid of fewer steps than this shows in a mean, which then needs more nodes.
+COARSE_GRID, FOR_STEPS = 1000, Rule.midpoints(64, 1e-3)
+# The marginals of several targets are those of so many joint draws.
+N_DRAWS = 1024
+N_BINS, NODES_AT_ONCE = 48, 2**15
 
 
 class Prediction:
-    """A label or a missing value that training never showed is summed out."""
+    """A label or a missing value that training never showed is summed out. No row's answer depends
+    on its batch."""
 
     def __init__(
         self, model: Model, features: Table, on_unknown: str | None, workers: Workers
     ) -> None:
         self.model, self.on_unknown, self.workers = model, on_unknown, workers
-        self.table = SelectedColumns(
-            features, model.columns.names, [*range(features.n_columns), None]
-        )
-        self.target = model.columns.items[-1]
+        self.features, columns = features, model.columns
+        self.targets = range(features.n_columns, len(columns))
+        self.known = [j for j in columns.modelled if j not in self.targets]
+        # The predictors of format 2 model their features too, so that a row's weights matter.
+        self.is_joint = len(columns.scored) > len(self.targets)
+        # Ones are bits in either coding, so a table of bits is still read as one matrix.
+        self.table = Joined(features, np.ones((features.n_rows, len(self.targets)), np.uint8))
 
-    def probabilities(self) -> Doubles:
-        n_outcomes = self.target.n_outcomes
-        return self._answer(lambda cut: softmax(cut.of_outcomes(), axis=1), n_outcomes, n_outcomes)
+    def log_probabilities(self) -> Doubles:
+        j, model = self.targets[0], self.model
+        if self.is_joint:
+            width = model.columns.items[j].n_outcomes
+            scores = self._answer(lambda encoded: self._slice(encoded).of_outcomes(), width, width)
+        else:
+            scores = model.score_outcomes(self.table, j, self.workers, self.on_unknown)
+        found: Doubles = log_softmax(scores, axis=1)
+        return found
+
+    def log_densities(self, targets: Doubles) -> Doubles:
+        table, model = Joined(self.features, targets), self.model
+        if not self.is_joint:
+            return model.score(table, self.workers, self.on_unknown)
+        arguments = self.on_unknown, np.random.default_rng(0), self.workers
+        return conditional.score_marginal(model, table, self.targets, self.known, *arguments)
 
     def means(self) -> Doubles:
-        return self._of_bins(lambda bins: bins.means()[:, None], 1)[:, 0]
+        """(rows, targets)"""
+        if self.is_joint:
+            return self._of_bins(lambda bins: bins.means()[:, None], 1)
+        target = self._number(self.targets[0])
+        is_coarse = len(target.keys) or target.extent < COARSE_GRID * target.step
+        rule = FOR_STEPS if is_coarse else FOR_MEANS
+        return self._of_nodes(lambda nodes: nodes.means()[:, None], 1, rule)[:, :, 0]
 
     def quantiles(self, levels: Doubles) -> Doubles:
-        """Each is a value that the column can hold."""
-        assert isinstance(self.target, Number)
-        window = self.target.window
-        found = self._of_bins(lambda bins: bins.quantiles(levels), len(levels))
-        held: Doubles = np.clip(window.nearest(found), window.low, window.high)
-        return held
+        """(rows, targets, levels). Each is a value that its column can hold."""
+        if self.is_joint:
+            window = self._number(self.targets[0]).window
+            found = self._of_bins(lambda bins: bins.quantiles(levels), len(levels))
+            held: Doubles = np.clip(window.nearest(found), window.low, window.high)[:, None]
+            return held
+        found = self._of_nodes(lambda nodes: nodes.quantiles(levels), len(levels), FOR_QUANTILES)
+        return self._decoded(found)
+
+    def draws(self, n_draws: int, rng: np.random.Generator) -> Doubles:
+        """(rows, targets, draws)"""
+        out = np.empty((self.table.n_rows, len(self.targets), n_draws))
+        for chunk in chunk_slices(len(out), max(1, NODES_AT_ONCE // max(n_draws, 16))):
+            encoded = self.model.columns.encode(
+                self.table.take(chunk), self.on_unknown, only=self.known
+            )
+            posterior = Posterior(self.model, self._evidence(encoded), rng, self.workers)
+            drawn = posterior.draw(np.arange(len(encoded.rows)).repeat(n_draws))
+            out[chunk] = drawn[:, -out.shape[1] :].reshape(-1, n_draws, out.shape[1]).mT
+        return self._decoded(out)
+
+    def _number(self, j: int) -> Number:
+        column = self.model.columns.items[j]
+        assert isinstance(column, Number)
+        return column
+
+    def _decoded(self, values: Doubles) -> Doubles:
+        """In place, as the user wrote such numbers"""
+        for own, j in zip(values.swapaxes(0, 1), self.targets, strict=True):
+            own[:] = self._number(j).decode(own.reshape(-1, 1)).reshape(own.shape)
+        return values
+
+    def _evidence(self, encoded: Encoded) -> Evidence:
+        rows, unseen = encoded
+        known = np.ones(rows.shape, bool) if unseen is None else ~unseen
+        known[:, -len(self.targets) :] = False
+        return Evidence(rows, np.where(known, Role.KNOWN, Role.FREE).astype(np.uint8), None, known)
+
+    def _of_nodes(self, question: Callable[[Nodes], Doubles], width: int, rule: Rule) -> Doubles:
+        model, n_targets = self.model, len(self.targets)
+
+        def in_one_pass(encoded: Encoded) -> Doubles:
+            out = np.empty((len(encoded.rows), width))
+            for chunk in chunk_slices(len(out), NODES_AT_ONCE // len(rule.levels)):
+                out[chunk] = question(nodes_given_context(model.network, encoded.rows[chunk], rule))
+            for which, each in model.completions(encoded):
+                for row, rows in zip(which, np.split(each.rows, len(which)), strict=True):
+                    own = FOR_STEPS if rule is FOR_QUANTILES else rule
+                    out[row] = question(nodes_given_context(model.network, rows, own).pooled(1))[0]
+            return out
+
+        def from_draws(encoded: Encoded) -> Doubles:
+            evidence, equal = self._evidence(encoded), np.zeros((n_targets, N_DRAWS))
+            found = (self._common_draws(evidence, row) for row in range(len(encoded.rows)))
+            return np.array([question(Nodes(drawn, equal)).ravel() for drawn in found])
+
+        if n_targets > 1:
+            answers = self._answer(from_draws, n_targets * width, N_DRAWS)
+        else:
+            answers = self._answer(in_one_pass, width, len(rule.levels) // 2)
+        return answers.reshape(-1, n_targets, width)
+
+    def _common_draws(self, evidence: Evidence, row: int) -> Doubles:
+        """(targets, draws), from the same random numbers for every row"""
+        model, rows = self.model, evidence.take(np.full(N_DRAWS, row))
+        columns, unknown = model.columns, rows.roles != Role.KNOWN
+        if model.stand_ins and unknown[0, columns.in_context].any():
+            model.stand_ins.fill(columns, rows.rows, unknown, np.arange(N_DRAWS) % N_STAND_INS)
+        return model.sample_like(rows.rows, N_DRAWS, 0)[:, -len(self.targets) :].T
+
+    def _slice(self, encoded: Encoded) -> Slice:
+        return Slice(self.model, encoded.rows, self.targets[0], encoded.unseen)
 
     def _of_bins(self, question: Callable[[Bins], Doubles], width: int) -> Doubles:
-        return self._answer(lambda cut: question(cut.of_bins(N_BINS)), width, N_BINS)
+        return self._answer(lambda own: question(self._slice(own).of_bins(N_BINS)), width, N_BINS)
 
-    def _answer(self, question: Callable[[Slice], Doubles], width: int, passes: int) -> Doubles:
-        model, j = self.model, len(self.model.columns) - 1
-
-        def of_rows(encoded: Encoded) -> Doubles:
-            return question(Slice(model, encoded.rows, j, encoded.unseen))
-
-        out, others = np.empty((self.table.n_rows, width)), model.columns.modelled[:-1]
-        return model.answer(of_rows, out, self.table, self.workers, self.on_unknown, others, passes)
+    def _answer(self, question: Callable[[Encoded], Doubles], width: int, passes: int) -> Doubles:
+        out = np.empty((self.table.n_rows, width))
+        return self.model.answer(
+            question, out, self.table, self.workers, self.on_unknown, self.known, passes
+        )

@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport check_row_weights, heads_for
+from nade._core.nodes cimport NodeTable
 from nade._core.reals cimport read, write
 from nade._core.sites cimport Head, values_of
 from nade._core.streams cimport uniform
@@ -111,6 +112,22 @@ cdef class Pass:
                             out[self.heads.first + r, wide * site.column] += weight[r] * log_p[r]
                     self.leave(step)
             restore_subnormals(mode)
+
+    def nodes(self, int variable, rule):
+        """Of that variable, given those that come before it"""
+        cdef NodeTable table = NodeTable(self.heads, variable, rule)
+        cdef double[BLOCK] weight
+        cdef uint64_t mode
+        cdef int step
+        with nogil:
+            mode = flush_subnormals()
+            while self.forward_next():
+                for step in range(self.n_sites):
+                    if self.visit(step, weight).column == variable:
+                        table.write(self.ws.live)
+                    self.leave(step)
+            restore_subnormals(mode)
+        return table.arrays()
 
     def gradient(self, const double[::1] row_weights not None, bint training, probe_seed=None):
         """Of the weighted sum of the scores. For a probe, see ``backward``."""

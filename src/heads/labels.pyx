@@ -1,7 +1,7 @@
 """The heads of bits and of labels."""
 
 cimport cython
-from libc.math cimport log
+from libc.math cimport exp, fabs, log, log1p
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -13,7 +13,7 @@ from nade._core.dispatch cimport BLOCK
 from nade._core.parts cimport count_up_to
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
-    Draw, Head, Workspace, Site, bytes_of, values_of, deltas_of, outputs_of, plane,
+    Draw, Head, Nodes, Site, Workspace, bytes_of, deltas_of, outputs_of, plane, values_of,
 )
 from nade._core.streams cimport uniform
 
@@ -89,6 +89,18 @@ cdef class Bernoulli(Head):
         ws.kernels.bernoulli_residual(other_z, 0, minus_other)
         for r in range(BLOCK):
             total[r] += (minus_other[r] - minus_p[r]) * (read(z, r, size) - read(other_z, r, size))
+
+    def count_nodes(self, n_levels):
+        return 2
+
+    cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
+        cdef double z
+        cdef int r, k
+        for r in range(BLOCK):
+            for k in range(2 if nodes.rows >> r & 1 else 0):
+                z = (2 * k - 1) * read(outputs_of(ws, site), r, ws.itemsize)
+                nodes.values[2 * r + k] = k
+                nodes.log_masses[2 * r + k] = min(z, 0) - log1p(exp(-fabs(z)))
 
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         """Tests u exp(-z) < 1 - u for u < p, so a 0 stays possible where p has rounded to 1."""
@@ -230,6 +242,21 @@ cdef class Softmax(Head):
             ws, self.logits(ws, site), self.shares(ws, site), self.logits(other, site),
             self.shares(other, site), self.n_outputs, total,
         )
+
+    def count_nodes(self, n_levels):
+        return self.n_outputs
+
+    cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
+        cdef double[BLOCK] top, total
+        cdef const char* z = self.logits(ws, site)
+        cdef double log_total
+        cdef Py_ssize_t r, k, n = self.n_outputs
+        ws.kernels.softmax(z, NULL, n, ws.work, top, total)
+        for r in range(ws.block.n_rows):
+            log_total = top[r] + log(total[r])
+            for k in range(n if nodes.rows >> r & 1 else 0):
+                nodes.values[r * n + k] = k
+                nodes.log_masses[r * n + k] = read(z, k * BLOCK + r, ws.itemsize) - log_total
 
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         cdef double[BLOCK] top, total, kept_top, kept_total

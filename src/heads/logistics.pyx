@@ -16,7 +16,7 @@ from nade._core.parts cimport (
 )
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
-    Draw, Head, Site, Workspace, bytes_of, deltas_of, outputs_of, plane, values_of,
+    Draw, Head, Nodes, Site, Workspace, bytes_of, deltas_of, outputs_of, plane, values_of,
 )
 from nade._core.streams cimport uniform
 from nade._core.warps cimport Warp, clamp, stretch_at, unwarped
@@ -62,17 +62,25 @@ cdef inline double sigmoid(double x) noexcept nogil:
     return 1 / (1 + exp(-x))
 
 
-cdef inline double truncated_logistic(
-    double low, double high, double mean, double scale, double u
-) noexcept nogil:
-    """The quantile at u or at 1 - u, from the side where that keeps its digits"""
-    if low + high > 2 * mean:
-        return -truncated_logistic(-high, -low, -mean, scale, u)
+# A truncated logistic, mirrored if need be so that its bounds are not in its upper tail
+cdef struct Logistic:
+    double sign, low, high, mean, scale, below, mass
+
+
+cdef inline Logistic truncated(double low, double high, double mean, double scale) noexcept nogil:
+    cdef double sign = -1 if low + high > 2 * mean else 1
+    if sign < 0:
+        low, high, mean = -high, -low, -mean
     # Beyond 40 scales the tail is exponential, so its shape no longer depends on the mean.
     mean = min(mean, high + 40 * scale)
     cdef double below = sigmoid((low - mean) / scale)
-    cdef double p = below + u * (sigmoid((high - mean) / scale) - below)
-    return clamp(mean + scale * log(p / (1 - p)), low, high)
+    return Logistic(sign, low, high, mean, scale, below, sigmoid((high - mean) / scale) - below)
+
+
+cdef inline double at_level(const Logistic* own, double u) noexcept nogil:
+    """The quantile at u or at 1 - u, from the side where that keeps its digits"""
+    cdef double p = own.below + u * own.mass
+    return own.sign * clamp(own.mean + own.scale * log(p / (1 - p)), own.low, own.high)
 
 
 @cython.final
@@ -666,6 +674,64 @@ cdef class Logistics(Head):
             p = masses[1] > masses[0]
             out[r] = sums[p] / masses[p] if masses[p] else self.nearest(context.bounds[0].low[r])
 
+    def count_nodes(self, n_levels):
+        return self.n_logits - self.missing + self.n_components * (n_levels - 1)
+
+    cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
+        cdef Context context
+        cdef double[BLOCK] top, total
+        cdef const char* z = self.prior(ws, site, &context, top, total)
+        cdef const Part* part
+        cdef double* values
+        cdef double* log_masses
+        cdef double shift, low, high, bottom, ceiling, log_total, log_share
+        cdef double log_minor = log(nodes.minor), pad = self.pad
+        cdef Logistic own
+        cdef int r, p, k, i, n
+        for r in range(ws.block.n_rows):
+            if not nodes.rows >> r & 1:
+                continue
+            values, log_masses = nodes.values + r * nodes.width, nodes.log_masses + r * nodes.width
+            log_total, n = top[r] + log(total[r]), 0
+            for p in range(self.n_parts):
+                part, shift = &self.parts[p], context.shift[p][r]
+                if isnan(shift):
+                    continue
+                low, high = context.bounds[p].low[r], context.bounds[p].high[r]
+                bottom = to_warped(part, latent_of(part, low - shift - pad, pad, False))
+                ceiling = to_warped(part, latent_of(part, high - shift + pad, pad, True))
+                for k in range(part.first_component, part.end_component):
+                    log_share = read(z, k * BLOCK + r, ws.itemsize) - log_total
+                    own = truncated(
+                        bottom, ceiling, self.mean_of(ws, site, k, r),
+                        exp(self.log_scale_of(ws, site, k, r)),
+                    )
+                    if log_share < log_minor:
+                        values[n] = self.from_warped(part, shift, at_level(&own, 0.5), low, high)
+                        log_masses[n], n = log_share, n + 1
+                        continue
+                    for i in range(nodes.n_levels):
+                        values[n] = self.from_warped(
+                            part, shift, at_level(&own, nodes.levels[i]), low, high
+                        )
+                        log_masses[n], n = log_share + nodes.log_weights[i], n + 1
+                for k in range(part.n_atoms):
+                    log_share = read(z, (part.first_atom + k) * BLOCK + r, ws.itemsize) - log_total
+                    values[n], log_masses[n], n = self.atom(part, shift, k), log_share, n + 1
+            for i in range(n, nodes.width):
+                values[i], log_masses[i] = 0, -INFINITY
+
+    cdef inline double from_warped(
+        self, const Part* part, double shift, double t, double low, double high
+    ) noexcept nogil:
+        """As a value on the grid, from low to high"""
+        cdef double y = shift + residual_of(part, unwarped(&part.warp, t), self.pad)
+        return clamp(self.on_grid(y), low, high)
+
+    cdef inline double on_grid(self, double y) noexcept nogil:
+        cdef double step = 2 * self.pad, phase = self.window.grid.phase
+        return phase + step * floor((y - phase) / step + 0.5) if step else y
+
     cdef void likeliest_atom(self, Workspace* ws, const Site* site, double* out) noexcept nogil:
         cdef double[BLOCK] kept, best, log_p
         cdef double* values = values_of(ws, site.column)
@@ -687,7 +753,8 @@ cdef class Logistics(Head):
     ) noexcept nogil:
         """A value within these limits, from the component or atom that the logits have chosen"""
         cdef const Part* part
-        cdef double shift, t, near, far, scale, pad = self.pad, phase = self.window.grid.phase
+        cdef double shift, t, near, far, scale, pad = self.pad
+        cdef Logistic own
         cdef int p
         for p in range(self.n_parts):
             part, shift = &self.parts[p], context.shift[p][r]
@@ -698,16 +765,13 @@ cdef class Logistics(Head):
             if self.in_tail(context, p, r, low, high, &near, &far, &scale):
                 t = 1 / ((1 - u) / (scale + near) + u / (scale + far)) - scale - near - pad
                 t = low + t if low > context.bounds[p].high[r] else high - t
-            else:
-                low = clamp(low, context.bounds[p].low[r], context.bounds[p].high[r])
-                high = clamp(high, context.bounds[p].low[r], context.bounds[p].high[r])
-                t = truncated_logistic(
-                    to_warped(part, latent_of(part, low - shift - pad, pad, False)),
-                    to_warped(part, latent_of(part, high - shift + pad, pad, True)),
-                    self.mean_of(ws, site, k, r), exp(self.log_scale_of(ws, site, k, r)), u,
-                )
-                t = shift + residual_of(part, unwarped(&part.warp, t), pad)
-            if pad:
-                t = phase + 2 * pad * floor((t - phase) / (2 * pad) + 0.5)
-            return clamp(t, low, high)
+                return clamp(self.on_grid(t), low, high)
+            low = clamp(low, context.bounds[p].low[r], context.bounds[p].high[r])
+            high = clamp(high, context.bounds[p].low[r], context.bounds[p].high[r])
+            own = truncated(
+                to_warped(part, latent_of(part, low - shift - pad, pad, False)),
+                to_warped(part, latent_of(part, high - shift + pad, pad, True)),
+                self.mean_of(ws, site, k, r), exp(self.log_scale_of(ws, site, k, r)),
+            )
+            return self.from_warped(part, shift, at_level(&own, u), low, high)
         return NAN

@@ -43,6 +43,18 @@ cdef struct Draw:
     double* log_weight  # [row]: gains the log-probability of that condition
 
 
+# Where to write a distribution as values and their masses, and by which quadrature rule
+cdef struct Nodes:
+    const double* levels
+    const double* log_weights
+    int n_levels
+    double minor  # a component with less of the mass has one node, at its median
+    uint32_t rows
+    Py_ssize_t width
+    double* values  # [row, node]
+    double* log_masses
+
+
 cdef class Head:
     cdef int n_inputs, n_outputs
     cdef bint fixed_steps  # whether each input has only one value other than 0
@@ -61,6 +73,7 @@ cdef class Head:
     cdef void add_divergence(
         self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil
+    cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil
     cdef void guess(
         self, Workspace* ws, const Site* site, uint32_t rows, double* out

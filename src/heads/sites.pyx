@@ -63,6 +63,12 @@ cdef class Head:
         """total[row] += the symmetric KL divergence between the distributions on two sheets. For
         logits z it is sum (p - p') (z - z'), which stays large where only one side is certain."""
 
+    def count_nodes(self, n_levels):
+        raise ValueError("this head has no nodes")
+
+    cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
+        """A node for each label or point mass, and for each level of each component"""
+
     cdef void draw(self, Workspace* ws, const Site* site, const Draw* draw) noexcept nogil:
         pass
 

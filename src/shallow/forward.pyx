@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport Heads
+from nade._core.nodes cimport NodeTable
 from nade._core.sites cimport Site
 from nade._core.weights cimport Weights
 
@@ -59,3 +60,23 @@ def score(Weights weights not None, rows, double[:, ::1] out not None):
                 forward(trunk)
                 write_scores(heads, escaped, &out[heads.first, 0], by_column)
         restore_subnormals(mode)
+
+
+def nodes(Weights weights not None, rows, rule):
+    """Of the last site of each row"""
+    cdef Trunk trunk = Trunk(weights, rows)
+    cdef NodeTable table = NodeTable(trunk.heads, weights.sites.n_sites - 1, rule)
+    cdef uint32_t escaped
+    cdef uint64_t mode
+    with nogil:
+        mode = flush_subnormals()
+        while trunk.begin_next(True):
+            forward(trunk)
+            table.write(trunk.ws.live)
+            escaped = trunk.escaped()
+            if escaped:
+                trunk.block.additive = True
+                forward(trunk)
+                table.write(escaped)
+        restore_subnormals(mode)
+    return table.arrays()

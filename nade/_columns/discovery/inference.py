@@ -81,6 +81,13 @@ def infer_columns(
     return relate(columns, sample_of(columns, table), order)
 
 
+def extended(known: Columns, table: Table, kinds: list[str]) -> Columns:
+    """The fitted columns, and then the rest of the table's, with these kinds"""
+    more = (_infer(table, j, kind, None, (None, None)) for j, kind in enumerate(kinds, len(known)))
+    columns = Columns((*known.items, *more), table.form).in_form_of(table)
+    return relate(columns, sample_of(columns, table), columns.order("auto"))
+
+
 def sample_of(columns: Columns, table: Table) -> Doubles:
     """Each column's last variable, for as many random rows as relations are looked for in"""
     n_rows = min(MOST_ROWS, 8 * table.chunk_rows)

@@ -19,6 +19,7 @@ from nade._networks.deep.layout import Layout
 from nade._networks.heads import Head, variable_dtype
 from nade._networks.logistics import Logistics
 from nade._networks.mixture import Mixture
+from nade._networks.nodes import Nodes, Rule
 from nade._networks.protocol import Evidence, Moments, Network, Shrinkage, drawn_too_early
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Reals, Rows
 from nade._utils.cached import cached_property
@@ -111,6 +112,9 @@ class Ordered(Deep):
         for chunk in self._chunks(len(rows)):
             self._ordered(rows[chunk]).score(terms[chunk])
         return terms if skipped is None else np.where(skipped, 0, terms)
+
+    def nodes(self, rows: Array, rule: Rule) -> Nodes:
+        return Nodes(*self._ordered(rows).nodes(int(self.order[-1]), rule))
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
         rows = np.zeros((n_rows, self.layout.n_variables), variable_dtype(self.heads))

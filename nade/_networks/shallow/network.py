@@ -12,6 +12,7 @@ from nade._core import backward, curvature, forward, sampling
 from nade._core.weights import Gradient, Weights
 from nade._networks.chunks import even_chunks, rows_per_chunk
 from nade._networks.heads import Head, variable_dtype
+from nade._networks.nodes import Nodes, Rule
 from nade._networks.protocol import Evidence, Moments, Shrinkage, drawn_too_early
 from nade._networks.shallow.kronecker import KroneckerInverse
 from nade._networks.shallow.layout import Layout
@@ -80,6 +81,9 @@ class Shallow:
         if skipped is not None:
             terms[skipped] = 0
         return terms
+
+    def nodes(self, rows: Array, rule: Rule) -> Nodes:
+        return Nodes(*forward.nodes(self.weights, rows, rule))
 
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
         rows = np.empty((n_rows, len(self.order)), variable_dtype(self.heads))
