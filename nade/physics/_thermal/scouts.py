@@ -13,7 +13,7 @@ from nade.physics._models.classical import Energy
 from nade.physics._models.spins import MOST_ENUMERATED_SITES, Bits, distinct, enumerated
 from nade.physics._training.annealing import N_CHAINS, calls_per_sweep, uniform
 
-N_COOLED, N_HEATED = 384, 128
+HEATED_SHARE = 0.25  # of the scouts
 # Scouts report in shifts, and a step makes about this many calls of an energy function to move
 # each of the two groups.
 SHIFTS, CALLS_PER_STEP = 4, 4
@@ -33,10 +33,14 @@ class Scouts:
     it would stay supercooled, so the other starts from ordered rows, at the final temperature.
     """
 
-    def __init__(self, energy: Energy, beta: float, heated: Bits, rng: np.random.Generator) -> None:
+    def __init__(
+        self, energy: Energy, beta: float, n_scouts: int, heated: Bits, rng: np.random.Generator
+    ) -> None:
         self.energy, self.final_beta, self.rng, self.n_steps = energy, beta, rng, 0
-        cooled = uniform(N_COOLED, energy.n_sites, rng)
-        self.bits = np.concatenate([cooled, heated[:: len(heated) // N_HEATED]])
+        n_heated = round(HEATED_SHARE * n_scouts)
+        self.n_cooled = n_scouts - n_heated
+        cooled = uniform(self.n_cooled, energy.n_sites, rng)
+        self.bits = np.concatenate([cooled, heated[:: len(heated) // n_heated]])
 
     def missed(
         self, q: Distribution, beta: float, losses: Doubles, workers: Workers
@@ -47,8 +51,8 @@ class Scouts:
         term is maximum likelihood's, which has no barrier between one phase and another.
         """
         if self.n_steps % -(-calls_per_sweep(self.energy) // CALLS_PER_STEP) == 0:
-            self.energy._sweep(self.bits[:N_COOLED], beta, 1, self.rng, workers)
-            self.energy._sweep(self.bits[N_COOLED:], self.final_beta, 1, self.rng, workers)
+            self.energy._sweep(self.bits[:self.n_cooled], beta, 1, self.rng, workers)
+            self.energy._sweep(self.bits[self.n_cooled:], self.final_beta, 1, self.rng, workers)
         self.n_steps += 1
         bits = self.bits[self.n_steps % SHIFTS :: SHIFTS]
         log_p = losses.mean() - beta * self.energy._energies(bits)
