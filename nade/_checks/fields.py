@@ -33,7 +33,7 @@ class Field:
 
     name: Any
     kind: str  # "label", "number", "datetime" or "duration"
-    values: Doubles  # seconds for a time, NaN for a gap. Labels count up from the commonest.
+    values: Doubles  # seconds for a time, NaN if missing. Labels count up from the commonest.
     parts: Parts
     labels: tuple[str, ...] = ()
 
@@ -43,7 +43,7 @@ class Field:
 
     @cached_property
     def codes(self) -> Indices:
-        """Equal for equal values, a gap being one of them"""
+        """A code for each different value, with one for those that are missing"""
         return np.unique(self.values, return_inverse=True)[1]
 
     @cached_property

@@ -16,7 +16,7 @@ from nade._utils.cached import cached_property
 
 
 class Survey(NamedTuple):
-    """One column of the training table"""
+    """A summary of one training column, from which its kind and scale are inferred"""
 
     name: Any
     dtype: Any
@@ -102,7 +102,7 @@ class Column:
 
     @property
     def n_outcomes(self) -> int:
-        """Of a column that has labels. A gap comes after the labels."""
+        """Of a column that has labels. The missing value comes after the labels."""
         return len(self.labels) + self.missing
 
     @property

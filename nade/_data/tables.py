@@ -33,7 +33,7 @@ class Filling(NamedTuple):
 
 
 class Table:
-    """An array. Subclasses read other containers."""
+    """The user's rows and columns. This class reads an array, and subclasses other containers."""
 
     names: tuple[Any, ...] | None = None
     fits_in_memory = True  # as dense rows
@@ -51,7 +51,7 @@ class Table:
         return j if self.names is None else self.names[j]
 
     def dtype(self, j: int) -> Any:
-        """See dtypes.py."""
+        """The column's dtype, spelt as dtypes.py describes"""
         return describe(self.data[:, j]) if self.data.dtype.kind in "OmM" else self.form.dtype
 
     def take(self, which: Which) -> "Table":
@@ -62,7 +62,7 @@ class Table:
         return self.data if self.data.dtype.kind in "biuf" else None
 
     def column(self, j: int) -> Array:
-        """See values.py."""
+        """The column's values, in one of the forms that values.py describes"""
         return tidy(self.data[:, j], self.name(j))
 
     def listed(self) -> Listed:

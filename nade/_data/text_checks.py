@@ -51,7 +51,7 @@ def misdecoded(text: str) -> bool:
 
 
 def complaint(name: Any, distinct: Array, counts: Doubles, values: Array) -> str | None:
-    """About a column of objects that is to be read as labels"""
+    """A warning if a column of labels looks like unparsed numbers or times, or is misspelt"""
     labels = distinct.tolist()
     texts = [label for label in labels if isinstance(label, str)]
     is_time = np.array([isinstance(x, str) and bool(TIME.fullmatch(x)) for x in labels])

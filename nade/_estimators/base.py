@@ -43,7 +43,8 @@ class Density(Saveable):
 
 
 class Estimator(Saveable, BaseEstimator):
-    """``_fitted`` is replaced whole, and never changed."""
+    """The base of every estimator. All that a fit learns is in ``_fitted``, which is replaced whole
+    and never changed, so other threads can read it without a lock."""
 
     _fitted: Any
 
@@ -120,7 +121,7 @@ def check_weights(sample_weight: Any, n_rows: int, signed: bool = False) -> Doub
 
 
 def without_weightless(table: Table, sample_weight: Any) -> tuple[Table, Doubles | None]:
-    """A row of weight 0 must not even decide a column's kind or labels."""
+    """Drop the rows of weight 0, which must not even decide a column's kind or labels."""
     weights = check_weights(sample_weight, table.n_rows)
     if weights is None or weights.all():
         return table, weights

@@ -41,7 +41,8 @@ class Fitted:
 
 
 class Trained(Autoregressive):
-    """A subclass has the options that this and Trainer read, and gives an Architecture."""
+    """The base of NADE and DeepNADE: fitting, streaming and gradients. A subclass holds the
+    options, and says through ``_architecture`` what network they ask for."""
 
     solver: Any
     ordering: Any
@@ -281,7 +282,8 @@ class Trained(Autoregressive):
 
 
 def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
-    """``fit``. The data is prepared in its turn with other training, and within ``max_time``."""
+    """Fit the estimator to the Dataset that ``prepare`` returns. That is called under the training
+    lock, so that it sees the latest warm start, and its time counts towards ``max_time``."""
     trainer = estimator._trainer()
     with estimator._training_lock(), Workers(estimator.n_jobs) as workers:
         budget, previous, dataset = Budget(trainer.max_time), estimator._warm(), prepare()
@@ -291,8 +293,9 @@ def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
 
 
 def encode(estimator: Trained, X: Any, sample_weight: Any = None, X_val: Any = None) -> Dataset:
-    """What the estimator's ``fit`` would train on. Any estimator that reads tables alike, and whose
-    ordering keeps the columns' relations, can be fitted to it."""
+    """Infer the columns of X, and encode it as the Dataset that ``fit`` would train on. Any
+    estimator that reads tables alike, and whose ordering keeps the columns' relations, can be
+    fitted to it."""
     columns, table, weights = _table_to_fit(estimator, X, sample_weight)
     reader, held_out = reader_of(estimator), None
     if X_val is not None:
@@ -302,7 +305,7 @@ def encode(estimator: Trained, X: Any, sample_weight: Any = None, X_val: Any = N
 
 
 def columns_for(estimator: Trained, X: Any) -> Columns:
-    """Those that the estimator's ``fit`` would give X"""
+    """The columns that the estimator's ``fit`` would infer from X"""
     return _table_to_fit(estimator, X, None)[0]
 
 

@@ -1,7 +1,7 @@
 """The distribution of some variables of each row, given the others.
 
 A row is split into cases as far as that is cheap. Any other variable is drawn by the network, and
-weighted by the probability of the evidence.
+weighted by the probability of the evidence: that is importance sampling, by likelihood weighting.
 """
 
 from collections.abc import Iterator, Sequence

@@ -37,8 +37,8 @@ def sample_mixture(members: Sequence[Sampler], n_rows: int, seed: int, workers: 
 @stored("networks.Mixture")
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Whole rows are mixed. Mixing variable by variable is normalised, but is not what a sampler
-    draws."""
+    """p(row) is the mean of the members' p(row). Mixing variable by variable is normalised, but is
+    not what a sampler draws."""
 
     members: tuple[Network, ...]
 

@@ -40,7 +40,8 @@ class Validation(NamedTuple):
 
 
 class Source(Protocol):
-    """Rows to train on, wherever they are kept. Data has the meaning of each member."""
+    """Rows to train on, wherever they are kept. The class Data, for rows on this machine, documents
+    each member."""
 
     batch_factor: ClassVar[int]  # how many times as large as usual its batches should be
 

@@ -13,8 +13,8 @@ from nade._training.budget import Budget
 from nade._training.data import Source
 from nade._utils.threads import Workers
 
-# Step t enters the average with a share of (power + 1) / (t + power), so the average always
-# covers about the last 1 / (power + 1) of the run.
+# Polyak averaging, with polynomial decay: step t enters the average with a share of (power + 1) /
+# (t + power), so the average always covers about the last 1 / (power + 1) of the run.
 AVERAGING_POWER = 3.5
 # Long steps learn features and short ones shed noise, so the learning rate falls as
 # (1 + t / 20)^-0.2.
@@ -23,7 +23,8 @@ DIVERGED = "Training diverged. Lower the solver's learning_rate."
 
 
 class Run(Generic[AnyNetwork]):
-    """A solver's path through weight space, and its running average"""
+    """One training run: the current network, the solver's state, and the Polyak average of the
+    weights. Steps move the current network. The average is what is validated and published."""
 
     def __init__(
         self,

@@ -41,11 +41,11 @@ def pooled(results: Sequence[tuple[int, Validation]]) -> Validation:
     return Validation(float(score), float(merit), float(np.sqrt(variance)))
 
 
-def _window(rows: Array, start: int, length: int) -> Array:
+def _segment(rows: Array, start: int, length: int) -> Array:
     return rows.take(np.arange(start, start + length), axis=0, mode="wrap")
 
 
-def _on_window(
+def _on_segment(
     method: Callable[..., Any],
     rows: Array,
     start: int,
@@ -56,7 +56,7 @@ def _on_window(
 ) -> Any:
     mass = np.full(length, 1 / total)
     return method(
-        Batch(_window(rows, start, length), mass, mass, total, seed=seed + start), *arguments
+        Batch(_segment(rows, start, length), mass, mass, total, seed=seed + start), *arguments
     )
 
 
@@ -70,9 +70,9 @@ def _add_moments(one: Moments, other: Moments) -> Moments:
 
 @dataclass(frozen=True, kw_only=True)
 class RemoteBatch(Batch):
-    """Each sum over rows is the sum of that of a window in each of several partitions."""
+    """Each sum over rows is the sum of that of a segment in each of several partitions."""
 
-    windows: Sequence[tuple[Any, int, int]]  # partition, first row, length
+    segments: Sequence[tuple[Any, int, int]]  # partition, first row, length
 
     def likelihood_gradient(self, network: Differentiable) -> Reals:
         gradient: Reals = self._sum(Batch.likelihood_gradient, operator.add, shared(network))
@@ -93,15 +93,16 @@ class RemoteBatch(Batch):
         return float(network.divergences(other, self.rows[:n_rows], self.seed).mean())
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> Self:
-        share = min(1, n_rows / sum(length for _, _, length in self.windows))
-        windows = [(rows, start, max(1, round(share * n))) for rows, start, n in self.windows]
-        return replace(self, windows=windows)
+        share = min(1, n_rows / sum(length for _, _, length in self.segments))
+        segments = [(rows, start, max(1, round(share * n))) for rows, start, n in self.segments]
+        return replace(self, segments=segments)
 
     def _sum(self, method: Callable[..., Any], add: Callable[..., Any], *arguments: Any) -> Any:
-        """The sum of ``method`` over the windows, by a tree reduction on the workers"""
-        total = sum(length for _, _, length in self.windows)
+        """The sum of ``method`` over the segments, by a tree reduction on the workers"""
+        total = sum(length for _, _, length in self.segments)
         terms = [
-            dask.delayed(_on_window)(method, *w, total, self.seed, *arguments) for w in self.windows
+            dask.delayed(_on_segment)(method, *w, total, self.seed, *arguments)
+            for w in self.segments
         ]
         while len(terms) > 1:
             terms = [*terms[2:], dask.delayed(add)(*terms[:2])]
@@ -110,7 +111,7 @@ class RemoteBatch(Batch):
 
 @dataclass(frozen=True)
 class RemoteData:
-    """Training rows on a cluster, as a Source. Each partition is shuffled, so any window of it is a
+    """Training rows on a cluster, as a Source. Each partition is shuffled, so any segment of it is a
     fair sample of it."""
 
     partitions: Sequence[Any]  # Delayed arrays of encoded rows
@@ -141,8 +142,8 @@ class RemoteData:
         return self.persisted([p[n:] for p, n in cuts]), self.persisted([p[:n] for p, n in cuts])
 
     def preview(self, n_rows: int, rng: np.random.Generator) -> Array:
-        windows = [dask.delayed(_window)(*window) for window in self._windows(n_rows, rng)]
-        return np.concatenate(dask.compute(*windows))
+        segments = [dask.delayed(_segment)(*segment) for segment in self._segments(n_rows, rng)]
+        return np.concatenate(dask.compute(*segments))
 
     def validate(self, network: Network, workers: Workers) -> Validation:
         weights = shared(network)
@@ -153,13 +154,13 @@ class RemoteData:
     ) -> Iterator[Batch]:
         none, pool = np.empty(0), self.preview(min(LOCAL_ROWS, self.epoch_length), rng)
         for _ in range(-(-self.epoch_length // size)):
-            windows = self._windows(min(size, self.epoch_length), rng)
+            segments = self._segments(min(size, self.epoch_length), rng)
             rows = pool[rng.integers(len(pool), size=SKETCH_ROWS)]
             yield RemoteBatch(
-                rows, none, none, n_data, l1, workers, seed=draw_seed(rng), windows=windows
+                rows, none, none, n_data, l1, workers, seed=draw_seed(rng), segments=segments
             )
 
-    def _windows(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
+    def _segments(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:
         """(partition, first row, length) of about ``n_rows`` in all. Partitions are picked by
         systematic sampling, in proportion to their lengths."""
         order, n_slots = rng.permutation(len(self.lengths)), min(MOST_PARTITIONS, n_rows)

@@ -20,7 +20,7 @@ from nade._utils.warnings import warn_user
 from nade.meanfield._ascent import Ascent, Progress
 from nade.meanfield._posterior import Components
 
-ON_UNKNOWN = "A BernoulliMixture knows two values in each column, and no gaps."
+ON_UNKNOWN = "A BernoulliMixture knows two values in each column, and no missing values."
 
 
 @stored("meanfield.Fitted")

@@ -117,7 +117,9 @@ class AutoregressiveRBM(Density):
         -------
         float64 array of shape (n_rows,)
         """
-        rows = EncodedRows(self._columns, self._columns.check(X), "Fill the gaps first.").checked()
+        rows = EncodedRows(
+            self._columns, self._columns.check(X), "Fill in the missing values first."
+        ).checked()
         with Workers(self.n_jobs) as workers:
             return np.concatenate([self._score(rows[s], workers) for s in self._chunks(len(rows))])
 

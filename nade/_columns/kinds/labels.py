@@ -112,7 +112,7 @@ class Categorical(Column):
 
     @cached_property
     def _outcomes(self) -> Array:
-        """A gap must not turn the truths beside it into floats."""
+        """The labels and any missing value, which must not turn booleans beside it into floats"""
         truths = self.dtype == "object" or numpy_dtype(self.dtype) == np.bool_
         if self._needs_objects or (self.missing and truths):
             return np.array([*self.labels, None], object)
@@ -145,8 +145,8 @@ class Binary(Categorical):
     def _completed(name: Any, labels: tuple[Any, ...], missing: bool) -> tuple[Any, ...]:
         if missing:
             raise ValueError(
-                f"Column {name!r} has a missing value (NaN), so it cannot be binary. Fill the "
-                "gaps, or let it be categorical, without binarize."
+                f"Column {name!r} has a missing value (NaN), so it cannot be binary. Fill it "
+                "in, or let the column be categorical, without binarize."
             )
         for pair in ((0, 1), (-1, 1)):
             if set(labels) <= set(pair):

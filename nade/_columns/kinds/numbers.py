@@ -130,7 +130,7 @@ class Number(Column):
         return replace(self, scale=heads[-1])
 
     def numbers(self, values: Array) -> Doubles:
-        """With NaN for a missing value"""
+        """The values as floats, with NaN for a missing one"""
         if values.dtype.kind in "OmM":
             present = values[~missing_in(values)]
             if values.dtype != object and len(present):
@@ -295,7 +295,7 @@ class Number(Column):
         return self.variables_of(self.rounded(self.typical + tally[:, 0]))
 
     def _tamed(self, numbers: Array) -> Array:
-        """The tails of format 1's heads have no mean."""
+        """Clipped, because the tails of format 1's heads have no mean"""
         low, high = OPEN if isinstance(self.scale, Logistics) else self.bounds
         return numbers.clip(low, high)
 

@@ -1,4 +1,4 @@
-"""A Library."""
+"""Reads and builds Arrow tables. This module implements ``frames.Library``."""
 
 import contextlib
 from collections.abc import Sequence

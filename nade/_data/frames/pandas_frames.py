@@ -1,4 +1,4 @@
-"""A Library."""
+"""Reads and builds pandas frames. This module implements ``frames.Library``."""
 
 import contextlib
 from collections.abc import Sequence

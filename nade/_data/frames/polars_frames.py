@@ -1,4 +1,4 @@
-"""A Library."""
+"""Reads and builds Polars frames. This module implements ``frames.Library``."""
 
 import contextlib
 from collections.abc import Sequence

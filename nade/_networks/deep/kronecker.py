@@ -1,4 +1,4 @@
-"""An approximate inverse of a deep network's Fisher matrix, with a block for each layer.
+"""K-FAC for a deep network: an approximate inverse of F, with a block for each layer.
 
 A block is S (R_in x R_out) S. S^2 is its damped diagonal, and the Rs are the correlations of the
 layer's centred inputs and of the gradients at its sums. U's has no R_out.

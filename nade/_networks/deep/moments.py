@@ -10,7 +10,7 @@ from nade._utils.arrays import Reals
 from nade._utils.linalg import product
 from nade._utils.threads import SERIAL
 
-# Of the (place, row) pairs in one block of a walk, so many are enough.
+# Of the (place, row) pairs in one block of an ordered pass, so many are enough.
 N_PAIRS = 1024
 
 

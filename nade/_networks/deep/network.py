@@ -34,7 +34,8 @@ JUDGED_CELLS = 64
 
 @dataclass(frozen=True, eq=False)
 class Deep:
-    """What the two share. Takes ownership of ``theta``, and makes it read-only."""
+    """A deep network's layout and weights: the base of Ordered and Agnostic. Takes ownership of
+    ``theta``, and makes it read-only."""
 
     layout: Layout
     theta: Reals
@@ -77,7 +78,8 @@ class Deep:
 def _summed(
     work: Callable[[slice], Sequence[Reals]], tasks: list[slice], workers: Workers
 ) -> list[Reals]:
-    """In the order of the tasks, so whatever the workers"""
+    """Sum the tasks' arrays in the order of the tasks, so that rounding does not depend on the
+    number of threads."""
     parts = workers.map(work, tasks)
     totals = list(next(parts))
     for part in parts:
@@ -221,7 +223,7 @@ class Agnostic(Deep):
         return ranged
 
     def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
-        """In one step, for the columns of one variable"""
+        """Guess, in one masked pass, the wanted columns that have just one variable."""
         owners = self.layout.owners
         single = np.bincount(owners)[owners] == 1
         for j, head in self.heads.items():  # the heads of format 1 have no point estimate

@@ -75,11 +75,11 @@ class Wavefunction(NamedTuple):
         """
         # Every state that is given these draws makes the same moves.
         rng, moved, counts = np.random.default_rng(hashes(bits).sum()), bits.copy(), []
-        for span in _spans(H, bits):
-            found = H._connections(bits[span])
+        for chunk in _chunks(H, bits):
+            found = H._connections(bits[chunk])
             counts.append(own := np.diff(found.starts))
             moves = found.starts[:-1][own > 0] + rng.integers(own[own > 0])
-            moved[span][own > 0] = found.targets(bits[span], moves)
+            moved[chunk][own > 0] = found.targets(bits[chunk], moves)
         at_moved = self._over_reach(H, moved, bits, workers)
         at_moved *= np.sqrt(np.concatenate(counts) / H.n_sites)[:, None]
         return np.stack([self._over_reach(H, bits, bits, workers), at_moved], axis=1)
@@ -94,7 +94,7 @@ class Wavefunction(NamedTuple):
         inside = found if stays.all() else found.only(stays)
         cost = q.symmetries.columns.size * (1 + n_moves // len(bits))
         parts = workers.map(
-            lambda span: q.move_ratios(bits[span], inside.of(span)),
+            lambda chunk: q.move_ratios(bits[chunk], inside.of(chunk)),
             chunk_slices(len(bits), max(1, TASK_SITES // cost)),
         )
         moduli = np.concatenate(list(parts))
@@ -125,15 +125,15 @@ class Wavefunction(NamedTuple):
         """psi(target) / psi(its row's unit)"""
         parts = []
         cost = bits.shape[1] * (1 + len(found.owners) // len(bits))
-        for span in chunk_slices(len(bits), max(1, SPINS_AT_ONCE // cost)):
-            rows, own = bits[span], found.of(span)
-            logs, turns = self.polar(np.concatenate([units[span], own.targets(rows)]), workers)
+        for chunk in chunk_slices(len(bits), max(1, SPINS_AT_ONCE // cost)):
+            rows, own = bits[chunk], found.of(chunk)
+            logs, turns = self.polar(np.concatenate([units[chunk], own.targets(rows)]), workers)
             moduli = np.exp(logs[len(rows) :] - logs[own.owners])
             parts.append(moduli * turns[len(rows) :] / turns[own.owners])
         return np.concatenate(parts)
 
 
-def _spans(H: Operator, bits: Bits) -> list[slice]:
+def _chunks(H: Operator, bits: Bits) -> list[slice]:
     """Each with a bounded number of moves"""
     n_moves = len(H._connections(bits[:1]).owners) + H.n_sites
     return chunk_slices(len(bits), max(1, MOVES_AT_ONCE // n_moves))
@@ -142,6 +142,6 @@ def _spans(H: Operator, bits: Bits) -> list[slice]:
 def _once_each(H: Operator, bits: Bits, work: Callable[[Indices, Connections], Array]) -> Array:
     """A value for each row. ``work`` is given the indices and the moves of distinct ones."""
     first, inverse = distinct(np.packbits(bits, axis=1))
-    parts = [first[span] for span in _spans(H, bits[first])]
+    parts = [first[chunk] for chunk in _chunks(H, bits[first])]
     values: Array = np.concatenate([work(own, H._connections(bits[own])) for own in parts])[inverse]
     return values

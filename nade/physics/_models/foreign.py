@@ -73,7 +73,7 @@ class ForeignOperator:
                 "the state has another, or H does not conserve it."
             )
         size = int(np.clip(SPINS_AT_ONCE // self.n_sites**2, 1, MOST_ROWS))
-        return joined([self._ask(bits[span], size) for span in chunk_slices(len(bits), size)])
+        return joined([self._ask(bits[chunk], size) for chunk in chunk_slices(len(bits), size)])
 
     def _ask(self, bits: Bits, size: int) -> Connections:
         rows = self.labels[np.resize(bits, (size, self.n_sites))]

@@ -43,9 +43,9 @@ def count_states(n_sites: int) -> int:
     return 1 << n_sites
 
 
-def enumerated(span: slice, n_sites: int) -> Bits:
+def enumerated(chunk: slice, n_sites: int) -> Bits:
     """The configurations with these indices. Site 0 is the most significant bit."""
-    index = np.arange(span.start, span.stop, dtype=">u4")
+    index = np.arange(chunk.start, chunk.stop, dtype=">u4")
     return np.ascontiguousarray(np.unpackbits(index.view(np.uint8)).reshape(-1, 32)[:, -n_sites:])
 
 

@@ -29,10 +29,13 @@ class Connections(NamedTuple):
     flips: Indices  # (moves, most spins), as int32: in ascending order, padded with -1
     elements: Array  # <v|H|v'>, never 0
 
-    def of(self, span: slice) -> "Connections":
-        own = slice(*np.searchsorted(self.owners, [span.start, span.stop]))
+    def of(self, chunk: slice) -> "Connections":
+        own = slice(*np.searchsorted(self.owners, [chunk.start, chunk.stop]))
         return Connections(
-            self.diagonal[span], self.owners[own] - span.start, self.flips[own], self.elements[own]
+            self.diagonal[chunk],
+            self.owners[own] - chunk.start,
+            self.flips[own],
+            self.elements[own],
         )
 
     def only(self, moves: Mask) -> "Connections":
@@ -138,8 +141,8 @@ class Terms:
         times a power of -i times the product of the spins under its Ys and Zs."""
         signed, flips, sums = self._by_move
         least, parts = ROUNDING * abs(sums).sum(axis=1)[1:], []
-        for span in chunk_slices(len(bits), max(1, ELEMENTS_AT_ONCE // (len(self.sites) + 1))):
-            odd = (signed @ np.ascontiguousarray(bits[span].T)) & 1
+        for chunk in chunk_slices(len(bits), max(1, ELEMENTS_AT_ONCE // (len(self.sites) + 1))):
+            odd = (signed @ np.ascontiguousarray(bits[chunk].T)) & 1
             elements = (sums @ (1 - 2 * odd.view(np.int8))).T
             owners, moves = np.nonzero(np.abs(elements[:, 1:]) > least)
             found = owners, flips[1:][moves], elements[owners, moves + 1]

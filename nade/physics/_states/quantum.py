@@ -271,8 +271,8 @@ class QuantumState(State):
     def _factored(self) -> Factored:
         parts = []
         with Workers(self._n_jobs) as workers:
-            for span in chunk_slices(count_states(self.n_sites), STATES_AT_ONCE):
-                logs, turns = self._psi.polar(enumerated(span, self.n_sites), workers)
+            for chunk in chunk_slices(count_states(self.n_sites), STATES_AT_ONCE):
+                logs, turns = self._psi.polar(enumerated(chunk, self.n_sites), workers)
                 parts.append(np.exp(logs) * turns)
         amplitudes = np.concatenate(parts)
         return Factored(amplitudes[:, None] / math.sqrt(np.sum(np.abs(amplitudes) ** 2)))

@@ -107,6 +107,8 @@ class State(Saveable):
         rng, draw = generator(random_state), self._distribution.sample
         parts = []
         with Workers(self._n_jobs) as workers:
-            for span in chunk_slices(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
-                parts.append(measure(draw(group * (span.stop - span.start), rng, workers), workers))
+            for chunk in chunk_slices(n_samples, max(1, SPINS_AT_ONCE // self.n_sites)):
+                parts.append(
+                    measure(draw(group * (chunk.stop - chunk.start), rng, workers), workers)
+                )
         return parts

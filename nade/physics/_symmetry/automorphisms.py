@@ -85,7 +85,7 @@ class Backtracking:
 
 
 def _scramble(z: Colours) -> Colours:
-    """SplitMix64"""
+    """A 64-bit hash: SplitMix64's finaliser"""
     z = z + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

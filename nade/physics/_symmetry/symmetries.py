@@ -73,11 +73,11 @@ class Symmetries:
         _, first, same = np.unique(hashes(bits), return_index=True, return_inverse=True)
         keys = site_keys(bits.shape[1])
         least, copy = np.empty(len(first), np.uint64), np.empty(len(first), np.intp)
-        for span in chunk_slices(len(first), max(1, HASHES_AT_ONCE // len(self))):
-            own = np.einsum("ni,gi->ng", bits[first[span]], keys[self.columns[:: 1 + self.flip]])
+        for chunk in chunk_slices(len(first), max(1, HASHES_AT_ONCE // len(self))):
+            own = np.einsum("ni,gi->ng", bits[first[chunk]], keys[self.columns[:: 1 + self.flip]])
             if self.flip:
                 own = np.stack([own, keys.sum() - own], axis=2).reshape(len(own), -1)
-            least[span], copy[span] = own.min(axis=1), own.argmin(axis=1)
+            least[chunk], copy[chunk] = own.min(axis=1), own.argmin(axis=1)
         _, chosen, orbit = np.unique(least, return_index=True, return_inverse=True)
         return Orbits(first[chosen], orbit[same], copy[same])
 

@@ -167,12 +167,16 @@ def metropolis(
     energies, accepted = np.empty((2, n_steps, n_chains))
     n_done = 0
     with Workers(n_jobs) as workers, steps_bar("metropolis", warmup + n_steps, verbose) as bar:
-        walk = Walk(proposal, energy, float(beta), n_chains, generator(random_state), workers)
+        sampler = Sampler(proposal, energy, float(beta), n_chains, generator(random_state), workers)
         try:
             for step in range(-warmup, n_steps):
-                moved = walk.step(n_sweeps)
+                moved = sampler.step(n_sweeps)
                 if step >= 0:
-                    samples[step], energies[step], accepted[step] = walk.bits, walk.energies, moved
+                    samples[step], energies[step], accepted[step] = (
+                        sampler.bits,
+                        sampler.energies,
+                        moved,
+                    )
                     n_done += 1
                 bar.update()
         except KeyboardInterrupt:
@@ -235,7 +239,7 @@ class FittedProposal:
         return self.model.network.score(bits ^ self.inverted, workers)
 
 
-class Walk:
+class Sampler:
     """The current configuration of every chain"""
 
     def __init__(

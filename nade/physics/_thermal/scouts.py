@@ -51,8 +51,8 @@ class Scouts:
         term is maximum likelihood's, which has no barrier between one phase and another.
         """
         if self.n_steps % -(-calls_per_sweep(self.energy) // CALLS_PER_STEP) == 0:
-            self.energy._sweep(self.bits[:self.n_cooled], beta, 1, self.rng, workers)
-            self.energy._sweep(self.bits[self.n_cooled:], self.final_beta, 1, self.rng, workers)
+            self.energy._sweep(self.bits[: self.n_cooled], beta, 1, self.rng, workers)
+            self.energy._sweep(self.bits[self.n_cooled :], self.final_beta, 1, self.rng, workers)
         self.n_steps += 1
         bits = self.bits[self.n_steps % SHIFTS :: SHIFTS]
         log_p = losses.mean() - beta * self.energy._energies(bits)
@@ -74,7 +74,7 @@ def ordered_rows(energy: Energy, most_rows: int, rng: np.random.Generator) -> Bi
     n_sites = energy.n_sites
     pool = [_periodic_rows(n_sites), uniform(N_CHAINS, n_sites, rng)]
     if n_sites <= MOST_ENUMERATED_SITES and 1 << n_sites <= most_rows:
-        parts = (enumerated(span, n_sites) for span in chunk_slices(1 << n_sites, ROWS_AT_ONCE))
+        parts = (enumerated(chunk, n_sites) for chunk in chunk_slices(1 << n_sites, ROWS_AT_ONCE))
         pool.append(_lowest(energy, np.concatenate([_lowest(energy, part) for part in parts])))
     bits = np.concatenate(pool)
     energy._sweep(bits, QUENCH_BETA, QUENCH_SWEEPS, rng, SERIAL)

@@ -113,8 +113,8 @@ def reconstruct(
 
 
 class _Run:
-    """The schedule: the starts race, the best goes on until its rank is chosen, and the winner
-    finishes on all the shots. The losers are kept, for the errors."""
+    """The schedule: several starts train briefly, the best goes on until its rank is chosen, and
+    the winner finishes on all the shots. The losers are kept, for the errors."""
 
     def __init__(
         self,

@@ -43,8 +43,8 @@ class BlockInverse:
         self.units = Whitening.of(by_unit.sum(axis=0), shrinkage.hidden, workers)
         weights = squares.sum(axis=1) / (blocks[:, 2 * width, 2 * width] + TINY)
         self.inputs = [
-            (span, Whitening.of(self._by_slot(by_spin, weights, span), shrinkage.inputs, workers))
-            for span in chunk_slices(n_slots, SLOTS_IN_BLOCK)
+            (block, Whitening.of(self._by_slot(by_spin, weights, block), shrinkage.inputs, workers))
+            for block in chunk_slices(n_slots, SLOTS_IN_BLOCK)
         ]
 
     def __call__(self, gradient: Reals, workers: Workers, longest: float) -> Reals:
@@ -52,16 +52,19 @@ class BlockInverse:
         parts = self.stencil.split(direction)
         local.solve_blocks(self.factors, parts.own)
         w = self.units.on_right(parts.w * self.w_scale, workers)
-        for span, matrix in self.inputs:
-            parts.w[span] = matrix.on_left(w[span], workers) * self.w_scale[span]
+        for block, matrix in self.inputs:
+            parts.w[block] = matrix.on_left(w[block], workers) * self.w_scale[block]
         return direction.clip(-longest, longest, out=direction)
 
     def roots(self) -> Reals:
         return np.concatenate([1 / self.w_scale.ravel(), np.sqrt(self.diagonal.ravel())])
 
-    def _by_slot(self, by_spin: Reals, weights: Reals, span: slice) -> Reals:
+    def _by_slot(self, by_spin: Reals, weights: Reals, block: slice) -> Reals:
         """The weighted sum of the sites' second moments of their spins, for these slots"""
-        size, slots = span.stop - span.start, self.stencil.slots[self.stencil.typical] - span.start
+        size, slots = (
+            block.stop - block.start,
+            self.stencil.slots[self.stencil.typical] - block.start,
+        )
         slots = np.where((slots >= 0) & (slots < size), slots, size)
         pairs = slots[:, :, None] * (size + 1) + slots[:, None, :]
         sums = np.bincount(

@@ -62,7 +62,7 @@ class Local:
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
         bits, scores, tables = rows[:], np.empty(len(rows)), self.tables
         workers.run(
-            lambda span: local.score(tables, bits[span], scores[span]), self._cut(len(bits))
+            lambda chunk: local.score(tables, bits[chunk], scores[chunk]), self._cut(len(bits))
         )
         scores[~self.stencil.sector.holds(bits)] = -np.inf
         return scores
@@ -70,7 +70,7 @@ class Local:
     def sample(self, n_rows: int, seed: int, workers: Workers = SERIAL) -> Array:
         bits, tables = np.empty((n_rows, len(self.order)), np.uint8), self.tables
         workers.run(
-            lambda span: local.sample(tables, bits[span], seed, span.start), self._cut(n_rows)
+            lambda chunk: local.sample(tables, bits[chunk], seed, chunk.start), self._cut(n_rows)
         )
         return bits
 
@@ -93,8 +93,11 @@ class Local:
         (n_groups, size), tables = weights.shape, self.tables
         out = np.zeros((n_groups, len(self.theta)), np.float32)
         workers.run(
-            lambda span: local.add_gradients(
-                tables, rows[span.start * size : span.stop * size], weights[span].ravel(), out[span]
+            lambda chunk: local.add_gradients(
+                tables,
+                rows[chunk.start * size : chunk.stop * size],
+                weights[chunk].ravel(),
+                out[chunk],
             ),
             chunk_slices(n_groups, max(1, TASK_COST // (size * self.stencil.row_cost))),
         )
@@ -143,9 +146,9 @@ class Local:
         """The tasks and their order do not depend on the workers, so neither does the sum."""
         tables, total = self.tables, np.zeros_like(self.theta)
 
-        def part(span: slice) -> Reals:
+        def part(chunk: slice) -> Reals:
             out = np.zeros_like(total)
-            local.add_gradients(tables, rows[span], weights[span], out[None], tangent)
+            local.add_gradients(tables, rows[chunk], weights[chunk], out[None], tangent)
             return out
 
         for gradient in workers.map(part, self._cut(len(rows))):

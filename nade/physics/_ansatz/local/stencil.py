@@ -88,8 +88,8 @@ def lay_out_windows(
     order = site_order(graph) if lattice is None else _raster(lattice)
     graph, sites = graph[order][:, order], np.arange(n_sites)
     windows, distances = [], []
-    for span in chunk_slices(n_sites, max(1, DISTANCES_AT_ONCE // n_sites)):
-        hops, seen = np.minimum(hops_from(graph, sites[span]), n_sites), sites < sites[span, None]
+    for chunk in chunk_slices(n_sites, max(1, DISTANCES_AT_ONCE // n_sites)):
+        hops, seen = np.minimum(hops_from(graph, sites[chunk]), n_sites), sites < sites[chunk, None]
         nearest = np.argsort(np.where(seen, hops - sites / n_sites, np.inf), axis=1)[:, :reach]
         windows.append(np.where(np.take_along_axis(seen, nearest, 1), nearest, -1))
         distances.append(np.take_along_axis(hops, nearest, 1))
