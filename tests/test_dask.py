@@ -178,8 +178,8 @@ def test_a_remote_batch_gives_what_its_rows_give_in_one_place(people_model, peop
     network, rng = people_model._fitted.network, np.random.default_rng(0)
     rows = people_model.columns_.encode(as_table(people)).rows
     parts = [dask.delayed(rows[:900]), dask.delayed(rows[900:])]
-    windows, none = [(parts[0], 880, 100), (parts[1], 5, 28)], np.empty(0)
-    remote = RemoteBatch(rows, none, none, 1500, 0.01, windows=windows)
+    segments, none = [(parts[0], 880, 100), (parts[1], 5, 28)], np.empty(0)
+    remote = RemoteBatch(rows, none, none, 1500, 0.01, segments=segments)
     mass = np.full(128, 1 / 128)
     local = Batch(rows[np.r_[880:900, 0:80, 905:933]], mass, mass, 1500, 0.01)
     twin.assert_close(remote.gradient(network), local.gradient(network), 1e-5)
@@ -190,7 +190,7 @@ def test_a_remote_batch_gives_what_its_rows_give_in_one_place(people_model, peop
         twin.assert_close(ours, theirs, 1e-5)
     labels = NADE(**SHORT, max_iter=1).fit(people[["job", "city"]])
     network, rows = labels._fitted.network, rows[:, [0, 5]].copy()
-    remote = replace(remote, windows=[(dask.delayed(rows), 0, 100), (dask.delayed(rows), 100, 28)])
+    remote = replace(remote, segments=[(dask.delayed(rows), 0, 100), (dask.delayed(rows), 100, 28)])
     vector = rng.normal(size=len(network.theta))
     expected = replace(local, rows=rows[:128]).fisher_product(network, vector)
     twin.assert_close(remote.fisher_product(network, vector), expected, 1e-5)

@@ -111,8 +111,8 @@ class RemoteBatch(Batch):
 
 @dataclass(frozen=True)
 class RemoteData:
-    """Training rows on a cluster, as a Source. Each partition is shuffled, so any segment of it is a
-    fair sample of it."""
+    """Training rows on a cluster, as a Source. Each partition is shuffled, so any segment of it is
+    a fair sample of it."""
 
     partitions: Sequence[Any]  # Delayed arrays of encoded rows
     lengths: Sequence[int]
