@@ -104,9 +104,12 @@ class Distribution:
 
     def shares(self, bits: Bits, workers: Workers) -> Array:
         """(rows, copies): the derivative of log psi by the log amplitude of each copy"""
-        terms = self._terms(bits, workers)[1]
-        shares: Array = terms / terms.sum(axis=1, keepdims=True)
-        return shares
+        return self.logs_and_shares(bits, workers)[1]
+
+    def logs_and_shares(self, bits: Bits, workers: Workers) -> tuple[Array, Array]:
+        """Both from one pass, for rows inside the sector"""
+        largest, terms = self._terms(bits, workers)
+        return self._logs(largest, terms), terms / terms.sum(axis=1, keepdims=True)
 
     def as_drawn(self, bits: Bits, rng: np.random.Generator, workers: Workers) -> Bits:
         """For each row, one of its copies, picked by its share of q. Rows that follow q then
@@ -136,12 +139,11 @@ class Distribution:
         largest = scores.max(axis=1)
         return largest, np.exp(scores - largest[:, None])
 
-    def _logs(self, bits: Bits, workers: Workers) -> Array:
-        largest, terms = self._terms(bits, workers)
+    def _logs(self, largest: Doubles, terms: Array) -> Array:
         logs: Array = (largest + np.log(terms.sum(axis=1)) - math.log(terms.shape[1])) / 2
         return logs
 
-    def _turns(self, copies: Indices) -> Array | float:
+    def turns(self, copies: Indices) -> Array | float:
         """log psi(v) - log psi(that copy of v)"""
         return 0.0
 
@@ -149,11 +151,13 @@ class Distribution:
         orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
         rows = bits if orbits is None else bits[orbits.first]
         chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
-        logs = np.concatenate([self._logs(rows[span], workers) for span in chunks] or [np.empty(0)])
+        logs = np.concatenate(
+            [self._logs(*self._terms(rows[span], workers)) for span in chunks] or [np.empty(0)]
+        )
         if orbits is None:
             return logs
-        common: Array = logs - self._turns(orbits.copy[orbits.first])
-        return common[orbits.orbit] + self._turns(orbits.copy)
+        common: Array = logs - self.turns(orbits.copy[orbits.first])
+        return common[orbits.orbit] + self.turns(orbits.copy)
 
     @cached_property
     def _permuted(self) -> tuple[Permuted, ...]:

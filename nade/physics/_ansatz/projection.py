@@ -86,11 +86,10 @@ class ProjectedState(Distribution):
         terms[:, 0] += NODE
         return largest, terms
 
-    def _logs(self, bits: Bits, workers: Workers) -> Array:
-        largest, terms = self._terms(bits, workers)
+    def _logs(self, largest: Doubles, terms: Array) -> Array:
         logs: Array = largest / 2 + np.log(terms.mean(axis=1))
         return logs
 
-    def _turns(self, copies: Indices) -> Array:
+    def turns(self, copies: Indices) -> Array:
         turns: Array = 1j * np.angle(self.characters)[copies]
         return turns

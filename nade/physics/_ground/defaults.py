@@ -14,7 +14,7 @@ GROUND_REACH = 64  # the most spins in a Local network's windows
 BATCH_SIZE = 256
 # A state is rough if its variance suggests a relative error of the energy over the first of these.
 # Its network then grows to this width. Under the last, it is done.
-ROUGH, WIDE_HIDDEN, CONVERGED = 5e-4, 96, 1e-12
+ROUGH, WIDE_HIDDEN, CONVERGED = 5e-4, 96, 1e-8
 
 
 class GroundBudget(NamedTuple):

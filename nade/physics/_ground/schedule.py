@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nade._solvers.choice import solver_settings
+from nade._utils.arrays import Doubles
 from nade._utils.options import is_auto
 from nade._utils.threads import Workers
 from nade.physics._ansatz.projection import ProjectedState
@@ -73,9 +74,9 @@ class GroundRun:
     def converged(self) -> bool:
         """Only a run whose length is left open ends early, and not while it is being cooled."""
         due = len(self.driver.readings) % LEAST_READINGS == 0 and not self.temperature
-        if not (due and is_auto(self.options.n_steps)) or self._roughness() > CONVERGED:
+        if not (due and is_auto(self.options.n_steps)):
             return False
-        return self._infidelity() < REVIEWS[-1][1]
+        return self._roughness().mean() < CONVERGED and self._infidelity() < REVIEWS[-1][1]
 
     def result(self) -> Wavefunction:
         q, phase = self.driver.average()
@@ -93,10 +94,12 @@ class GroundRun:
     def _driver(self, start: Wavefunction, batch_size: int, relaxes: bool) -> VMCDriver:
         tuned = self.problem.budget(self.problem.largest, self.rough).solver
         settings = solver_settings(self.options.solver, tuned, GROUND_ADAM)
-        return VMCDriver(self.problem.balanced, start, settings, batch_size, self.rng, relaxes)
+        H, small = self.problem.balanced, bool(self.problem.exact)
+        return VMCDriver(H, start, settings, batch_size, self.rng, small, relaxes)
 
     def _review(self, most_infidelity: float, first: bool) -> None:
-        if first and self._roughness() > ROUGH:
+        # The median, since one rare row can rule a batch
+        if first and np.median(self._roughness()) > ROUGH:
             self.rough, psi = True, self.driver.average()
             if is_auto(self.options.n_hidden) and self.problem.can_widen(psi.q.network):
                 psi = self.problem.widened(psi, WIDE_HIDDEN, self.rng)
@@ -105,10 +108,10 @@ class GroundRun:
             psi = self.driver.average()
             self.driver.exact = self.problem.exact[psi.q.sector].nearest(psi, self.workers)
 
-    def _roughness(self) -> float:
-        """The median of the last fifth of the steps, since one rare row can rule a batch"""
+    def _roughness(self) -> Doubles:
+        """Over the last fifth of the steps"""
         recent = self.driver.readings[-max(LEAST_READINGS, len(self.driver.readings) // 5) :]
-        return float(np.median([reading.roughness for reading in recent]))
+        return np.array([reading.roughness for reading in recent])
 
     def _infidelity(self) -> float:
         """It counts as 0 where the ground state is not known."""

@@ -20,6 +20,8 @@ from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.batches import SymmetrizedBatch
 from nade.physics._ground.exact import ExactState
+from nade.physics._ground.listing import Listing
+from nade.physics._models.signs import signs_of_moves
 from nade.physics._ground.slow_modes import SlowModes
 from nade.physics._models.spins import N_PROBES, Bits
 from nade.physics._models.terms import Connections
@@ -34,6 +36,8 @@ EMPTY = 1e-12
 # At a learning rate of 1, a step is this long in imaginary time, in units of 1 / stiffness.
 TIME_STEP = 0.8
 EXCITATION = 3.0  # see Scales. It is in units of the stiffness.
+# The cosine under which two steps oppose each other, and its effect on the learning rate's limit
+REVERSAL, BRAKE, RECOVERY = -0.3, 0.9, 1.01
 MODE_INTERVAL = 25  # the steps between two searches for the slow modes
 LONGEST_PULL = 2.0  # on a row's log psi, towards an exact state
 
@@ -64,10 +68,22 @@ class BatchEnergy(NamedTuple):
     roughness: float  # that, over the energy's size
 
 
+class Sample(NamedTuple):
+    """Rows of distinct orbits, and what the state says of them"""
+
+    bits: Bits
+    weights: Doubles  # their sum estimates the squared norm
+    logs: Array
+    shares: Array
+    found: Connections
+    ratios: Array
+
+
 class Rows(NamedTuple):
     """Part of a step. It minimises sum(metric |change of 2 log psi - pull / metric|^2)."""
 
     bits: Bits
+    shares: Array
     metric: Doubles
     pull: Array
 
@@ -102,9 +118,11 @@ class VMCDriver:
         settings: SolverSettings,
         batch_size: int,
         rng: np.random.Generator,
-        relaxes: bool = False,
+        small: bool,
+        relaxes: bool,
     ) -> None:
-        """If ``relaxes``, each step adds a Newton step along the slow modes."""
+        """A ``small`` system's rows can be listed. If ``relaxes``,
+        each step adds a Newton step along the slow modes."""
         self.H, self.start, self.batch_size, self.rng = H, start, batch_size, rng
         self.relaxes, self.readings = relaxes, list[BatchEnergy]()
         self.exact: ExactState | None = None
@@ -113,12 +131,16 @@ class VMCDriver:
         # The root mean square of the longitudinal field on a site, at infinite temperature
         self.field = math.sqrt(2 * found.diagonal.var() / H.n_sites)
         self.most_moves = max(int(np.diff(found.starts).max()), 1)
+        # Where the orbits are no more than a batch's draws, they are listed, and their weights exact.
+        listed = small and start.q.sector.size <= OVERDRAW * batch_size * len(start.q.symmetries)
+        self.listing = Listing(start.q) if listed else None
         network: Any = start.q.network
         if isinstance(start.q, ProjectedState):
             network = Pair(network, start.q.phase, 2 * PHASE_SCALE)
         if isinstance(settings, NaturalGradient) and settings.curvature == "cg":
             # Few orbits leave F a large null space, in which only damping holds an old gradient.
             settings = replace(settings, momentum=0.0)
+        self.stable_scale, self.last_move = 1.0, np.zeros_like(network.theta)
         self.run = Run(network, settings, rng, power=AVERAGING_POWER)
 
     def average(self) -> Wavefunction:
@@ -133,15 +155,12 @@ class VMCDriver:
         """Returns the batch's energy. ``heat`` is a temperature in units of the field, at which the
         entropy of |psi|^2 counts too. ``trust`` weights the energy against an exact state."""
         psi = self._with(self.run.network)
-        bits, mass = self._draw(psi.q, workers)
-        if not len(bits):
+        sample = self._drawn(psi, workers) if self.listing is None else self._listed(psi, workers)
+        if sample is None:
             self.readings.append(BatchEnergy(math.inf, math.inf, 0.0, 0.0))
             return math.inf
-        found, norm = self.H._connections(bits), mass.sum()
-        ratios = psi.ratios(bits, found, workers)
-        if not isinstance(psi.q, ProjectedState):
-            mass /= 1 + MOVED_SHARE * np.maximum(found.by_row(ratios**2 - 1) / self.most_moves, -1)
-        mass /= mass.sum()
+        bits, found, ratios = sample.bits, sample.found, sample.ratios
+        mass = sample.weights / sample.weights.sum()
         loss = dot(mass, self.H.restored(bits, found).local_energies(ratios).real)
         local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
         energy, temperature = dot(mass, local.real), heat * self.field
@@ -155,16 +174,30 @@ class VMCDriver:
         excess = variance / scales.excitation
         self.readings.append(BatchEnergy(loss, energy, excess, excess / scales.size))
 
-        rows = Rows(bits, mass * stiffness / unit, -2 * TIME_STEP / unit * mass * local)
+        rows = Rows(
+            bits, sample.shares, mass * stiffness / unit, -2 * TIME_STEP / unit * mass * local
+        )
         if self.relaxes and not temperature:
             if self.modes is None or len(self.readings) % MODE_INTERVAL == 0:
                 self.modes = SlowModes.of(bits, mass, psi.q.symmetries)
             changes = self.modes.relaxation(bits, mass, found, flows, local).changes
             rows = rows._replace(pull=rows.pull + mass * changes)
         if self.exact is not None:
-            rows = self._guided(psi.q, rows, mass, norm, trust, workers)
-        self.run.step(self._batch(psi.q, rows, workers), lr_scale)
+            rows = self._guided(psi.q, rows, sample, trust, workers)
+        self._advance(self._batch(psi.q, rows, workers), lr_scale)
         return loss
+
+    def _advance(self, batch: SymmetrizedBatch, lr_scale: float) -> None:
+        """A step that undoes the last one was too long for the highest excitation, so the limit on
+        the learning rate falls. It creeps back up while steps agree."""
+        before, lr_scale = self.run.network.theta, min(lr_scale, self.stable_scale)
+        self.run.step(batch, lr_scale)
+        move = self.run.network.theta - before
+        if (length := math.sqrt(dot(move, move))) > 0:
+            move /= np.float32(length)
+            reverses = dot(move, self.last_move) < REVERSAL
+            self.stable_scale = lr_scale * (BRAKE if reverses else RECOVERY)
+            self.last_move = move
 
     def _with(self, network: Any) -> Wavefunction:
         q = self.start.q
@@ -172,17 +205,45 @@ class VMCDriver:
             return self.start._replace(q=replace(q, network=network.modulus, phase=network.phase))
         return self.start._replace(q=replace(q, network=network))
 
-    def _draw(self, q: Distribution, workers: Workers) -> tuple[Bits, Doubles]:
-        """Rows of distinct orbits, and their weights, whose sum estimates the squared norm"""
+    @property
+    def _n_rows(self) -> int:
+        """An exact state supplies the other half of a batch."""
+        return self.batch_size // (1 + bool(self.exact))
+
+    def _drawn(self, psi: Wavefunction, workers: Workers) -> Sample | None:
+        q, projected = psi.q, isinstance(psi.q, ProjectedState)
         bits = q.network.sample(OVERDRAW * self.batch_size, draw_seed(self.rng), workers)
-        if not isinstance(q, ProjectedState):
+        if not projected:
             self._move(bits[: round(MOVED_SHARE * len(bits))])
         bits, weights = _by_orbit(q, bits)
         if isinstance(q, ProjectedState):
             chances = q.acceptances(bits, workers)
             bits, weights = bits[chances > EMPTY], (weights * chances)[chances > EMPTY]
-        kept, weights = thinned(weights, self.batch_size // (1 + bool(self.exact)), self.rng)
-        return bits[kept], weights
+        kept, weights = thinned(weights, self._n_rows, self.rng)
+        if not len(bits := bits[kept]):
+            return None
+        found = self.H._connections(bits)
+        ratios = psi.ratios(bits, found, workers)
+        if not projected:
+            inflow = found.by_row(ratios**2 - 1) / self.most_moves
+            weights /= 1 + MOVED_SHARE * np.maximum(inflow, -1)
+        return Sample(bits, weights, *q.logs_and_shares(bits, workers), found, ratios)
+
+    def _listed(self, psi: Wavefunction, workers: Workers) -> Sample | None:
+        assert self.listing is not None
+        logs, shares = psi.q.logs_and_shares(self.listing.rows, workers)
+        weights = self.listing.counts * np.exp(2 * logs.real)
+        # A row whose copies cancel is a node, and has no local energy.
+        live = np.flatnonzero((weights > EMPTY**2) & (np.abs(shares).sum(axis=1) < EMPTY**-0.5))
+        # By their roots, since a rare row's local energy is the least certain
+        kept, roots = thinned(np.sqrt(weights[live]), self._n_rows, self.rng)
+        if not len(kept := live[kept]):
+            return None
+        bits, weights = self.listing.rows[kept], roots * np.sqrt(weights[kept])
+        found = self.H._connections(bits)
+        changes = self.listing.logs_at(found.target_indices(bits), logs) - logs[kept][found.owners]
+        ratios = np.exp(changes) * signs_of_moves(psi.phase.negated, found)
+        return Sample(bits, weights, logs[kept], shares[kept], found, ratios)
 
     def _move(self, bits: Bits) -> None:
         """An ordered state seldom draws the moved rows that its energy depends on, and loses them
@@ -196,15 +257,17 @@ class VMCDriver:
         bits[exists] = found.targets(bits, moves[exists])
 
     def _guided(
-        self, q: Distribution, own: Rows, mass: Doubles, norm: float, trust: float, workers: Workers
+        self, q: Distribution, own: Rows, sample: Sample, trust: float, workers: Workers
     ) -> Rows:
         """Adds a regression of log psi on that of the exact state, over the rows of both. That has
         no barrier between two ordered states, or between two patterns of signs."""
         assert self.exact is not None
         others, weights = _by_orbit(q, self.exact.draw(OVERDRAW * self.batch_size, self.rng, 2))
         kept, weights = thinned(weights, self.batch_size // 2, self.rng)
-        bits, mass = np.concatenate([own.bits, others[kept]]), np.append(mass, weights) / 2
-        gaps = self.exact.logs(bits) - q.log_amplitudes(bits, workers) + math.log(norm) / 2
+        logs, shares = q.logs_and_shares(others[kept], workers)
+        bits, norm = np.concatenate([own.bits, others[kept]]), sample.weights.sum()
+        mass = np.append(sample.weights / norm, weights) / 2
+        gaps = self.exact.logs(bits) - np.append(sample.logs, logs) + math.log(norm) / 2
         pull: Array = np.clip(gaps.real, -LONGEST_PULL, LONGEST_PULL)
         if isinstance(q, ProjectedState):
             # A row that should be empty has no phase to match.
@@ -213,12 +276,13 @@ class VMCDriver:
         pull = 2 * mass * (pull - np.sum(mass * pull))
         spare = 0, len(kept)
         metric = mass + trust * np.pad(own.metric, spare)
-        return Rows(bits, metric, pull + trust * np.pad(own.pull, spare))
+        pull += trust * np.pad(own.pull, spare)
+        return Rows(bits, np.concatenate([own.shares, shares]), metric, pull)
 
     def _batch(self, q: Distribution, rows: Rows, workers: Workers) -> SymmetrizedBatch:
         bits, mass = rows.bits, rows.metric + np.finfo(np.float32).tiny
         mass, weights = mass / mass.sum(), rows.pull / max(mass.sum(), 1)
-        copies, shares = q.symmetries.copies(bits), q.shares(bits, workers)
+        copies = q.symmetries.copies(bits)
         if isinstance(q, ProjectedState):
             bits, mass = np.concatenate([bits, bits]), np.tile(mass, 2) / 2
             weights = np.append(weights.real, weights.imag) / 2
@@ -230,7 +294,7 @@ class VMCDriver:
             workers=workers,
             shrinkage=SHRINKAGE,
             copies=copies,
-            shares=shares,
+            shares=rows.shares,
         )
 
 
