@@ -35,6 +35,8 @@ class L1Search:
     patience: int  # epochs
     tolerance: float  # the least gain that counts, in standard deviations of a row's score
     budget: Budget
+    slack: float = 0.0  # a later point replaces the best unless it is so far below the peak
+    peak: float = -math.inf
     scores: list[float] = field(default_factory=list)
     best: Checkpoint | None = None
     converged: bool = True
@@ -60,7 +62,7 @@ class L1Search:
 
     def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
-        mark = start = -math.inf if self.best is None else self.best.result.merit
+        mark = start = self.peak
         idle = 0
         while idle < self.patience:
             if len(self.scores) == self.max_epochs or self.budget.is_spent:
@@ -71,8 +73,10 @@ class L1Search:
             if not math.isfinite(score):
                 raise FloatingPointError(DIVERGED)
             self.scores.append(score)
-            if self.best is None or merit > self.best.result.merit:
+            # A stronger penalty undoes what slack is for, so it must earn its place.
+            if self.best is None or merit > self.peak - self.slack * (l1 <= self.best.l1):
                 self.best = Checkpoint(run.fork(), l1, result)
+            self.peak = max(self.peak, merit)
             idle += 1
             if merit > mark + self.tolerance * max(deviation, 1.0):
                 mark, idle = merit, 0

@@ -152,7 +152,8 @@ class Trainer:
             if self.early_stopping:
                 patience = self.defaults.patience(-(-training.epoch_length // batch_size))
                 tol = self.defaults.tol if is_auto(self.tol) else self.tol
-                search = L1Search(epoch, validate, self.max_iter, patience, tol, budget)
+                slack = self.defaults.slack / training.size
+                search = L1Search(epoch, validate, self.max_iter, patience, tol, budget, slack)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
                 run, l1, result = search(run, l1, searched and self.defaults.searches_l1)

@@ -4,7 +4,7 @@ Each block of rows is one place of the stack, so all of them share each matrix p
 """
 
 cimport cython
-from libc.math cimport NAN
+from libc.math cimport NAN, sqrt
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -16,6 +16,39 @@ from nade._core.sites cimport Head, Site, values_of
 from nade._core.stack cimport Stack
 
 import numpy as np
+
+# More makes training noisier, as a rare outcome then pulls very hard.
+cdef double MOST_BOOST = 6
+
+
+cdef void balance(
+    const cython.floating* curvatures, Py_ssize_t n_logits, Py_ssize_t n, cython.floating* deltas
+) noexcept nogil:
+    """Multiplies the delta of each of a variable's logits, as [logit, row], by the root of its
+    mean curvature over its own, if that is above 1. Each row's deltas still sum to 0.
+
+    A natural step divides by the mean curvature, which the rows that know little set. So where the
+    known columns rule an outcome out, its probability would fall only as 1 / steps. The factors do
+    not depend on the value that is scored, so the true conditionals are still a fixed point.
+    """
+    cdef Py_ssize_t k, r, n_asked
+    cdef cython.floating mean, least, excess, total
+    for k in range(n_logits):
+        total, n_asked = 0, 0
+        for r in range(k * n, (k + 1) * n):
+            total += curvatures[r]
+            n_asked += curvatures[r] > 0
+        mean = total / max(n_asked, 1)
+        least = mean / (MOST_BOOST * MOST_BOOST)
+        for r in range(k * n, (k + 1) * n if least > 0 else 0):
+            deltas[r] *= sqrt(mean / min(max(curvatures[r], least), mean))
+    for r in range(n if n_logits > 1 else 0):
+        excess = total = 0
+        for k in range(n_logits):
+            excess += deltas[k * n + r]
+            total += curvatures[k * n + r]
+        for k in range(n_logits if total > 0 else 0):
+            deltas[k * n + r] -= excess * (curvatures[k * n + r] / total)
 
 
 @cython.final
@@ -29,18 +62,21 @@ cdef class Masked(Pass):
     cdef readonly object values  # [feature, row]
     cdef char* x
     cdef char* outputs  # [output, row], each block of which gives way to its deltas
+    cdef char* curvatures  # [output, row]: of the logits, in training
+    cdef const int[::1] n_logits  # [variable]
 
     def __init__(self, layout, theta, rows, weights not None):
         if not layout.agnostic or weights.shape != rows.shape or not len(rows):
             raise ValueError("the weights or the layout do not match the rows")
         n_blocks = (len(rows) + BLOCK - 1) // BLOCK
         Pass.__init__(self, layout, Stack(layout, theta, n_blocks, True), rows)
-        self.weights, self.m = weights, n_blocks * BLOCK
+        self.weights, self.m, self.n_logits = weights, n_blocks * BLOCK, layout.n_logits
         self.n_features, self.n_outputs = layout.n_features, self.heads.sites.n_outputs
         self.values = np.zeros((self.n_features, self.m), theta.dtype)
         cdef unsigned char[:, ::1] values = self.values.view(np.uint8)
         self.x = <char*>&values[0, 0]
         self.outputs = <char*>self.stack.arena.take(self.n_outputs * self.m * self.size)
+        self.curvatures = <char*>self.stack.arena.take(self.n_outputs * self.m * self.size)
         self.known = <uint32_t*>self.stack.arena.take(self.n_sites * sizeof(uint32_t))
 
     cdef void find_known(self) noexcept nogil:
@@ -119,6 +155,20 @@ cdef class Masked(Pass):
         self.show(step, self.ws.live)
         return &self.sites[step]
 
+    cdef void differentiate(self, const Site* site, const double* weight) noexcept nogil:
+        cdef double[BLOCK] asked
+        cdef Py_ssize_t o, r, length = BLOCK * self.size
+        if self.ws.training:
+            for r in range(BLOCK):
+                asked[r] = weight[r] != 0
+            (<Head>site.head).fisher_diagonal(self.ws, site, asked)
+            for o in range(site.first_output, site.first_output + self.n_logits[site.column]):
+                memcpy(
+                    self.curvatures + (o * self.m + self.heads.first) * self.size,
+                    self.ws.deltas + o * length, length,
+                )
+        Pass.differentiate(self, site, weight)
+
     cdef void leave(self, int step) noexcept nogil:
         cdef int r
         for r in range(BLOCK if self.truth else 0):
@@ -126,11 +176,17 @@ cdef class Masked(Pass):
                 values_of(self.ws, step)[r] = NAN
 
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil:
-        cdef Py_ssize_t o, length = BLOCK * self.size, width = self.top_width
+        cdef Py_ssize_t o, at, n, variable, length = BLOCK * self.size, width = self.top_width
         for o in range(self.n_outputs):
             memcpy(self.strip(o), self.ws.deltas + o * length, length)
         if self.heads.first + BLOCK < self.m:
             return
+        for variable in range(self.n_sites if self.ws.training and not probe else 0):
+            at, n = self.sites[variable].first_output * self.m, self.n_logits[variable]
+            if self.size == 4:
+                balance(<float*>self.curvatures + at, n, self.m, <float*>self.outputs + at)
+            else:
+                balance(<double*>self.curvatures + at, n, self.m, <double*>self.outputs + at)
         self.add_row_sums(self.outputs, self.n_outputs, self.m, gradient + self.b_at)
         multiply(
             self.size, False, False, self.n_outputs, width, self.m, self.outputs, self.m,

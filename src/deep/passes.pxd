@@ -19,6 +19,7 @@ cdef class Pass:
 
     cdef bint forward_next(self) noexcept nogil
     cdef const Site* visit(self, int step, double* weight) noexcept nogil
+    cdef void differentiate(self, const Site* site, const double* weight) noexcept nogil
     cdef void leave(self, int step) noexcept nogil
     cdef void backward(self, char* gradient, uint64_t* probe) noexcept nogil
 

@@ -35,6 +35,9 @@ cdef class Pass:
     cdef const Site* visit(self, int step, double* weight) noexcept nogil:
         """The next site, with the workspace ready for its head, and its weight in each row"""
 
+    cdef void differentiate(self, const Site* site, const double* weight) noexcept nogil:
+        (<Head>site.head).differentiate(self.ws, site, weight)
+
     cdef void leave(self, int step) noexcept nogil:
         pass
 
@@ -154,7 +157,7 @@ cdef class Pass:
                     if probing:
                         (<Head>site.head).fisher_diagonal(self.ws, site, weight)
                     else:
-                        (<Head>site.head).differentiate(self.ws, site, weight)
+                        self.differentiate(site, weight)
                     self.leave(step)
                 self.backward(<char*>&out[0], &stream if probing else NULL)
             restore_subnormals(mode)

@@ -11,7 +11,6 @@ from deep_twin import Twin, all_states, counts_of, jittered
 from nade._core.masked import Masked
 from nade._core.masks import KNOWN, MASKS, masked
 from nade._data.tables import as_table
-from nade._utils.threads import SERIAL
 
 rng_of = np.random.default_rng
 
@@ -124,7 +123,7 @@ def test_the_masked_gradient_matches_finite_differences(numeric):
     twin.assert_close(directions @ actual, expected, 1e-6)
 
 
-def test_the_training_gradient_is_on_average_that_of_the_mean_score_over_all_orderings():
+def test_the_masked_gradient_is_on_average_that_of_the_mean_score_over_all_orderings():
     model, X = jittered(labels([2, 3, 2])), labels([2, 3, 2], 2)
     network, n = model._fitted.network, 20_000
 
@@ -133,11 +132,33 @@ def test_the_training_gradient_is_on_average_that_of_the_mean_score_over_all_ord
         return np.mean([moved.chain(X, order) for order in itertools.permutations(range(3))])
 
     directions = rng_of(1).normal(size=(8, len(network.theta)))
-    actual = network.gradient(
-        np.resize(variables_of(model, X), (n, 3)), np.full(n, 1 / n), 0, SERIAL
+    asked = masked(network.layout, np.resize(variables_of(model, X), (n, 3)), 0, 0)
+    actual = Masked(network.layout, network.theta, *asked).gradient(
+        np.full(n * MASKS, 1 / n), False
     )
     expected = twin.finite_differences(mean_score, network.theta, directions)
     twin.assert_close(directions @ actual, expected, 0.02)
+
+
+@pytest.mark.parametrize("variable", [0, 1], ids=["bit", "label"])
+def test_training_pulls_harder_where_an_outcome_is_unlikely_and_rests_at_the_truth(variable):
+    model = jittered(labels([2, 3, 2]), scale=1.5)
+    network, rows = (
+        model._fitted.network,
+        variables_of(model, np.indices([2, 3, 2]).reshape(3, -1).T),
+    )
+    weights = np.full(rows.shape, KNOWN)
+    weights[:, variable] = 1
+    p = np.exp(masked_scores(network, rows, weights))
+
+    def gradient(row_weights, training):
+        return Masked(network.layout, network.theta, rows, weights).gradient(row_weights, training)
+
+    assert np.abs(gradient(p, True)).max() < 1e-9
+    rarest = np.eye(len(rows))[p.argmin()] + 1e-12
+    assert (
+        1.2 < np.linalg.norm(gradient(rarest, True)) / np.linalg.norm(gradient(rarest, False)) < 9
+    )
 
 
 def test_each_cell_of_a_time_weighs_as_much_as_any_and_follows_its_coarser_ones(trips):

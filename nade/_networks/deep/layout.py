@@ -15,6 +15,7 @@ from nade._core.dispatch import BLOCK_ROWS
 from nade._core.sites import Sites
 from nade._networks.deep.images import Image
 from nade._networks.heads import Head, compile_sites
+from nade._networks.logistics import Logistics
 from nade._utils.arrays import Array, Doubles, Indices, Reals
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
@@ -125,6 +126,17 @@ class Layout:
     @cached_property
     def output_variables(self) -> Indices:
         return np.repeat(np.arange(self.n_variables), self.sites.output_counts())
+
+    @cached_property
+    def n_logits(self) -> Array:
+        """By variable: how many of its first outputs are those of one softmax, or of a bit"""
+        counts = np.array(self.sites.output_counts(), np.intc)
+        for variable, head in self.heads.items():
+            if isinstance(head, Logistics):
+                counts[variable] -= 2 * sum(len(part.centres) for part in head.parts)
+            elif head.is_numeric:
+                counts[variable] = 0
+        return counts.clip(0)  # context has no outputs
 
     @cached_property
     def u_rows(self) -> Array:
