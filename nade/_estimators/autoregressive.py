@@ -80,6 +80,11 @@ class Autoregressive(Density, DensityMixin, Estimator):
         It is exact where the ordering or an enumeration of labels allows. Otherwise it is an
         importance-sampled estimate, good to about 0.05 nats or else with a warning.
 
+        An order-agnostic ``DeepNADE`` instead takes ``given`` and then ``columns`` first. That is
+        normalised and has no sampling error, but is its own estimate from the data, and not a sum
+        over the joint of ``score_samples``. The two can differ by a nat or more in a row, most of
+        all in an unusual one. Where they must agree, fix ``ordering``.
+
         Parameters
         ----------
         X : array or data frame

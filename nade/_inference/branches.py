@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 # Labels are enumerated in full if they have so many combinations, and else in part. The labels of
 # one column alone always are.
 MOST_COMBINATIONS, MOST_PARTIAL = 1024, 64
+
+Terms: TypeAlias = tuple[tuple[int, float], ...]  # (variable, coefficient)
 
 
 class Branch(NamedTuple):
@@ -78,23 +80,31 @@ def _settle_label(
 
 
 def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -> Iterator[Branch]:
-    """A known total leaves its one unknown term so little room that draws would all miss it. So
-    that term's range is cut at the values that the total's usual residuals imply."""
-    rows, roles = evidence[:2]
-    known, taken = roles == Role.KNOWN, np.zeros(roles.shape, bool)
+    """A condition on a total leaves its one unknown term so little room that draws would all miss
+    it. So that term's range is cut at the values that the total's usual residuals imply. A time is
+    so bound by a later one whatever other terms are unknown, as their ranges are short."""
+    rows, roles, limits = evidence[:3]
+    known, taken = (roles == Role.KNOWN) & ~np.isnan(rows), np.zeros(roles.shape, bool)
+    held = known if limits is None else known | np.isfinite(limits).any(axis=2)
     for total, parents, residuals in columns.sums:
-        variables = [variable for variable, _ in parents]
-        usable = known & ~np.isnan(rows)
-        solvable = usable[:, total] & (usable[:, variables].sum(axis=1) == len(variables) - 1)
-        for variable in variables:
-            applies = solvable & confounders[:, variable] & ~taken[:, variable]
-            if applies.any() and columns.items[columns.owners[variable]].is_numeric:
-                taken[:, variable] |= applies
-                missing = columns.items[columns.owners[variable]].missing & (
-                    roles[:, variable] == Role.FREE
-                )
-                settle = partial(_settle_term, columns, total, parents, residuals, variable)
-                yield Branch(np.where(applies, len(residuals) + 1 + missing, 1), applies, settle)
+        terms = {variable: columns.items[columns.owners[variable]] for variable, _ in parents}
+        for variable, column in terms.items():
+            others = [other for other in terms if other != variable]
+            is_time = [other for other in terms if terms[other].kind == "datetime"] == [variable]
+            has_rest = known[:, others].all(axis=1)
+            free = confounders[:, variable] & ~taken[:, variable] & column.is_numeric
+            sharp = free & known[:, total] & has_rest
+            rough = free & ~sharp & held[:, total] & (has_rest | is_time)
+            taken[:, variable] |= sharp | rough
+            missing = column.missing & (roles[:, variable] == Role.FREE)
+            for applies, cuts, n_cuts in (
+                (sharp, _sharp_cuts, len(residuals)),
+                (rough, _rough_cuts, 2),
+            ):
+                if applies.any():
+                    find = partial(cuts, columns, total, parents, residuals, variable)
+                    settle = partial(_settle_term, columns, variable, find)
+                    yield Branch(np.where(applies, n_cuts + 1 + missing, 1), applies, settle)
 
 
 def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) -> Mask:
@@ -124,9 +134,7 @@ def keep_relations(columns: Columns, rows: Array, at_stake: Mask) -> Mask:
     return kept
 
 
-def implied_values(
-    rows: Array, terms: tuple[tuple[int, float], ...], variable: int, residuals: Doubles
-) -> Doubles:
+def implied_values(rows: Array, terms: Terms, variable: int, residuals: Doubles) -> Doubles:
     """(rows, residuals): the variable's values at which the weighted terms and a residual sum to
     0"""
     rest = sum(c * rows[:, [other]] for other, c in terms if other != variable)
@@ -134,27 +142,53 @@ def implied_values(
     return values
 
 
+def _sharp_cuts(
+    columns: Columns, total: int, parents: Terms, residuals: Doubles, variable: int, own: Evidence
+) -> Doubles:
+    return np.sort(implied_values(own.rows, ((total, -1.0), *parents), variable, residuals))
+
+
+def _rough_cuts(
+    columns: Columns, total: int, parents: Terms, residuals: Doubles, variable: int, own: Evidence
+) -> Doubles:
+    """The least and the greatest value that a usual residual allows"""
+    assert own.limits is not None
+    sums = np.tile(residuals[[0, -1]], (len(own.rows), 1))
+    for other, coefficient in ((total, -1.0), *parents):
+        if other != variable:
+            column, value = columns.items[columns.owners[other]], own.rows[:, [other]]
+            usual = column.bounds or (0, column.n_outcomes - 1)
+            is_known = (own.roles[:, [other]] == Role.KNOWN) & ~np.isnan(value)
+            ends = np.where(is_known, value, own.limits[:, other] if other == total else usual)
+            sums += np.sort(coefficient * ends)
+    return np.sort(-sums / dict(parents)[variable])
+
+
 def _settle_term(
     columns: Columns,
-    total: int,
-    parents: tuple[tuple[int, float], ...],
-    residuals: Doubles,
     variable: int,
+    find_cuts: Callable[[Evidence], Doubles],
     candidates: Evidence,
     which: Indices,
     cases: Indices,
 ) -> None:
     rows, roles, limits = candidates[:3]
-    column, place = (
-        columns.items[columns.owners[variable]],
-        columns.places[columns.owners[variable]],
-    )
+    column, place = columns.items[j := columns.owners[variable]], columns.places[j]
     assert isinstance(column, Number) and limits is not None
-    missing = cases > len(residuals)  # the last case, where a missing value is possible
+    cuts = find_cuts(candidates.take(which))
+    missing = cases > cuts.shape[1]  # the last case, where a missing value is possible
     rows[which[missing], place], roles[which[missing], place] = np.nan, Role.KNOWN
-    which, cases = which[~missing], cases[~missing]
-    edges = np.concatenate([[-np.inf], residuals, [np.inf]])[np.column_stack([cases, cases + 1])]
-    low, high = np.sort(implied_values(rows[which], ((total, -1.0), *parents), variable, edges)).T
+    which, cases, cuts = which[~missing], cases[~missing], cuts[~missing]
+    edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    low, high = np.take_along_axis(edges, np.column_stack([cases, cases + 1]), 1).T
+    # Where the total implies a value that is only new, the rows have moved on and the relation
+    # holds. The far tails of two guesses are no ground for thinking that it broke.
+    least, most = np.clip(cuts[:, [0, -1]].T, *limits[which, variable].T)
+    nearest = np.clip(column.typical, least, most)
+    is_new = (least < most) & ((nearest < column.scale.low) | (nearest > column.scale.high))
+    is_new &= ~column.forbids(nearest[:, None])
+    low[is_new & (cases % cuts.shape[1] == 0)] = np.inf
+    high[is_new & (cases % cuts.shape[1] == 0)] = -np.inf
     window = column.window
     low, high = window.ceiling(low), window.ceiling(high) - column.step
     low = np.maximum(np.maximum(low, window.low), limits[which, variable, 0])

@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from nade._columns.base import Column
 from nade._columns.schema import Columns
 from nade._core.heads import Role
 from nade._data.tables import Table
 from nade._data.values import missing_in
 from nade._inference.branches import Branch
-from nade._inference.conditions import context_of, evidence_of, impose_context, require_context
+from nade._inference.conditions import (
+    context_of,
+    evidence_of,
+    impose_context,
+    is_pooled,
+    rare_options,
+    require_context,
+)
 from nade._inference.model import Model
 from nade._inference.posterior import Posterior
 from nade._networks.protocol import Evidence
@@ -52,7 +60,17 @@ def sample_given(
             UserWarning,
         )
     own = {j: np.resize(values, n_rows) for j, values in context.items()}
+    for key, condition in conditions.items():
+        column = columns.items[j := columns.position(key)]
+        if len(rare := rare_options(column, condition)):
+            own[j] = _unpooled(column, rows[:, columns.places[j]], rng.choice(rare, n_rows))
     return columns.decode(rows, own, rng)
+
+
+def _unpooled(column: Column, variables: Array, cells: Array) -> Array:
+    """Its labels, with the user's own cell, if there is one, for the marker of the rare ones"""
+    is_rare = (variables[:, 0] == len(column.labels) - 1) & ~missing_in(cells)
+    return np.where(is_rare, cells.astype(object), column.decode(variables))
 
 
 def sample_for_rows(
@@ -81,7 +99,10 @@ def sample_for_rows(
             roles[unseen] = Role.FREE
     _complete(model, rows, roles, np.arange(len(rows)), None, rng, workers)
     keys = [j for j in columns.key_columns if not missing_in(dense.column(j)).all()]
-    return columns.decode(rows, {j: columns.items[j].read(dense, j) for j in (*own, *keys)}, rng)
+    cells = {j: columns.items[j].read(dense, j) for j in (*own, *keys)}
+    for j in filter(lambda j: is_pooled(columns.items[j]), held):
+        cells[j] = _unpooled(columns.items[j], rows[:, columns.places[j]], dense.column(j))
+    return columns.decode(rows, cells, rng)
 
 
 def impute(
@@ -95,16 +116,22 @@ def impute(
     columns, dense = model.columns, table.take(slice(None))
     rows, unseen = columns.encode(dense, on_unknown, allow_missing=True)
     rows, missing = rows.copy(), np.zeros((len(rows), len(columns)), bool)
-    # An unseen label says nothing, and a column that never had a value has none to offer.
+    # An unseen label says nothing.
     roles = np.full(rows.shape, Role.KNOWN, np.uint8)
     if unseen is not None:
         roles[unseen] = Role.FREE
-    for j, column in enumerate(columns):
-        if (column.labels or column.is_numeric) and j not in columns.context:
+    for j in columns.scored:
+        if (column := columns.items[j]).labels or column.is_numeric:
             missing[:, j] = missing_in(dense.column(j))
             roles[missing[:, j], columns.places[j]] = Role.FREE
             roles[missing[:, j], columns.places[j].start] = (
                 Role.PRESENT if column.missing else Role.FREE
+            )
+        elif missing_in(dense.column(j)).any():
+            warn_user(
+                f"Column {column.name!r} had no value in training, so its missing cells stay "
+                "missing. Drop it, or fit on rows that have it.",
+                UserWarning,
             )
     left = missing if draw else _guess_directly(model, rows, roles, missing, workers)
     which = np.flatnonzero(left.any(axis=1))

@@ -7,6 +7,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from nade._columns.base import Column
+from nade._columns.kinds.labels import Categorical
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
@@ -90,9 +91,8 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
     """Of one row. Thresholded columns are given as they are sampled: as 0 or 1."""
     rows = np.zeros((1, len(columns.owners)), variable_dtype(columns.heads))
     roles, limits, branches = np.full(rows.shape, Role.FREE, np.uint8), None, []
-    ranges: dict[
-        int, Doubles
-    ] = {}  # the least and the greatest of each given column's last variable
+    # The least and the greatest of each given column's last variable
+    ranges: dict[int, Doubles] = {}
     for key, condition in given.items():
         j = columns.position(key)
         column, place = columns.items[j], columns.places[j]
@@ -113,6 +113,20 @@ def evidence_of(columns: Columns, given: Mapping[Any, Any]) -> tuple[Evidence, l
             branches.append(alternatives(1, place, variables))
     _check_orders(columns, ranges, roles[0])
     return Evidence(rows, roles, limits), branches
+
+
+def is_pooled(column: Column) -> bool:
+    return isinstance(column, Categorical) and column.pooled
+
+
+def rare_options(column: Column, condition: Any) -> Array:
+    """The labels in a condition that share the outcome of rare and new ones"""
+    if not is_pooled(column):
+        return np.empty(0, object)
+    options = sorted(condition, key=repr) if _is_several(condition) else [condition]
+    values = np.concatenate([column.one_value(value).astype(object) for value in options])
+    rare: Array = values[column.encode(values)[0][:, 0] == len(column.labels) - 1]
+    return rare
 
 
 def _check_orders(columns: Columns, ranges: dict[int, Doubles], roles: Array) -> None:

@@ -1,5 +1,6 @@
 """The NADEImputer estimator."""
 
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -8,11 +9,14 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from nade._columns.schema import Columns
 from nade._data import frames
-from nade._data.tables import as_table
+from nade._data.tables import SelectedColumns, as_table
 from nade._estimators.deep import DeepNADE
 from nade._estimators.jobs.base import Job
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
+
+# With at most so many columns, and so many rows for each, a small network fills as well.
+NARROW, ROWS_PER_COLUMN = 25, 1000
 
 
 @stored("NADEImputer")
@@ -22,7 +26,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
     Parameters
     ----------
     estimator : NADE, NADEEnsemble or DeepNADE, optional
-        The density to fit. Defaults to ``DeepNADE()``, which fills a row in one pass.
+        The density to fit. Defaults to a ``DeepNADE`` that stops early.
     sample_posterior : bool, default=False
         Whether each row's missing values get one joint draw, in place of their means and likeliest
         labels.
@@ -42,20 +46,26 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         self.sample_posterior = sample_posterior
         self.random_state = random_state
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Learn the distribution of the rows of X, which may have missing values.
 
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         y : ignored
+        sample_weight : array of shape (n_rows,), optional
+            As for ``NADE.fit``.
 
         Returns
         -------
         self
         """
         check_choice("sample_posterior", self.sample_posterior, (True, False))
-        self._fitted = self._unfitted(self._seed()).fit(X)
+        options, table = {}, as_table(X)
+        is_narrow = table.n_columns <= NARROW and table.n_rows < ROWS_PER_COLUMN * table.n_columns
+        if self.estimator is None and is_narrow:
+            options["hidden_layer_sizes"] = 64, 64
+        self._fitted = self._unfitted(self._seed(), **options).fit(table, None, sample_weight)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -68,15 +78,18 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         Returns
         -------
         A copy of X, of its type and dtypes, in which no cell that was present has changed. With
-        ``match_columns="name"`` it has the fitted columns alone, in their order.
+        ``match_columns="name"`` it has the fitted columns alone, in their order. After
+        ``set_output`` it has them all, and an ignored column that X lacks is empty.
         """
         density, draw = self._state(), bool(self.sample_posterior)
         filled = density.impute(X, self._seed() if draw else 0, draw=draw)
         if self.columns_.form.is_frame:
             filled = _in_order(filled, self.columns_.names)
+        library = self._output() or get_config()["transform_output"]
         # scikit-learn would convert another library's frame by way of objects, and drop its zones.
-        wants_pandas = (self._output() or get_config()["transform_output"]) == "pandas"
-        return filled.to_pandas() if wants_pandas and hasattr(filled, "to_pandas") else filled
+        if library == "pandas" and hasattr(filled, "to_pandas"):
+            filled = filled.to_pandas()
+        return filled if library == "default" else _at_full_width(filled, self.columns_, library)
 
     @property
     def estimator_(self) -> Any:
@@ -95,7 +108,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         return tags
 
     def _default(self) -> DeepNADE:
-        return DeepNADE()
+        return DeepNADE(l1=0.2, tol=0.02)
 
     def _output(self) -> str | None:
         """What ``set_output`` chose"""
@@ -120,3 +133,21 @@ def _in_order(X: Any, names: tuple[Any, ...]) -> Any:
         return X
     kept = [name for name in names if name in own]
     return X.select(kept) if frames.container_of(X) in ("pyarrow", "pyarrow batch") else X[kept]
+
+
+def _at_full_width(X: Any, columns: Columns, library: str) -> Any:
+    """``set_output`` needs a column for each name, and X may lack those that are ignored."""
+    if isinstance(X, list) and columns.form.is_frame:
+        return [{name: record.get(name) for name in columns.names} for record in X]
+    table = columns.check(X, by_name=True)
+    if table.n_columns == as_table(X).n_columns:
+        return X
+    assert isinstance(table, SelectedColumns)
+    module = import_module(library)
+    frame = module.DataFrame(X)
+    for j in (j for j, source in enumerate(table.sources) if source is None):
+        if library == "pandas":
+            frame.insert(j, columns.names[j], np.nan, allow_duplicates=True)
+        else:
+            frame.insert_column(j, module.Series(str(columns.names[j]), [None] * len(frame)))
+    return frame
