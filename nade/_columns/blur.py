@@ -1,31 +1,31 @@
-"""A table's variables as a matrix in which numbers are standardised, so that noise can blur them.
+"""A table's features as a matrix that noise can blur.
 
 A density is as sharp as its data allows, so an ordinary value a little off a point mass, a grid or
 a bound scores as low as one that is far from everything. Blurred by noise, its log falls with the
 distance from the data, as the rank of an anomaly should.
 """
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from nade._columns.discovery.inference import infer_columns
+from nade._columns.features import Feature
 from nade._columns.schema import Columns, Encoded
-from nade._networks.logistics import Logistics
-from nade._utils.arrays import Array, Doubles, Mask
+from nade._data.tables import Table
+from nade._utils.arrays import Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
-UNSEEN_LABEL, FURTHEST = -2, 1e100
-# Noise would hide a relation that leaves less than this share of a variable's deviation.
-TIGHT = 0.05
+UNSEEN_LABEL = -2
+# The noise on a cycle in every view, over its period: a quarter of an hour, or four days
+CYCLE_NOISE = 1 / 96
 
 
 class View(NamedTuple):
-    noise: float  # its deviation, over the variable's
-    shuffled: (
-        bool  # whether each variable is taken from another row, which leaves only the marginals
-    )
+    noise: float  # its deviation, over the number's
+    shuffled: bool  # whether each cell is taken from another row, which leaves only the marginals
 
 
 VIEWS = View(0.1, False), View(1.0, False), View(0.1, True)
@@ -34,66 +34,79 @@ VIEWS = View(0.1, False), View(1.0, False), View(0.1, True)
 @stored("Blur")
 @dataclass(frozen=True)
 class Blur:
-    """Column 0 of a matrix is the index of the row's View. The others are the variables."""
+    """Column 0 of a view's matrix is the index of its View. The others are the features."""
 
     columns: Columns
-    is_number: Mask
-    is_residual: Mask  # whether a variable is taken less the terms of its relation
-    centres: Doubles
-    deviations: Doubles
+    features: tuple[Feature, ...]
 
-    @classmethod
-    def of(cls, columns: Columns, rows: Array) -> Self:
-        heads = {j: h for j, h in columns.heads.items() if isinstance(h, Logistics)}
-        is_number = np.isin(np.arange(rows.shape[1]), list(heads))
-        residuals, is_residual = _residuals(columns, rows), np.zeros_like(is_number)
-        scales = np.tile([0.0, 1.0], (len(is_number), 1))
-        for j, head in heads.items():
-            own, left = (_scale(each[:, j], head.resolution) for each in (rows, residuals))
-            is_residual[j] = left[1] < TIGHT * own[1]
-            scales[j] = left if is_residual[j] else own
-        return cls(columns, is_number, is_residual, *scales.T)
+    def matrix_columns(self, noisy: Doubles) -> Columns:
+        """Each is inferred alone, as noise leaves no relation that is worth a search."""
+        kinds = np.where([True, *self.has_role("label")], "categorical", "real").tolist()
+        each = (infer_columns(Table(noisy[:, [k]]), kind) for k, kind in enumerate(kinds))
+        items = tuple(own[0].stored_as(k, own[0].dtype) for k, own in enumerate(each))
+        return Columns(items, Table(noisy).form)
 
-    @property
-    def kinds(self) -> list[str]:
-        return ["categorical", *("real" if number else "categorical" for number in self.is_number)]
+    @cached_property
+    def is_context(self) -> Mask:
+        """The features that are read and not judged"""
+        return self.has_role("date") | np.isin(self.owners, self.columns.context)
 
-    def views(self, encoded: Encoded) -> list[Doubles]:
-        """The rows without noise, once for each View"""
+    @cached_property
+    def owners(self) -> Indices:
+        """Each feature's column"""
+        return self.columns.owners[self._variables]
+
+    @cached_property
+    def _variables(self) -> list[int]:
+        return [feature.terms[0][0] for feature in self.features]
+
+    @cached_property
+    def reads(self) -> Mask:
+        """(columns, features): whether the one is a term of the other"""
+        reads = np.zeros((len(self.columns), len(self.features)), bool)
+        for k, feature in enumerate(self.features):
+            reads[self.columns.owners[[variable for variable, _ in feature.terms]], k] = True
+        return reads
+
+    def has_role(self, *roles: str) -> Mask:
+        return np.array([feature.role in roles for feature in self.features])
+
+    def values(self, encoded: Encoded) -> Doubles:
+        """(rows, features), in which a value that training never showed is new to a density too"""
         rows, unseen = encoded
-        values = np.where(self.is_residual, _residuals(self.columns, rows), rows)
-        values = ((values - self.centres) / self.deviations).clip(-FURTHEST, FURTHEST)
+        values = np.column_stack([each.values(self.columns, rows) for each in self.features])
+        if unseen is None:
+            return values
+        new = np.where(self.has_role("label"), UNSEEN_LABEL, np.nan)
+        return np.where(unseen[:, self._variables] & ~self.has_role("date"), new, values)
+
+    def wild(self, encoded: Encoded) -> Mask:
+        """(rows, features): what is odd for a reason that the densities cannot see"""
+        rows, unseen = encoded
+        wild = np.column_stack([each.is_wild(self.columns, rows) for each in self.features])
         if unseen is not None:
-            values = np.where(unseen, np.where(self.is_number, np.nan, UNSEEN_LABEL), values)
+            wild |= unseen[:, self._variables] & self.has_role("date")
+        return wild & ~np.isin(self.owners, self.columns.context)
+
+    @staticmethod
+    def views(values: Doubles) -> list[Doubles]:
+        """The rows without noise, once for each View"""
         return [np.insert(values, 0, k, axis=1) for k in range(len(VIEWS))]
 
-    def noisy(self, rows: Array, n_copies: float, rng: np.random.Generator) -> Doubles:
-        """Each row about so many times, and at least once, with an equal share in each View"""
-        parts, n = self.views(Encoded(rows, None)), len(VIEWS)
-        turns = np.arange(max(round(n_copies * len(rows)), len(rows), n))
-        shuffle = rng.permutation(len(rows))
+    def noisy(
+        self, values: Doubles, weights: Doubles, n_copies: float, rng: np.random.Generator
+    ) -> Doubles:
+        """The rows that have a weight so many times over, and at least once, each in proportion
+        to its weight and with an equal share in each View"""
+        order, parts = rng.permutation(np.flatnonzero(weights)), []
+        n_rows = max(round(max(n_copies, 1) * len(order) / len(VIEWS)), 1)
+        ends = np.cumsum(weights[order])
         for k, view in enumerate(VIEWS):
-            parts[k] = parts[k][shuffle[turns[turns * n // len(turns) == k] % len(rows)]]
+            points = (np.arange(n_rows) + (k + 0.5) / len(VIEWS)) * ends[-1] / n_rows
+            part = values[order[np.searchsorted(ends[:-1], points)]]
             if view.shuffled:
-                parts[k] = rng.permuted(parts[k], axis=0)
-            variables = parts[k][:, 1:]
-            variables += view.noise * self.is_number * rng.standard_normal(variables.shape)
+                part = rng.permuted(part, axis=0)
+            noise = view.noise * self.has_role("number", "date")
+            noise += CYCLE_NOISE * self.has_role("cycle")
+            parts.append(np.insert(part + noise * rng.standard_normal(part.shape), 0, k, axis=1))
         return np.vstack(parts)
-
-
-def _scale(values: Array, resolution: float) -> tuple[float, float]:
-    """The median, and the deviation of a normal whose mean distance from it is the same"""
-    present = values[~np.isnan(values)]
-    if not len(present):
-        return 0.0, math.inf
-    low, median, high = np.quantile(present, [0.01, 0.5, 0.99], method="nearest")
-    # A few wild values must not set the scale for all the others.
-    distances = np.abs(present - median).clip(max=10 * (high - low) or None)
-    return median, max(distances.mean() * math.sqrt(math.pi / 2), resolution / 100)
-
-
-def _residuals(columns: Columns, rows: Array) -> Doubles:
-    values = rows.astype(np.float64)
-    for variable, terms, _ in columns.sums:
-        values[:, variable] -= sum(coefficient * rows[:, other] for other, coefficient in terms)
-    return values

@@ -277,10 +277,11 @@ class Columns:
         allow_missing: bool = False,
         only: Collection[int] | None = None,
         adapting: bool = False,
+        any_coding: bool = False,
     ) -> Encoded:
         """With ``on_unknown``, an unseen value is an error whose message ends in that advice.
         Gaps may be exempt from that, as may a new sign in a column that is ``adapting``. All but
-        some columns may be left unread."""
+        some columns may be left unread. With ``any_coding``, bits may hold other values too."""
         matrix = table.matrix() if self._low is not None or type(table) is Table else None
         if (
             matrix is not None
@@ -307,6 +308,8 @@ class Columns:
                 unseen[:, place] = odd[:, None]
             if on_unknown is not None:
                 odd = odd | column.forbids(rows[:, place], adapting)
+            elif any_coding:
+                continue
             if odd.any() and not (allow_missing and missing_in(values[odd]).all()):
                 self.vet_unseen(column, values[odd], on_unknown)
         return Encoded(rows.astype(variable_dtype(self.heads), copy=False), unseen)

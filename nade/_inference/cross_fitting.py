@@ -1,86 +1,207 @@
 """How ordinary rows are, by densities that each left one fold of the training rows out."""
 
-import hashlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from nade._columns.blur import Blur
 from nade._columns.schema import Columns, Encoded
-from nade._data.tables import Table
+from nade._core.heads import Role
+from nade._data.tables import Records, Table
+from nade._inference.folds import keys_of, own_folds
 from nade._inference.model import Model
-from nade._utils.arrays import Array, Doubles, Indices
+from nade._inference.surprise import surprises
+from nade._networks.protocol import Evidence
+from nade._utils.arrays import Array, Doubles, Indices, Mask
 from nade._utils.registry import stored
-from nade._utils.threads import Workers
+from nade._utils.threads import SERIAL, Workers
 
 MEDIAN_ROWS = 4096
+# The excess of a value beyond declared bounds, or of a wild date
+WILD_NATS = 50.0
+# An absent value is summed out over so many draws.
+N_DRAWS = 32
+
+
+class Roster(Protocol):
+    def shares(self, encoded: Encoded) -> Doubles:
+        """(members, rows): each member's share in each row's answer"""
+
+
+class Features(NamedTuple):
+    """Of some rows, each as (rows, features)"""
+
+    values: Array
+    unseen: Mask | None  # unless ``values`` show it
+    wild: Mask
+    absent: Mask  # for want of a record's key
+
+    def take(self, which: Indices) -> "Features":
+        unseen = None if self.unseen is None else self.unseen[which]
+        return Features(self.values[which], unseen, self.wild[which], self.absent[which])
 
 
 @stored("Committee")
 @dataclass(frozen=True)
 class CrossFitted:
-    """A cell's excess is how far its score falls short of its column's median. A row's oddness is
-    its largest excess in any view, plus their sum in the mean view over the root of their number.
-    The sum alone, which is the density, would lose one wild cell in the noise of the others."""
+    """Every row is judged by the member that left its fold out, so new rows and training rows fare
+    alike. Without a ``blur``, the features are the modelled columns.
+
+    A feature's excess is how far its score falls short of its median. A row's oddness is its
+    largest excess in any view, plus their sum in the mean view over the root of their number.
+    The sum alone, which is the density, would lose one wild cell in the noise of the others.
+    """
 
     columns: Columns
     blur: Blur | None
-    members: tuple[Model, ...]
-    medians: tuple[Doubles, ...]  # of each member's cell scores, on the rows that it left out
-    digests: Array  # of the training rows, ascending
-    folds: Indices  # of each digest
+    salt: int = 0
+    members: tuple[Model, ...] = ()
+    medians: tuple[Doubles, ...] = ()  # (views, 1, features), on the rows that each left out
+    roster: Roster | None = None  # in a file of format 2, in place of the salt
 
-    @classmethod
-    def of(
-        cls,
-        columns: Columns,
-        blur: Blur | None,
-        members: tuple[Model, ...],
-        table: Table,
-        folds: Indices,
-        workers: Workers,
-    ) -> Self:
-        each = np.concatenate([_digests(columns.encode(table.take(at))) for at in table.chunks()])
-        digests, first = np.unique(each, return_index=True)
-        cross_fitted, medians = cls(columns, blur, members, (), digests, folds[first]), []
+    def keys(self, table: Table) -> Array:
+        return np.concatenate(
+            [keys_of(self._features(table.take(chunk), None)[0].values) for chunk in table.chunks()]
+        )
+
+    def with_members(self, members: list[Model], table: Table, folds: Indices) -> Self:
+        medians = []
         for fold, member in enumerate(members):
             own = np.flatnonzero(folds == fold)
-            part = table.take(own[:: -(-len(own) // MEDIAN_ROWS)])
-            terms = cross_fitted._terms(member, part, columns.encode(part), workers)
-            medians.append(np.median(terms, axis=1, keepdims=True))
-        return replace(cross_fitted, medians=tuple(medians))
+            features, _ = self._features(table.take(own[:: -(-len(own) // MEDIAN_ROWS)]), None)
+            views = self._views(member, features)
+            terms = np.array([member.score_variables(view) for view in views])
+            medians.append(np.median(terms[:, :, self._places], axis=1, keepdims=True))
+        return replace(self, members=tuple(members), medians=tuple(medians))
 
     def score(self, table: Table, on_unknown: str | None, workers: Workers) -> Doubles:
-        """Minus the members' mean oddness. A training row has that of the one that left it out."""
-        scores = np.empty(table.n_rows)
-        for chunk in table.chunks():
-            encoded = self.columns.encode(part := table.take(chunk), on_unknown)
-            oddness = np.empty((len(self.members), part.n_rows))
-            for fold, member in enumerate(self.members):
-                excess = self.medians[fold] - self._terms(member, part, encoded, workers)
-                total = excess.mean(axis=0).sum(axis=1)
-                oddness[fold] = excess.max(axis=(0, 2)) + total / math.sqrt(excess.shape[2])
-            digests = _digests(encoded)
-            at = np.searchsorted(self.digests, digests).clip(max=len(self.digests) - 1)
-            own = oddness[self.folds[at], np.arange(len(at))]
-            scores[chunk] = -np.where(self.digests[at] == digests, own, oddness.mean(axis=0))
+        """Minus each row's oddness"""
+        scores = np.zeros(table.n_rows)
+
+        def add(task: tuple[int, Indices, Doubles, Features]) -> None:
+            fold, rows, shares, features = task
+            terms = np.array([terms for _, terms in self._completed(fold, features)])
+            excess = self.medians[fold] - terms[:, :, self._places]
+            judged = self._judged & ~features.absent
+            excess = np.where(judged, excess, 0) + WILD_NATS * features.wild
+            total = excess.mean(axis=0).sum(axis=1) / np.sqrt(judged.sum(axis=1).clip(1))
+            worst = np.where(judged | features.wild, excess, -np.inf).max(axis=(0, 2))
+            scores[rows] -= shares * (np.where(worst > -np.inf, worst, 0) + total)
+
+        for tasks in self._tasks(table, on_unknown):
+            workers.run(add, tasks)
         return scores
 
-    def _terms(self, member: Model, table: Table, encoded: Encoded, workers: Workers) -> Doubles:
-        """(views, rows, cells)"""
+    def explain(self, table: Table, on_unknown: str | None, workers: Workers) -> Doubles:
+        """(rows, columns): log(1 + u / p), with u / p averaged over the views"""
+        out = np.zeros((table.n_rows, len(self.columns)))
+
+        def add(task: tuple[int, Indices, Doubles, Features]) -> None:
+            fold, rows, shares, features = task
+            member, views = self.members[fold], self._completed(fold, features)
+            each = np.array(
+                [surprises(member, view)[:, member.columns.owners] for view, _ in views]
+            )
+            found = logsumexp(each[:, :, self._places], axis=0) - math.log(len(each))
+            found = np.where(self._judged & ~features.absent, found, 0) + WILD_NATS * features.wild
+            out[rows] += shares[:, None] * self._by_column(found)
+
+        for tasks in self._tasks(table, on_unknown):
+            workers.run(add, tasks)
+        return out
+
+    def _by_column(self, found: Doubles) -> Doubles:
+        """A column has the surprise of its oddest feature. It shares that of a residual in which
+        it is a term, by the chance 1 - exp(-surprise) that it was overwritten itself."""
+        own = np.zeros((len(found), len(self.columns)))
         if self.blur is None:
-            return member.score_columns(table, workers, None)[None, :, self.columns.modelled]
-        views = map(Table, self.blur.views(encoded))
-        return np.array([member.score_columns(view, workers, None)[:, 1:] for view in views])
+            own[:, self.columns.modelled] = found
+            return own
+        np.maximum.at(own.T, self.blur.owners, found.T)
+        is_term = self.blur.reads & (self.blur.owners != np.arange(len(self.columns))[:, None])
+        for j in np.flatnonzero(is_term.any(axis=1)):
+            own[:, j] -= np.expm1(-own[:, j]) * found[:, is_term[j]].max(axis=1)
+        return own
+
+    @property
+    def _places(self) -> slice:
+        """Of the features, among a member's variables"""
+        return slice(self.blur is not None, None)
+
+    @property
+    def _judged(self) -> Mask:
+        return ~(self.columns.in_context if self.blur is None else self.blur.is_context)
+
+    def _features(self, table: Table, on_unknown: str | None) -> tuple[Features, Encoded]:
+        encoded = self.columns.encode(table, on_unknown, any_coding=True)
+        absent = np.zeros((table.n_rows, len(self.columns)), bool)
+        if isinstance(table, Records):
+            absent[:] = [[name not in record for name in table.names] for record in table.data]
+        if self.blur is None:
+            absent = absent[:, self.columns.owners]
+            return Features(*encoded, np.zeros_like(absent), absent), encoded
+        values = self.blur.values(encoded)
+        absent = absent @ self.blur.reads if absent.any() else np.zeros(values.shape, bool)
+        return Features(values, None, self.blur.wild(encoded) & ~absent, absent), encoded
+
+    def _tasks(
+        self, table: Table, on_unknown: str | None
+    ) -> Iterator[list[tuple[int, Indices, Doubles, Features]]]:
+        """Lists of (member, rows, its shares in their answers, features), with no row twice"""
+        for chunk in table.chunks():
+            features, encoded = self._features(table.take(chunk), on_unknown)
+            if self.roster is None:
+                shares = np.eye(len(self.members))[
+                    :, own_folds(keys_of(features.values), self.salt)
+                ]
+            else:
+                shares = self.roster.shares(encoded)
+            for fold, member in enumerate(self.members):
+                rows = np.flatnonzero(shares[fold])
+                step = 8 * member.network.chunk_rows
+                parts = (rows[first : first + step] for first in range(0, len(rows), step))
+                yield [
+                    (fold, chunk.start + at, shares[fold, at], features.take(at)) for at in parts
+                ]
+
+    def _views(self, member: Model, features: Features) -> list[Encoded]:
+        if self.blur is None:
+            return [Encoded(features.values, features.unseen)]
+        return [member.columns.encode(Table(view)) for view in self.blur.views(features.values)]
+
+    def _completed(self, fold: int, features: Features) -> Iterator[tuple[Encoded, Doubles]]:
+        """Each view, with its absent values at their likeliest draw, and its variables' scores,
+        averaged over the draws by the probability that each gives the rest of the row"""
+        member, absent = self.members[fold], features.absent & self._judged
+        which = np.flatnonzero(absent.any(axis=1))
+        for view in self._views(member, features):
+            terms = member.score_variables(view)
+            if len(which):
+                view = _summed_out(member, view, which, absent, self._places, terms)
+            yield view, terms
 
 
-def _digests(encoded: Encoded) -> Array:
-    """Alike for equal rows, whatever the signs of their zeros and the bits of their NaNs"""
-    rows, unseen = encoded
-    rows = np.where(np.isnan(rows), np.inf, rows + 0.0)
-    if unseen is not None:
-        rows[unseen] = -np.inf
-    found = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-    return np.frombuffer(found, "<u8")
+def _summed_out(
+    member: Model, view: Encoded, which: Indices, absent: Mask, places: slice, terms: Doubles
+) -> Encoded:
+    """Rewrites the terms of these rows."""
+    free = np.zeros(view.rows.shape, bool)
+    free[:, places] = absent
+    unseen = np.zeros_like(free) if view.unseen is None else view.unseen & ~free
+    roles = np.where(free[which], np.uint8(Role.FREE), np.uint8(Role.KNOWN))
+    draws = np.tile(view.rows[which], (N_DRAWS, 1, 1))
+    log_weights = [
+        member.network.complete(
+            Evidence(drawn, roles, None, roles == Role.KNOWN, True), seed, SERIAL
+        )
+        for seed, drawn in enumerate(draws)
+    ]
+    each = [member.score_variables(Encoded(drawn, unseen[which])) for drawn in draws]
+    terms[which] = np.einsum("dn,dnv->nv", softmax(log_weights, axis=0), each)
+    rows = view.rows.copy()
+    rows[which] = draws[np.argmax(log_weights, axis=0), np.arange(len(which))]
+    return Encoded(rows, unseen)

@@ -41,7 +41,7 @@ class Model:
 
     def score_columns(self, table: Table, workers: Workers, on_unknown: str | None) -> Doubles:
         def by_column(encoded: Encoded) -> Doubles:
-            return self.columns.by_column(self._terms(encoded))
+            return self.columns.by_column(self.score_variables(encoded))
 
         terms = np.empty((table.n_rows, table.n_columns))
         return self.answer(by_column, terms, table, workers, on_unknown)
@@ -89,7 +89,9 @@ class Model:
         if encoded.unseen is not None:
             # Only these rows are summed another way, so that no score depends on its neighbours.
             odd = encoded.unseen.any(axis=1)
-            scores[odd] = self._terms(Encoded(encoded.rows[odd], encoded.unseen[odd])).sum(axis=1)
+            scores[odd] = self.score_variables(Encoded(encoded.rows[odd], encoded.unseen[odd])).sum(
+                axis=1
+            )
         return scores
 
     def sample_like(self, rows: Array, n_rows: int, seed: int) -> Array:
@@ -131,7 +133,7 @@ class Model:
         """See StandIns.completions."""
         return self.stand_ins.completions(self.columns, encoded) if self.stand_ins else ()
 
-    def _terms(self, encoded: Encoded) -> Doubles:
+    def score_variables(self, encoded: Encoded) -> Doubles:
         rows, skipped = encoded
         if self.columns.context:
             in_context = np.broadcast_to(self.columns.in_context, rows.shape)
@@ -142,7 +144,11 @@ class Model:
         for which, each in self.completions(encoded):
             # The chain rule, along the ordering, for the equal mixture of the stand-ins
             order = self.network.order
-            sums = self._terms(each)[:, order].cumsum(axis=1).reshape(len(which), N_STAND_INS, -1)
+            sums = (
+                self.score_variables(each)[:, order]
+                .cumsum(axis=1)
+                .reshape(len(which), N_STAND_INS, -1)
+            )
             terms[np.ix_(which, order)] = np.diff(logsumexp(sums, 1, 1 / N_STAND_INS), prepend=0)
             terms[np.ix_(which, self.columns.in_context)] = 0
         return terms

@@ -18,10 +18,10 @@ N_BINS = 24
 
 def explain(model: Model, table: Table, workers: Workers, on_unknown: str | None) -> Doubles:
     out = np.empty((table.n_rows, table.n_columns))
-    return model.answer(partial(_surprises, model), out, table, workers, on_unknown, passes=N_BINS)
+    return model.answer(partial(surprises, model), out, table, workers, on_unknown, passes=N_BINS)
 
 
-def _surprises(model: Model, encoded: Encoded) -> Doubles:
+def surprises(model: Model, encoded: Encoded) -> Doubles:
     """log(1 + u / p), for the cell's probability p given the rest and u as a uniform guess.
 
     u / p is the evidence that the cell was overwritten at random. It averages at most 1 over the
@@ -39,8 +39,8 @@ def _surprises(model: Model, encoded: Encoded) -> Doubles:
             log_ratios[:, j] = -own[:, 0] - np.log(column.n_outcomes)
         if unseen is not None:
             log_ratios[unseen[:, place.start], j] = -column.unseen_score
-    surprises: Doubles = np.logaddexp(0, log_ratios)
-    return surprises
+    found: Doubles = np.logaddexp(0, log_ratios)
+    return found
 
 
 def _of_number(through: Slice, column: Number) -> Doubles:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from nade._columns.features import Feature
 from nade._io import gaussians  # noqa: F401  (registers the head that only format 1 holds)
+from nade._io.roster import Roster
 
 Stored: TypeAlias = tuple[str, dict[str, Any]]  # a class's stored name, and its fields
 
@@ -16,11 +18,33 @@ def _from_format_1(name: str, fields: dict[str, Any]) -> Stored:
     return name, fields
 
 
+def _features(
+    columns: Any, is_number: Any, is_residual: Any, centres: Any, deviations: Any
+) -> tuple[Feature, ...]:
+    """A detector's features were its columns' variables, or their residuals."""
+    parents = {total: terms for total, terms, _ in columns.sums if is_residual[total]}
+    return tuple(
+        Feature(
+            ((j, 1.0), *((k, -c) for k, c in parents.get(j, ()))),
+            "number" if is_number[j] else "label",
+            float(centres[j]),
+            float(deviations[j]),
+        )
+        for j in range(len(is_number))
+    )
+
+
 def _from_format_2(name: str, fields: dict[str, Any]) -> Stored:
     if name == "Logistics":  # its window holds its inferred bounds, which so stay hard
         fields["rounded"] = True
     if name == "physics.QuantumState" and fields.get("_bootstrap") is not None:
         return "physics.ReconstructedState", fields
+    if name == "Blur":
+        fields = {"columns": fields["columns"], "features": _features(**fields)}
+    if name == "Committee":
+        fields["roster"] = Roster(fields.pop("digests"), fields.pop("folds"))
+    if name == "NADEOutlierDetector":  # it began with a density of the rows as they are
+        fields["fitted"] = fields["fitted"] and fields["fitted"][1:]
     return name, fields
 
 

@@ -173,7 +173,7 @@ def test_detector_flags_its_share_of_new_ordinary_rows(detector):
         ("kind", lambda c: c.map({"post": "pickup", "pickup": "post"})),
         ("kind", lambda c: "drone"),
         ("total", lambda c: c + 0.5),
-        ("at", lambda c: c + pd.Timedelta(days=400)),
+        ("at", lambda c: c - pd.Timedelta(days=54 * 365)),
         ("net", lambda c: np.nan),
     ],
 )
