@@ -22,7 +22,6 @@ FOR_TABLES = TrainingDefaults(
     largest_batch=256,
     idle_steps=300,
     idle_epochs=(2, 60),
-    slack=20.0,
 )
 FOR_IMAGES = TrainingDefaults(
     solvers=(NaturalGradient(), Adam(0.01)),

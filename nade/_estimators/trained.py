@@ -281,10 +281,12 @@ class Trained(Autoregressive):
         self._fitted = Fitted(model, history)
 
 
-def train(estimator: Trained, prepare: Callable[[], Dataset]) -> None:
+def train(estimator: Trained, prepare: Callable[[], Dataset], slack: float = 0.0) -> None:
     """Fit the estimator to the Dataset that ``prepare`` returns. That is called under the training
-    lock, so that it sees the latest warm start, and its time counts towards ``max_time``."""
+    lock, so that it sees the latest warm start, and its time counts towards ``max_time``.
+    ``slack`` is that of TrainingDefaults."""
     trainer = estimator._trainer()
+    trainer = replace(trainer, defaults=replace(trainer.defaults, slack=slack))
     with estimator._training_lock(), Workers(estimator.n_jobs) as workers:
         budget, previous, dataset = Budget(trainer.max_time), estimator._warm(), prepare()
         start, rng = previous.model if previous else None, generator(estimator.random_state)

@@ -25,8 +25,7 @@ class TrainingDefaults:
     idle_steps: int = 100  # without a gain, before training counts as stalled
     idle_epochs: tuple[int, int] = (2, 15)  # the least and the most of that
     tol: float = 1e-3
-    # Later weights are kept unless a row's validation score is lower by this over the rows. Few
-    # rows rank close epochs by chance, while what the data rules out keeps growing less likely.
+    # Later weights are kept if their score is within tol, and this over the rows, of the best.
     slack: float = 0.0
 
     def settings(self, solver: Any) -> SolverSettings:

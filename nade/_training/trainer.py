@@ -152,7 +152,7 @@ class Trainer:
             if self.early_stopping:
                 patience = self.defaults.patience(-(-training.epoch_length // batch_size))
                 tol = self.defaults.tol if is_auto(self.tol) else self.tol
-                slack = self.defaults.slack / training.size
+                slack = min(tol, self.defaults.slack / training.size)
                 search = L1Search(epoch, validate, self.max_iter, patience, tol, budget, slack)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)

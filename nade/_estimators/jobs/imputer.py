@@ -12,11 +12,15 @@ from nade._data import frames
 from nade._data.tables import SelectedColumns, as_table
 from nade._estimators.deep import DeepNADE
 from nade._estimators.jobs.base import Job
+from nade._estimators.trained import encode, train
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
 # With at most so many columns, and so many rows for each, a small network fills as well.
 NARROW, ROWS_PER_COLUMN = 25, 1000
+# Few validation rows rank close epochs by chance, while a cluster that the rest of a row rules out
+# keeps growing less likely. So later weights are kept unless they lose about 2 nats on those rows.
+SLACK = 20.0
 
 
 @stored("NADEImputer")
@@ -61,11 +65,14 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         self
         """
         check_choice("sample_posterior", self.sample_posterior, (True, False))
-        options, table = {}, as_table(X)
-        is_narrow = table.n_columns <= NARROW and table.n_rows < ROWS_PER_COLUMN * table.n_columns
-        if self.estimator is None and is_narrow:
-            options["hidden_layer_sizes"] = 64, 64
-        self._fitted = self._unfitted(self._seed(), **options).fit(table, None, sample_weight)
+        density, table = self._unfitted(self._seed()), as_table(X)
+        if self.estimator is not None:
+            density.fit(table, None, sample_weight)
+        else:
+            if table.n_columns <= NARROW and table.n_rows < ROWS_PER_COLUMN * table.n_columns:
+                density.set_params(hidden_layer_sizes=(64, 64))
+            train(density, lambda: encode(density, table, sample_weight), SLACK)
+        self._fitted = density
         return self
 
     def transform(self, X: Any) -> Any:
