@@ -21,8 +21,8 @@ from nade._utils.arrays import Doubles
 from nade._utils.threads import Workers, chunk_slices
 
 FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4)
-# Rounding to a grid of fewer steps than this shows in a mean, which then needs more nodes.
-COARSE_GRID, FOR_STEPS = 1000, Rule.midpoints(64, 1e-3)
+# Where the quartiles are fewer steps apart than this, rounding shows in a mean of few nodes.
+COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(32, 1e-3)
 # The marginals of several targets are those of so many joint draws.
 N_DRAWS = 1024
 N_BINS, NODES_AT_ONCE = 48, 2**15
@@ -66,7 +66,8 @@ class Prediction:
         if self.is_joint:
             return self._of_bins(lambda bins: bins.means()[:, None], 1)
         target = self._number(self.targets[0])
-        is_coarse = len(target.keys) or target.extent < COARSE_GRID * target.step
+        _, lower, _, upper, _ = target.spread(4)
+        is_coarse = upper - lower < COARSE_GRID * target.scale.resolution
         rule = FOR_STEPS if is_coarse else FOR_MEANS
         return self._of_nodes(lambda nodes: nodes.means()[:, None], 1, rule)[:, :, 0]
 
