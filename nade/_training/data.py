@@ -49,7 +49,7 @@ class Source(Protocol):
     def size(self) -> float: ...
 
     @property
-    def total_weight(self) -> float: ...
+    def mean_weight(self) -> float: ...
 
     @property
     def epoch_length(self) -> int: ...
@@ -109,8 +109,9 @@ class Data:
         return 1 / float(np.square(self.counts / total).sum())
 
     @property
-    def total_weight(self) -> float:
-        return self.unit * float(self.counts.sum())
+    def mean_weight(self) -> float:
+        """The sample_weight that each row of an epoch stands for"""
+        return self.unit * (float(self.counts.sum()) / self.epoch_length)
 
     @property
     def epoch_length(self) -> int:

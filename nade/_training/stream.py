@@ -179,7 +179,7 @@ def _weighed(history: History, data: Data) -> tuple[float, float]:
     The unit is the weighted mean of the batches' mean weights. So the batches that carry the
     stream's weight take steps of the usual length, however few of them there are.
     """
-    mean = data.total_weight / data.epoch_length
+    mean = data.mean_weight
     share = 1 / (1 + history.n_rows / data.size * (history.unit / mean))
     unit = mean if share == 1 else history.unit + share * (mean - history.unit)
     return unit, mean / unit

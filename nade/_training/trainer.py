@@ -182,7 +182,7 @@ class Trainer:
             l1=l1,
             n_steps=run.n_steps,
             n_rows=training.size,
-            unit=training.total_weight / training.epoch_length,
+            unit=training.mean_weight,
         )
 
     def _steps_for(self, data: Source) -> tuple[int, SolverSettings]:

@@ -130,8 +130,8 @@ class RemoteData:
         return sum(self.lengths)
 
     @property
-    def total_weight(self) -> float:
-        return self.size
+    def mean_weight(self) -> float:
+        return 1.0
 
     @property
     def epoch_length(self) -> int:

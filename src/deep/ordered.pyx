@@ -115,6 +115,7 @@ cdef class OrderedPass(Pass):
 
     cdef bint forward_next(self) noexcept nogil:
         cdef int first = 0, n, t
+        cdef const Site* last
         if not self.heads.load_next():
             return False
         self.begin()
@@ -123,7 +124,9 @@ cdef class OrderedPass(Pass):
             for t in range(first, first + n):
                 self.enter(t, self.order[t])
                 self.reveal(self.order[t], self.ws.live)
-            self.climb(first, n)
+            last = &self.sites[self.order[first + n - 1]]
+            if self.stack.keeps or last.end_output > last.first_output:  # or all are context
+                self.climb(first, n)
             for t in range(first, first + n):
                 self.emit(t, &self.sites[self.order[t]])
             first += n

@@ -121,6 +121,19 @@ def test_gradient_matches_finite_differences(cls, ordering):
     assert model.gradient(NEW[:30]) @ step == pytest.approx((up - down) / 2, rel=1e-4)
 
 
+def test_a_deep_network_reads_a_long_context():
+    X, rows = twin.random_rows(100, 11), twin.all_rows(11)[::41]
+    model = DeepNADE((4, 4), context=range(9), max_iter=1, random_state=0).fit(X)
+    marginal = model.score_marginal(rows, [9, 10])  # by drawing, and not by the scoring pass
+    np.testing.assert_allclose(model.score_samples(rows), marginal, 1e-5)
+
+
+def test_a_missing_truth_comes_back_missing_and_orderings_are_not_repeated():
+    model = DeepNADE(4, context=["late", "shop"], max_iter=1, random_state=0).fit(NEW[:50])
+    assert model.sample(2, given={"late": None, "shop": "a"})["late"].isna().all()
+    assert model.orderings_[:, 2:].tolist() == [["price", "size"], ["size", "price"]]
+
+
 def test_a_stream_keeps_its_context_from_a_fit():
     model = NADE(16, max_iter=1, **QUICK).fit(orders(200, 0))
     for seed in range(2, 25):

@@ -40,7 +40,7 @@ def test_a_tally_gives_back_its_frequencies():
     np.testing.assert_allclose(np.exp(model.score_samples(rows)), counts / 9000, atol=0.03)
 
 
-@pytest.mark.parametrize(("every", "heavy", "unit"), [(2, 3.0, 1e-30), (8, 500.0, 1e30)])
+@pytest.mark.parametrize(("every", "heavy", "unit"), [(2, 3.0, 1e-30), (8, 500.0, 1e305)])
 @pytest.mark.parametrize("solver", ["natural", "adam"])
 def test_weights_count_between_batches(every, heavy, unit, solver):
     rng, model = np.random.default_rng(0), NADE(4, solver=solver, random_state=0)

@@ -150,7 +150,7 @@ def series(name: Any, values: Array, dtype: Any) -> Any:
             return pd.Series(pd.arrays.ArrowExtensionArray(arrow))
         if dtype == "object" or (isinstance(dtype, Dtype) and dtype.name == "object"):
             return pd.Series(as_objects(values, dtype), dtype=object)
-        if keeps(dtype, values):
+        if keeps(dtype, values) and not (dtype == "bool" and missing_in(values).any()):
             if family(dtype) == "datetime" and dtype.name == "datetime" and dtype.arguments[1]:
                 return (
                     pd.Series(values, dtype="M8[us]").dt.tz_localize("UTC").astype(_native(dtype))

@@ -114,6 +114,9 @@ class DeepArchitecture:
             np.array(list(dict.fromkeys(variables.columns[variables.order]))),
         )
         wanted = ORDERINGS if is_auto(self.n_orderings) else self.n_orderings
+        if is_auto(self.n_orderings) and variables.context:  # no more than there are
+            n_scored = len(set(variables.columns[variables.scored]))
+            wanted = min(wanted, math.factorial(min(n_scored, wanted)))
         while self.agnostic and len(orderings) < wanted:
             assert variables.arranged is not None
             columns = columns[::-1] if len(orderings) % 2 else rng.permutation(columns)

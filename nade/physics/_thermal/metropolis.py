@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nade._estimators.autoregressive import Autoregressive
+from nade._estimators.autoregressive import Autoregressive, model_of
 from nade._io.file import Saveable
 from nade._utils.arrays import Array, Doubles
 from nade._utils.estimate import Estimate
@@ -220,7 +220,9 @@ class FittedProposal:
     """A NADE or an ensemble, with the methods of a Distribution"""
 
     def __init__(self, estimator: Autoregressive) -> None:
-        self.model = estimator._model()
+        self.model = model_of(estimator)
+        if self.model.columns.context:
+            raise ValueError("A proposal must draw every spin, so it can have no context.")
         for column in self.model.columns:
             if not column.is_numeric_binary or column.missing:
                 raise ValueError(
