@@ -22,7 +22,7 @@ from nade._utils.threads import Workers, chunk_slices
 
 FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4)
 # Where the quartiles are fewer steps apart than this, rounding shows in a mean of few nodes.
-COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(32, 1e-3)
+COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(64, 1e-3)
 # The marginals of several targets are those of so many joint draws.
 N_DRAWS = 1024
 N_BINS, NODES_AT_ONCE = 48, 2**15
