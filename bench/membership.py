@@ -1,6 +1,6 @@
 """Can an attacker tell who was in the training table?
 
-    python bench/membership.py --data DIR [--tables taxis ...] [--rows N] [--seeds N]
+    python bench/membership.py --data DIR [--tables taxis ...] [--rows N | --whole] [--seeds N]
 
 DIR holds the files that frames.py names. A table's rows are dealt at random into members, on which
 a default NADE is fitted, as many outsiders, and a reference set that the attacker owns. Each attack
@@ -13,6 +13,9 @@ ranks members and outsiders. Its AUC is 0.5 if it learns nothing.
 - score ratio: the same, less the score of a model of the reference set.
 
 The last column is the calibrated attack on a generator that leaks: a tenth of its rows are members.
+
+With --whole, the members are all of a table's usual training rows and the outsiders its test rows.
+That leaves no reference set, and so only the first and the third attack.
 """
 
 import argparse
@@ -38,8 +41,7 @@ def distances(targets: pd.DataFrame, rows: pd.DataFrame, scale: pd.DataFrame) ->
     return nearest_distances(fields, own, among)
 
 
-def attack(table: pd.DataFrame, most_rows: int, seed: int) -> list[float]:
-    n = min(most_rows, len(table) // 3)
+def attack(table: pd.DataFrame, n: int, seed: int) -> list[float]:
     dealt = table.sample(3 * n, random_state=seed)
     members, outsiders, reference = (dealt.iloc[k * n : (k + 1) * n] for k in range(3))
     targets = pd.concat([members[:MOST_TARGETS], outsiders[:MOST_TARGETS]])
@@ -53,22 +55,38 @@ def attack(table: pd.DataFrame, most_rows: int, seed: int) -> list[float]:
     return [roc_auc_score(is_member, guess) for guess in guesses]
 
 
+def attack_whole(members: pd.DataFrame, outsiders: pd.DataFrame, seed: int) -> list[float]:
+    n = min(MOST_TARGETS, len(outsiders))
+    targets = pd.concat([rows.sample(n, random_state=seed) for rows in (members, outsiders)])
+    model = nade.NADE(random_state=seed).fit(members)
+    samples = model.sample(SAMPLES_PER_MEMBER * len(members), random_state=seed)
+    guesses = -distances(targets, samples, samples), model.score_samples(targets)
+    return [roc_auc_score(np.arange(2 * n) < n, guess) for guess in guesses]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
-    parser.add_argument("--rows", type=int, default=5000, help="the most members")
+    parser.add_argument("--rows", type=int, default=2000, help="the most members")
+    parser.add_argument("--whole", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "(?s).*Early stopping")
     print("The median AUC over the seeds, and the highest.\n")
-    print("| | members | distance | calibrated | score | score ratio | leaky generator |")
-    print("|---" * 7 + "|")
+    attacks = ["distance", "calibrated", "score", "score ratio", "leaky generator"]
+    attacks = attacks[0:3:2] if arguments.whole else attacks
+    print("| | members |", " | ".join(attacks), "|\n" + "|---" * (len(attacks) + 2) + "|")
     for name in arguments.tables:
-        table = pd.concat(load(arguments.data, name), ignore_index=True)
-        aucs = np.array([attack(table, arguments.rows, seed) for seed in range(arguments.seeds)])
+        train, test = load(arguments.data, name)
+        table, seeds = pd.concat([train, test], ignore_index=True), range(arguments.seeds)
+        if arguments.whole:
+            n_members, found = len(train), [attack_whole(train, test, seed) for seed in seeds]
+        else:
+            n_members = min(arguments.rows, len(table) // 3)
+            found = [attack(table, n_members, seed) for seed in seeds]
+        aucs = np.array(found)
         cells = (f"{np.median(column):.3f}, {column.max():.3f}" for column in aucs.T)
-        n_members = min(arguments.rows, len(table) // 3)
         print(f"| {name} | {n_members:,} |", " | ".join(cells), "|", flush=True)
 
 

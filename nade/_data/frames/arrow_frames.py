@@ -92,7 +92,15 @@ def _decoded(column: Any) -> Any:
     if pa.types.is_dictionary(kind):
         chunks = column.chunks or [pa.nulls(0, kind)]
         return pa.chunked_array([_decoded(c.dictionary).take(c.indices) for c in chunks])
-    return column.cast(pa.large_string()) if kind == pa.string_view() else column
+    return _retyped(column, pa.large_string()) if kind == pa.string_view() else column
+
+
+def _retyped(texts: Any, kind: Any) -> Any:
+    try:
+        return texts.cast(kind)
+    except pa.ArrowNotImplementedError:  # older releases cast no views
+        array = pa.array(texts.to_pylist(), kind)
+        return array if isinstance(texts, pa.Array) else pa.chunked_array([array])
 
 
 def _encoded(plain: Any, dtype: Any) -> Any:
@@ -112,7 +120,7 @@ def _encoded(plain: Any, dtype: Any) -> Any:
             parts = (None if t is None else (0, t // DAY, t % DAY * 1000) for t in ticks)
             return pa.array(parts, INTERVAL)
     is_text = pa.types.is_large_string(plain.type)
-    return plain.cast(pa.string_view()) if dtype == "string_view" and is_text else plain
+    return _retyped(plain, pa.string_view()) if dtype == "string_view" and is_text else plain
 
 
 def _is_number(kind: Any) -> bool:
