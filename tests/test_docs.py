@@ -1,5 +1,6 @@
 """Every example in the README and the docs runs, and every public name is documented."""
 
+import doctest
 import inspect
 import re
 import runpy
@@ -59,12 +60,28 @@ def test_the_reference_lists_every_public_name():
 
 
 def test_every_public_name_has_a_docstring_that_lists_its_parameters():
-    """Users receive the four classes that are left out, and never call them."""
+    received = ("Estimate", "Chains", "ThermalState", "QuantumState", "GroundState")  # never called
     for name, item in public_names():
         text = inspect.getdoc(item)
         assert text, name
-        if callable(item) and name not in ("Estimate", "Chains", "ThermalState", "QuantumState"):
-            section = re.search(r"^Parameters\n-+\n(.*?)(\n\n\w+\n-|\Z)", text, re.M | re.S)
+        if callable(item) and name not in received:
+            section = re.search(r"^Parameters\n-+\n(.*?)(\n\n[\w ]+\n-|\Z)", text, re.M | re.S)
             heads = re.findall(r"^[^\s:][^:\n]*", section[1], re.M) if section else []
             expected = [key for key in inspect.signature(item).parameters if key != "self"]
             assert re.findall(r"\w+", " ".join(heads)) == expected, name
+
+
+EXPLAINED = {
+    name: item
+    for name, item in public_names()
+    if inspect.isclass(item) or ">>> " in (inspect.getdoc(item) or "")
+}
+
+
+@pytest.mark.parametrize("name", EXPLAINED)
+def test_every_public_class_has_an_example_that_gives_what_it_shows(name):
+    text = inspect.cleandoc(EXPLAINED[name].__doc__)
+    assert "See Also\n" in text or not inspect.isclass(EXPLAINED[name])
+    example = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

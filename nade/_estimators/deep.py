@@ -54,17 +54,64 @@ class DeepNADE(Trained):
         convolutions. All pixels share one kind and one scale.
     solver : {"auto", "natural", "adam"}, NaturalGradient or Adam, default="auto"
         A name stands for settings that suit deep networks. "auto" is natural gradient.
-    columns, bounds, context, match_columns, binarize, handle_unknown, dtype
-        As for NADE.
-    l1, batch_size, max_iter, max_time, early_stopping, validation_fraction, tol
-        As for NADE, with rules for "auto" that suit deep networks.
-    warm_start, n_jobs, verbose, random_state
-        As for NADE.
+    columns : str, list, dict or a fitted ``columns_``, default="auto"
+        The kind of all columns, of each, or of some by name: "auto", "binary", "categorical",
+        "integer", "real", "datetime", "duration", "key" or "ignore".
+    bounds : dict, optional
+        (low, high) for some numeric or time columns, with None for an end that is left to be
+        inferred. No sample or imputed cell crosses them.
+    context : list of columns, optional
+        Columns that are read and not modelled. Scores are then log p(the others | context), and
+        ``sample`` takes their values in ``given``. They come first in the ordering.
+    match_columns : {"order", "name"}, default="order"
+        "order" asks of a frame the fitted columns and no others, in their order, as scikit-learn
+        does. "name" picks them out of any frame.
+    binarize : float, optional
+        Reads every value above it as 1 and every other as 0. Samples are then 0 and 1.
+    handle_unknown : {"score", "error"}, default="score"
+        Whether a label or a missing value never seen in training gets a low score or raises
+        ValueError.
+    dtype : {"float32", "float64"}, default="float32"
+        Of the weights. Scores are summed in float64 either way.
+    l1 : float or "auto", default="auto"
+        The L1 penalty on the weights, against the log-likelihood summed over rows. On a table,
+        "auto" searches for it on the validation rows. On images it is set by a rule.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. "auto" grows with the root of their number, to at most 256 rows of a table
+        or 32 images.
+    max_iter : int, default=1000
+        The most epochs, those of the search for ``l1`` included.
+    max_time : float, optional
+        Seconds for the whole of ``fit``, which then ends with its best weights so far.
+    early_stopping : bool, default=True
+        Stop when the validation score stalls, and keep the best weights. If False, train on
+        every row for exactly ``max_iter`` epochs.
+    validation_fraction : float, default=0.1
+        The share of rows held out for early stopping when ``fit`` gets no ``X_val``.
+    tol : float or "auto", default="auto"
+        The least gain in validation score that counts, in standard deviations of a row's score.
+        "auto" is 0.001 on tables and 0.005 on images.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the current weights and columns.
+    n_jobs : int, optional
+        Threads for each call. None is 1, and -1 is all cores. Results do not depend on it.
+    verbose : int, default=0
+        Shows a progress bar if not 0.
+    random_state : int, Generator or RandomState, optional
+        Seeds the fit, and not ``sample``.
 
     Attributes
     ----------
-    columns_, parameters_, n_iter_, converged_, l1_
-        As for NADE.
+    columns_ : sequence
+        Each column's kind, labels and scale.
+    parameters_ : array
+        A flat copy of the weights.
+    n_iter_ : int
+        The epochs that were run.
+    converged_ : bool
+        Whether early stopping ended the fit.
+    l1_ : float
+        The penalty that was chosen.
     ordering_ : array
         The first ordering.
     orderings_ : array of shape (n_orderings, n_columns)
@@ -72,6 +119,26 @@ class DeepNADE(Trained):
     validation_scores_ : array
         The mean log-probability of the validation rows after each epoch, under the first few
         orderings.
+
+    See Also
+    --------
+    NADE : One hidden layer and one ordering, and far quicker.
+
+    References
+    ----------
+    Uria, Murray and Larochelle, "A deep and tractable density estimator", ICML 2014.
+
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> chances = np.repeat([0.1, 0.9], 100)[:, None]  # three bits that mostly agree
+    >>> X = np.random.default_rng(0).random((200, 3)) < chances
+    >>> model = nade.DeepNADE((16,), max_iter=10, early_stopping=False, random_state=0).fit(X)
+    >>> model.impute([[np.nan, np.nan, 1]]).tolist()
+    [[1.0, 1.0, 1.0]]
     """
 
     def __init__(

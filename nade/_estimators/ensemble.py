@@ -41,6 +41,24 @@ class NADEEnsemble(Autoregressive):
         The members.
     columns_ : sequence
         Each column's kind, labels and scale.
+
+    See Also
+    --------
+    NADE : One member.
+    DeepNADE : A mixture of orderings that share one network.
+
+    References
+    ----------
+    Uria, Murray and Larochelle, "A deep and tractable density estimator", ICML 2014.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> chances = np.repeat([0.1, 0.9], 100)[:, None]  # three bits that mostly agree
+    >>> X = np.random.default_rng(0).random((200, 3)) < chances
+    >>> model = nade.NADEEnsemble(nade.NADE(4, tol=0.1), n_orderings=2, random_state=0).fit(X)
+    >>> [member.ordering_.tolist() for member in model.estimators_]
+    [[0, 1, 2], [2, 1, 0]]
     """
 
     def __init__(

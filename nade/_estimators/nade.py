@@ -92,6 +92,31 @@ class NADE(Trained):
         Whether early stopping ended the fit.
     l1_ : float
         The penalty that was chosen.
+
+    See Also
+    --------
+    NADEEnsemble : A mixture of orderings, for a better likelihood.
+    DeepNADE : Conditions on any columns, and models images.
+    sklearn.neighbors.KernelDensity : The same methods, from a kernel on each row.
+
+    References
+    ----------
+    Larochelle and Murray, "The neural autoregressive distribution estimator", AISTATS 2011.
+
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> X[:, 1] += 3 * X[:, 0]
+    >>> model = nade.NADE(8, random_state=0).fit(X)
+    >>> likely, unlikely = model.score_samples([[1, 3], [1, -3]])
+    >>> print(likely > unlikely)
+    True
+    >>> model.sample(5, random_state=0, given={0: 1.0}).shape
+    (5, 2)
     """
 
     def __init__(

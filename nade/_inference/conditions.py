@@ -26,6 +26,18 @@ class Between:
     ----------
     low, high : number, time or None
         None is an open end.
+
+    See Also
+    --------
+    NADE.sample : Draws rows that meet conditions.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> model = nade.NADE(4, random_state=0).fit(np.random.default_rng(0).normal(size=(200, 1)))
+    >>> rows = model.sample(100, random_state=0, given={0: nade.Between(1, None)})
+    >>> print(rows.min() >= 1)
+    True
     """
 
     low: Any = None

@@ -23,6 +23,24 @@ class Adam(SolverSettings):
     learning_rate : float or "auto", default="auto"
         Roughly the most that one step moves a parameter. "auto" is the rate that
         ``solver="adam"`` gives the model at hand, which for ``NADE`` is 0.03.
+
+    See Also
+    --------
+    NaturalGradient : The default solver.
+
+    References
+    ----------
+    Kingma and Ba, "Adam: a method for stochastic optimization", ICLR 2015.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> chances = np.repeat([0.1, 0.9], 100)[:, None]  # three bits that mostly agree
+    >>> X = np.random.default_rng(0).random((200, 3)) < chances
+    >>> solver = nade.Adam(learning_rate=0.1)
+    >>> model = nade.NADE(4, solver=solver, random_state=0).fit(X)
+    >>> print(model.score(X) > -1.8)  # independent columns would score -2.08
+    True
     """
 
     learning_rate: float | str = "auto"

@@ -50,6 +50,26 @@ class NaturalGradient(SolverSettings):
         Kronecker factors (K-FAC), as for ``NADE``; the exact Fisher matrix by conjugate gradients;
         or the solve in the space of the rows, which is only for rows drawn from the model and so
         not for ``fit``.
+
+    See Also
+    --------
+    Adam : Cheaper steps, and more of them.
+    NADE.fisher : The Fisher matrix itself.
+
+    References
+    ----------
+    Martens and Grosse, "Optimizing neural networks with Kronecker-factored approximate curvature",
+    ICML 2015.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> chances = np.repeat([0.1, 0.9], 100)[:, None]  # three bits that mostly agree
+    >>> X = np.random.default_rng(0).random((200, 3)) < chances
+    >>> solver = nade.NaturalGradient(radius=1)
+    >>> model = nade.NADE(4, solver=solver, random_state=0).fit(X)
+    >>> print(model.score(X) > -1.8)  # independent columns would score -2.08
+    True
     """
 
     _: KW_ONLY

@@ -12,6 +12,17 @@ class Estimate:
     value : float
     error : float
         One standard error, or 0 if the value is exact.
+
+    See Also
+    --------
+    symmetric_kl : Returns one, as the measurements of ``nade.physics`` do.
+
+    Examples
+    --------
+    >>> import nade
+    >>> estimate = nade.Estimate(-1.2731, 0.0042)
+    >>> f"{estimate:.3f}", float(estimate)
+    ('-1.273 +- 0.004', -1.2731)
     """
 
     value: float

@@ -69,6 +69,24 @@ class BernoulliMixture(Density, DensityMixin, Estimator):
     ----------
     weights_, means_, lower_bounds_, n_iter_, converged_, columns_
         See each.
+
+    See Also
+    --------
+    nade.NADE : A better density of the same rows, without clusters.
+    sklearn.mixture.BayesianGaussianMixture : Its counterpart for real numbers.
+
+    References
+    ----------
+    Hoffman, Blei, Wang and Paisley, "Stochastic variational inference", JMLR 14, 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nade.meanfield import BernoulliMixture
+    >>> X = np.repeat([[0, 0, 0, 0], [1, 1, 1, 1]], [30, 70], axis=0)
+    >>> mixture = BernoulliMixture(2, random_state=0).fit(X)
+    >>> np.sort(mixture.weights_).round(1).tolist()
+    [0.3, 0.7]
     """
 
     def __init__(

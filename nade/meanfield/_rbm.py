@@ -59,6 +59,23 @@ class AutoregressiveRBM(Density):
         Reads every value above it as 1 and every other as 0.
     n_jobs : int, optional
         Threads for each call. None is 1, and -1 is all cores. Results do not depend on it.
+
+    See Also
+    --------
+    nade.NADE : One round of this, with weights that are trained on its own likelihood.
+    sklearn.neural_network.BernoulliRBM : Trains the weights that ``from_rbm`` takes.
+
+    References
+    ----------
+    Larochelle and Murray, "The neural autoregressive distribution estimator", AISTATS 2011.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nade.meanfield import AutoregressiveRBM
+    >>> model = AutoregressiveRBM(W=[[2.0, 2.0]], b=[-1.0, -1.0], c=[-2.0])
+    >>> print(np.exp(model.score_samples([[0, 0], [0, 1], [1, 0], [1, 1]])).sum().round(6))
+    1.0
     """
 
     W: Doubles = field(repr=False)

@@ -50,6 +50,26 @@ class NADEOutlierDetector(OutlierMixin, Job):
     ----------
     offset_ : float
         The score below which a row is flagged.
+
+    See Also
+    --------
+    NADE.explain : Which cell of a row is odd.
+    sklearn.ensemble.IsolationForest : A detector with the same methods.
+
+    References
+    ----------
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> X[:, 1] += 3 * X[:, 0]
+    >>> quick = nade.NADE(4, max_iter=2, early_stopping=False)
+    >>> detector = nade.NADEOutlierDetector(quick, random_state=0).fit(X)
+    >>> detector.predict([[1, 3], [2, -6]]).tolist()
+    [1, -1]
     """
 
     def __init__(

@@ -41,6 +41,25 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
     ----------
     estimator_ : NADE, NADEEnsemble or DeepNADE
         The fitted density.
+
+    See Also
+    --------
+    NADE.impute : The same, from a density that is already fitted.
+    sklearn.impute.IterativeImputer : A regression for each column in turn.
+
+    References
+    ----------
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> chances = np.repeat([0.1, 0.9], 100)[:, None]  # three bits that mostly agree
+    >>> X = np.random.default_rng(0).random((200, 3)) < chances
+    >>> imputer = nade.NADEImputer(nade.NADE(4, tol=0.1), random_state=0).fit(X)
+    >>> imputer.transform([[1, np.nan, 1], [np.nan, 0, 0]]).tolist()
+    [[1.0, 1.0, 1.0], [0.0, 0.0, 0.0]]
     """
 
     def __init__(

@@ -121,6 +121,26 @@ class NADEClassifier(ClassifierMixin, Predictor):
         The labels, in order.
     estimator_ : NADE, NADEEnsemble or DeepNADE
         The fitted density.
+
+    See Also
+    --------
+    NADERegressor : For a target that is a number.
+    NADE.column_proba : Any column's probabilities, from a density of them all.
+
+    References
+    ----------
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> X[:, 1] += 3 * X[:, 0]
+    >>> y = np.where(X[:, 0] > 0, "right", "left")
+    >>> classifier = nade.NADEClassifier(nade.NADE(8, tol=0.1), random_state=0).fit(X, y)
+    >>> classifier.predict([[1, 3], [-1, -3]]).tolist()
+    ['right', 'left']
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -211,6 +231,27 @@ class NADERegressor(RegressorMixin, Predictor):
     ----------
     estimator_ : NADE, NADEEnsemble or DeepNADE
         The fitted density.
+
+    See Also
+    --------
+    NADEClassifier : For a target that is a label.
+
+    References
+    ----------
+    Uria, Côté, Gregor, Murray and Larochelle, "Neural autoregressive distribution estimation", JMLR
+    17, 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, nade
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> X[:, 1] += 3 * X[:, 0]
+    >>> regressor = nade.NADERegressor(nade.NADE(8, tol=0.1), random_state=0).fit(X[:, :1], X[:, 1])
+    >>> regressor.predict([[0], [1]]).round().astype(int).tolist()
+    [0, 3]
+    >>> low, high = regressor.predict_quantiles([[1]], [0.05, 0.95])[0]
+    >>> print(low < 3 < high)
+    True
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

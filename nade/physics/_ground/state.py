@@ -31,6 +31,24 @@ class GroundState(QuantumState):
 
     Its error bars are distances from the true ground state's values: they cover the sampling and,
     once training is complete, what the network has not learnt.
+
+    See Also
+    --------
+    ground_state : Trains one.
+    QuantumState : What it shares with a reconstructed state.
+
+    References
+    ----------
+    Sharir et al., "Deep autoregressive models for the efficient variational simulation of many-body
+    quantum systems", Physical Review Letters 124, 2020.
+
+    Examples
+    --------
+    >>> from nade import physics
+    >>> H = physics.Heisenberg.lattice(4, periodic=True)
+    >>> state = physics.ground_state(H, magnetization=0, n_steps=100, verbose=False, random_state=0)
+    >>> print(f"{state.energy(2000, random_state=0).value:.1f}", state.sector["magnetization"])
+    -8.0 0
     """
 
     _accuracy: Accuracy | None = None

@@ -45,6 +45,23 @@ class Ising(Hamiltonian):
     n_sites : int
     shape : tuple of int or None
         Of the lattice, if ``lattice`` built it.
+
+    See Also
+    --------
+    thermal_state : Its distribution at a temperature.
+    TransverseIsing : The same spins in a quantum field.
+
+    References
+    ----------
+    Wu, Wang and Zhang, "Solving statistical mechanics using variational autoregressive networks",
+    Physical Review Letters 122, 2019.
+
+    Examples
+    --------
+    >>> from nade import physics
+    >>> H = physics.Ising.lattice(4, periodic=True)
+    >>> H.energy([[1, 1, 1, 1], [1, -1, 1, -1]]).tolist()
+    [-4.0, 4.0]
     """
 
     def __init__(self, J: Any, h: Any = None) -> None:

@@ -62,6 +62,23 @@ class TransverseIsing(PauliOperator):
     n_sites : int
     shape : tuple of int or None
         That of H.
+
+    See Also
+    --------
+    ground_state : Its state of least energy.
+    Ising : Its classical part.
+
+    References
+    ----------
+    Wu et al., Science, 2024, whose VarBench has ground-state energies in the same units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nade import physics
+    >>> H = physics.TransverseIsing(physics.Ising([[0, 3], [3, 0]]), field=2)
+    >>> print(np.linalg.eigvalsh(H.to_sparse().toarray()).round(6))
+    [-5. -3.  3.  5.]
     """
 
     def __init__(self, H: Ising, field: Any) -> None:
@@ -110,6 +127,23 @@ class Heisenberg(PauliOperator):
     n_sites : int
     shape : tuple of int or None
         Of the lattice, if ``lattice`` built it.
+
+    See Also
+    --------
+    ground_state : Its state of least energy.
+    PauliSum : Any other Hamiltonian of spins.
+
+    References
+    ----------
+    Wu et al., Science, 2024, whose VarBench has ground-state energies in the same units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nade import physics
+    >>> H = physics.Heisenberg([[0, 1], [1, 0]])
+    >>> print(np.linalg.eigvalsh(H.to_sparse().toarray()).round(6))  # a singlet and a triplet
+    [-3.  1.  1.  1.]
     """
 
     def __init__(self, J: Any, *, delta: float = 1.0) -> None:
@@ -183,6 +217,23 @@ class PauliSum(PauliOperator):
     n_sites : int
     shape : tuple of int or None
         Of the lattice, if this is a sum with a model that ``lattice`` built.
+
+    See Also
+    --------
+    ground_state : Its state of least energy.
+    Heisenberg : The commonest such sum, from its couplings.
+
+    References
+    ----------
+    Wu et al., Science, 2024, whose VarBench has ground-state energies in the same units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nade import physics
+    >>> H = physics.PauliSum({"ZZ": -3.0, "XI": -2.0, "IX": -2.0})
+    >>> print(np.linalg.eigvalsh(H.to_sparse().toarray()).round(6))
+    [-5. -3.  3.  5.]
     """
 
     def __init__(self, terms: Mapping[str, float]) -> None:

@@ -59,6 +59,24 @@ class QuantumState(State):
     ``sample`` measures it in the Z basis, and ``score_samples`` is the log of that probability.
     Error bars cover the sampling of this state and, after ``reconstruct``, the noise of the shots
     and what their bases leave open.
+
+    See Also
+    --------
+    ground_state : Trains one on a Hamiltonian.
+    reconstruct : Trains one on measurements.
+
+    References
+    ----------
+    Sharir et al., "Deep autoregressive models for the efficient variational simulation of many-body
+    quantum systems", Physical Review Letters 124, 2020.
+
+    Examples
+    --------
+    >>> from nade import physics
+    >>> H = physics.TransverseIsing(physics.Ising([[0, 3], [3, 0]]), field=2)
+    >>> state = physics.ground_state(H, n_steps=100, verbose=False, random_state=0)
+    >>> print(f"{state.energy(2000, random_state=0).value:.1f}")
+    -5.0
     """
 
     _phase: Phase

@@ -38,6 +38,24 @@ class Chains(Saveable):
     energies : float64 array of shape (n_steps, n_chains)
     acceptance : Estimate or None
         The share of the state's proposals that were accepted, if there was a state.
+
+    See Also
+    --------
+    metropolis : Runs them.
+    ThermalState : Independent draws, with weights in place of a chain.
+
+    References
+    ----------
+    Wu, Wang and Zhang, "Solving statistical mechanics using variational autoregressive networks",
+    Physical Review Letters 122, 2019.
+
+    Examples
+    --------
+    >>> from nade import physics
+    >>> H = physics.Ising([[0, 1], [1, 0]])
+    >>> chains = physics.metropolis(None, H, 0.7, n_steps=200, verbose=False, random_state=0)
+    >>> print(f"{chains.energy().value:.1f}")  # -tanh 0.7
+    -0.6
     """
 
     samples: Spins

@@ -38,6 +38,24 @@ class ThermalState(State):
     Attributes
     ----------
     beta : float
+
+    See Also
+    --------
+    thermal_state : Trains one.
+    metropolis : Takes its draws as proposals, which removes their error.
+
+    References
+    ----------
+    Wu, Wang and Zhang, "Solving statistical mechanics using variational autoregressive networks",
+    Physical Review Letters 122, 2019.
+
+    Examples
+    --------
+    >>> from nade import physics
+    >>> H = physics.Ising([[0, 1], [1, 0]])
+    >>> state = physics.thermal_state(H, 0.5, n_steps=100, verbose=False, random_state=0)
+    >>> print(f"{state.log_partition(2000, random_state=0).value:.1f}")  # log(4 cosh 0.5)
+    1.5
     """
 
     beta: float
