@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -193,21 +193,31 @@ def _is_tally(rows: Rows, index: Indices) -> bool:
     chance would have repeated some. Holding one out would then hide an outcome from training.
 
     Two rows agree in a variable as often as its values do here, or as if those were spread evenly
-    over their grid, whichever is more.
+    over their grid, whichever is more. Rows that differ by design, as one for each day and shop
+    does, are no tally: they would differ without what was measured in them.
     """
     width = rows[index[:1]].shape[1]
     some = rows[index[:: -(-len(index) * width // PREVIEW_CELLS)]]
     n_pairs = len(some) * (len(some) - 1) / 2
     expected, enough = n_pairs, min(TALLY_PAIRS, len(some) / 4)
+    rng, terms = np.random.default_rng(0), []  # whose sum is a hash of each row
     for column in some.T:
-        values, repeats = np.unique(column, return_counts=True)
+        values, codes, repeats = np.unique(column, return_inverse=True, return_counts=True)
         present = values[~np.isnan(values)].astype(np.float64)
         gap = np.diff(present).min() if len(present) > 1 else 0
         evenly = gap / (np.ptp(present) + gap) if gap else 1 / len(values)
         expected *= max(evenly, float(np.sum(repeats * (repeats - 1))) / 2 / n_pairs)
         if expected < enough:
             return False
-    return len(np.unique(np.nan_to_num(some, nan=np.inf), axis=0)) == len(some)
+        terms.append((len(values), rng.integers(2**40, size=len(values))[codes]))
+    hashes = sum(term for _, term in terms)
+    # A bit is exempt, since the others of a one-hot code determine it.
+    spared = (hashes - term for n_values, term in terms if n_values > 2)
+    return _all_differ(hashes) and not any(map(_all_differ, spared))
+
+
+def _all_differ(hashes: Any) -> bool:
+    return len(np.unique(hashes)) == len(hashes)
 
 
 def _numbers(n_rows: int) -> Indices:

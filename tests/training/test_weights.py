@@ -16,6 +16,7 @@ TABLES = {
     "bits": twin.random_rows(80, 30),
     "rounded": RNG.normal(size=(80, 4)).round(2),
     "one real": RNG.normal(size=(80, 1)),
+    "panel": np.c_[np.arange(80) // 4, np.arange(80) % 4, RNG.poisson(2, 80)],
     "repeats": RNG.integers(3, size=(80, 2)),
 }
 
@@ -26,6 +27,14 @@ def test_a_weighted_row_lies_on_one_side_of_the_split(name):
     assert sorted([*rest.index, *held.index]) == list(range(80))
     assert np.count_nonzero(held.index < 16) == 4
     assert rest.epoch_length == 60 > rest.size
+
+
+@pytest.mark.parametrize("rows", [np.arange(6.0)[:, None], np.indices((3, 4)).reshape(2, -1).T])
+def test_the_observations_of_a_tally_are_dealt_out_one_by_one(rows):
+    counts = 1000.0 * np.arange(1, len(rows) + 1) + 1
+    rest, held = Data.weighted(rows, counts).split(0.25, np.random.default_rng(0))
+    np.testing.assert_array_equal(rest.counts + held.counts, counts)
+    np.testing.assert_allclose(held.counts / counts, 0.25, atol=0.05)
 
 
 def test_heavy_rows_are_not_copied():
