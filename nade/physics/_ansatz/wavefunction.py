@@ -11,10 +11,9 @@ from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade.physics._ansatz.distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
 from nade.physics._ansatz.projection import PHASE_SCALE
-from nade.physics._models.operators import Operator
 from nade.physics._models.signs import signs_of_moves
 from nade.physics._models.spins import Bits, Complexes, distinct, hashes
-from nade.physics._models.terms import Connections
+from nade.physics._models.terms import Connected, Connections
 
 # The sites of the moved copies in one task: some milliseconds
 TASK_SITES = 2**20
@@ -61,12 +60,12 @@ class Wavefunction(NamedTuple):
         (logs, turns), (own_logs, own_turns) = (self.polar(b, workers) for b in (above, below))
         return logs - own_logs, turns / own_turns
 
-    def local_energies(self, H: Operator, bits: Bits, workers: Workers) -> Array:
+    def local_energies(self, H: Connected, bits: Bits, workers: Workers) -> Array:
         return _once_each(
             H, bits, lambda own, found: found.local_energies(self.ratios(bits[own], found, workers))
         )
 
-    def with_applied(self, H: Operator, bits: Bits, workers: Workers) -> Array:
+    def with_applied(self, H: Connected, bits: Bits, workers: Workers) -> Array:
         """(draws, 2, 2): psi and H psi, at each draw and at a random move from it, scaled so that
         a product summed over those two rows has the inner product as its mean.
 
@@ -102,7 +101,7 @@ class Wavefunction(NamedTuple):
         ratios[stays] = moduli
         return ratios * signs_of_moves(self.phase.negated, found)
 
-    def _over_reach(self, H: Operator, bits: Bits, origins: Bits, workers: Workers) -> Array:
+    def _over_reach(self, H: Connected, bits: Bits, origins: Bits, workers: Workers) -> Array:
         """(rows, 2): psi and H psi over sqrt(D). Outside the sector, a row's origin is the unit."""
 
         def scaled(own: Indices, found: Connections) -> Array:
@@ -133,13 +132,13 @@ class Wavefunction(NamedTuple):
         return np.concatenate(parts)
 
 
-def _chunks(H: Operator, bits: Bits) -> list[slice]:
+def _chunks(H: Connected, bits: Bits) -> list[slice]:
     """Each with a bounded number of moves"""
     n_moves = len(H._connections(bits[:1]).owners) + H.n_sites
     return chunk_slices(len(bits), max(1, MOVES_AT_ONCE // n_moves))
 
 
-def _once_each(H: Operator, bits: Bits, work: Callable[[Indices, Connections], Array]) -> Array:
+def _once_each(H: Connected, bits: Bits, work: Callable[[Indices, Connections], Array]) -> Array:
     """A value for each row. ``work`` is given the indices and the moves of distinct ones."""
     first, inverse = distinct(np.packbits(bits, axis=1))
     parts = [first[chunk] for chunk in _chunks(H, bits[first])]

@@ -53,14 +53,15 @@ def assess(
     excitation, size = Scales.of(found, mass, flows, stiffness, H.n_sites)
     modes = SlowModes.of(bits, mass, psi.q.symmetries)
     relaxed = modes.relaxation(bits, mass, found, flows, deviations)
-    unexplained = float(local.var()) / excitation**2
+    variance = max(float(local.var()), _variance_with_rare_rows(psi, H, bits, workers))
+    unexplained = variance / excitation**2
     excess = unexplained * excitation + relaxed.gain
     own = H.restored(bits, found).local_energies(ratios)
     # Each part's excess is its variance over its excitation energy, and so scales with its unit.
     unit = max(math.sqrt(own.var() / (local.var() or 1.0)), float(H.units.min()))
     rounding = FLOAT32_ERROR * unit * float(flows.sum()) / N_DRAWS
     reference = Relaxed(modes, relaxed.coefficients)
-    accuracy = Accuracy(reference, unit * excess + rounding, float(own.var()), unexplained)
+    accuracy = Accuracy(reference, unit * excess + rounding, unit**2 * variance, unexplained)
 
     surely, said = energy.value - 4 * energy.error, f"its energy is {own.real.mean():.6g}"
     if problem.exact:
@@ -88,6 +89,13 @@ def assess(
                 "heading lower. Raise n_steps, or train at each magnetization and compare.",
             )
     return Verdict(accuracy, None)
+
+
+def _variance_with_rare_rows(psi: Wavefunction, H: Balanced, bits: Bits, workers: Workers) -> float:
+    """An ordered state's variance lies one move away from the rows that it draws."""
+    held, applied = psi.with_applied(H, bits[: len(bits) // 2], workers).T
+    energy = np.sum(held.conj() * applied).real / np.sum(np.abs(held) ** 2)
+    return float(np.sum(np.abs(applied - energy * held) ** 2, axis=0).mean())
 
 
 def _starvation(

@@ -21,8 +21,8 @@ from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.batches import SymmetrizedBatch
 from nade.physics._ground.exact import ExactState
 from nade.physics._ground.listing import Listing
-from nade.physics._models.signs import signs_of_moves
 from nade.physics._ground.slow_modes import SlowModes
+from nade.physics._models.signs import signs_of_moves
 from nade.physics._models.spins import N_PROBES, Bits
 from nade.physics._models.terms import Connections
 from nade.physics._training.defaults import SHRINKAGE

@@ -1,7 +1,7 @@
 """Sums of Pauli strings, and the rows that an operator connects a row to."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +79,14 @@ class Connections(NamedTuple):
         masks = np.append(1 << np.arange(bits.shape[1])[::-1], 0)
         indices: Indices = indices_of(bits)[self.owners] ^ masks[self.flips].sum(axis=1)
         return indices
+
+
+class Connected(Protocol):
+    """An operator, as a wavefunction sees it"""
+
+    n_sites: int
+
+    def _connections(self, bits: Bits) -> Connections: ...
 
 
 def joined(parts: list[Connections]) -> Connections:
