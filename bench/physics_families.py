@@ -68,7 +68,7 @@ def cluster_ring(rng: Generator) -> PauliSum:
 
 
 def j1_j2_ring(rng: Generator) -> Heisenberg:
-    return j1_j2(int(rng.choice([8, 10, 12, 14])), rng.uniform(0.2, 0.9))
+    return j1_j2(int(rng.choice([8, 10, 12])), rng.uniform(0.2, 0.9))
 
 
 def rydberg_chain(rng: Generator) -> TransverseIsing:

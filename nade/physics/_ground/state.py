@@ -12,10 +12,9 @@ from nade._utils.estimate import Estimate
 from nade._utils.options import generator
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
-from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.reference import Accuracy
 from nade.physics._models.spins import Bits
-from nade.physics._states.quantum import N_SHARED_DRAWS, QuantumState
+from nade.physics._states.quantum import N_SHARED_DRAWS, Measurable, QuantumState
 from nade.physics._states.state import N_SAMPLES
 from nade.physics._states.statistics import Importance, estimate
 
@@ -156,7 +155,7 @@ class GroundState(QuantumState):
 
     def _estimate(
         self,
-        local: Callable[[Wavefunction, Bits, Workers], Array],
+        local: Callable[[Measurable, Bits, Workers], Array],
         n_samples: int,
         random_state: Any,
         group: int = 1,

@@ -131,7 +131,7 @@ class VMCDriver:
         # The root mean square of the longitudinal field on a site, at infinite temperature
         self.field = math.sqrt(2 * found.diagonal.var() / H.n_sites)
         self.most_moves = max(int(np.diff(found.starts).max()), 1)
-        # Where the orbits are no more than a batch's draws, they are listed, and their weights exact.
+        # Orbits that are no more than a batch's draws are listed, with their exact weights.
         listed = small and start.q.sector.size <= OVERDRAW * batch_size * len(start.q.symmetries)
         self.listing = Listing(start.q) if listed else None
         network: Any = start.q.network
