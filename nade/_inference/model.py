@@ -80,7 +80,9 @@ class Model:
         for which, each in self.completions(encoded):
             joint = self._last_label(each, n_outcomes)
             if len(self.columns.scored) > 1:  # the other columns favour some of the stand-ins
-                joint += self._terms(each)[:, self.network.order[:-1]].sum(axis=1, keepdims=True)
+                joint += self.score_variables(each)[:, self.network.order[:-1]].sum(
+                    axis=1, keepdims=True
+                )
             scores[which] = logsumexp(joint.reshape(len(which), N_STAND_INS, -1), axis=1)
         return scores
 

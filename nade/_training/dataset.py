@@ -41,11 +41,12 @@ class Dataset:
         rows = EncodedRows(columns, table, UNSEEN_IN_TRAINING, adapting).checked()
         return cls(columns, Data.weighted(rows, weights))
 
-    def holding_out(self, held: Mask) -> Self:
-        """With these of its rows for validation, and the rest for training"""
+    def fold(self, weights: Doubles, held: Mask) -> Self:
+        """The same rows with other weights, and with those that are held for validation"""
         assert isinstance(self.training, Data)
-        validation = partial(validate_on, self.training.part(held))
-        return replace(self, training=self.training.part(~held), validator=validation)
+        rows = self.training.rows
+        validation = partial(validate_on, Data.weighted(rows, held.astype(np.float64)))
+        return replace(self, training=Data.weighted(rows, weights), validator=validation)
 
     def model(self, network: Network) -> Model:
         return Model(self.columns, network, self.stand_ins)

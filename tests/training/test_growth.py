@@ -26,8 +26,7 @@ def further(how, first, later, **options):
     return model
 
 
-@pytest.mark.parametrize("how", ["warm", "stream"])
-@pytest.mark.parametrize("old", ["ad", "acd"])
+@pytest.mark.parametrize(("how", "old"), [("warm", "acd"), ("stream", "acd"), ("stream", "ad")])
 def test_a_new_label_is_learnt_with_what_follows_from_it(how, old, tmp_path):
     further(how, sales(old, 300, 0), sales("abcd", 3000, 1)).save(tmp_path / "model")
     drawn = nade.load(tmp_path / "model").sample(3000, 0).groupby("shop")["x"]

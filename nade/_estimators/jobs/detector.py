@@ -19,6 +19,7 @@ from nade._estimators.nade import NADE
 from nade._inference.cross_fitting import CrossFitted
 from nade._inference.folds import N_FOLDS, deal
 from nade._training.data import Data
+from nade._training.dataset import Dataset
 from nade._utils.arrays import Doubles, Indices
 from nade._utils.options import check_number, draw_seed
 from nade._utils.registry import stored
@@ -192,12 +193,13 @@ class NADEOutlierDetector(OutlierMixin, Job):
         # Each of a tally's rows stands for several observations, of which only one is left out.
         is_tally = Data.weighted(EncodedRows(columns, table, None), weights).is_tally
         mass = np.ones(table.n_rows) if weights is None else weights
-        fit: Callable[..., Any] = partial(self._fit_as_they_are, columns, table)
         blur, is_image = None, reader_of(self._template()).pools_columns
         if not is_image and any(column.is_numeric for column in columns):
             encoded = columns.encode(table.take(slice(None)))
             blur = Blur(columns, features_of(columns, encoded.rows))
             fit = self._blurred_fit(blur, blur.values(encoded), mass, rng)
+        else:
+            fit = partial(self._fit_as_they_are, Dataset.of(columns, table))
         folds, salt = deal(CrossFitted(columns, blur).keys(table), rng)
         members = []
         for fold in range(N_FOLDS):
@@ -207,15 +209,14 @@ class NADEOutlierDetector(OutlierMixin, Job):
 
     def _fit_as_they_are(
         self,
-        columns: Columns,
-        table: Table,
+        dataset: Dataset,
         weights: Doubles,
         left_out: Doubles,
         fold: int,
         rng: np.random.Generator,
     ) -> Any:
-        member = self._unfitted(draw_seed(rng), columns=columns, handle_unknown="score")
-        return member.fit(table, None, weights, table.take(np.flatnonzero(left_out)))
+        member = self._unfitted(draw_seed(rng), columns=dataset.columns, handle_unknown="score")
+        return member.fit(dataset.fold(weights, left_out > 0))
 
     def _blurred_fit(
         self, blur: Blur, values: Doubles, mass: Doubles, rng: np.random.Generator
