@@ -20,9 +20,11 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
     """Small models get more steps, which are cheap, and less damping, since their loss is quiet."""
     if dissected:
         # Its steps are short, and a weight that stands for many sites is no rare mode's alone.
+        # The whole lattice's loss is noise to each site, so heavy damping holds back the weights
+        # that few sites share. Shared ones sum many sites' curvature, and hardly feel it.
         shrinkage = SHRINKAGE._replace(longest=2.0)
-        base = Budget(LOCAL_HIDDEN, 1800, 256, annealing=0.2, damping=1e-4, least_damping=0.03)
-        return base._replace(learning_rate=0.04, radius=0.1, shrinkage=shrinkage)
+        base = Budget(LOCAL_HIDDEN, 4000, 256, annealing=0.2, damping=1e-4, least_damping=0.4)
+        return base._replace(learning_rate=0.1, radius=0.1, shrinkage=shrinkage)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
     return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
