@@ -37,8 +37,8 @@ def _features(
 def _from_format_2(name: str, fields: dict[str, Any]) -> Stored:
     if name == "Logistics":  # its window holds its inferred bounds, which so stay hard
         fields["rounded"] = True
-    if name == "physics.QuantumState" and fields.get("_bootstrap") is not None:
-        return "physics.ReconstructedState", fields
+    if name == "physics.QuantumState" and (bootstrap := fields.pop("_bootstrap", None)):
+        return "physics.ReconstructedState", fields | {"_bootstrap": bootstrap}
     if name == "Blur":
         fields = {"columns": fields["columns"], "features": _features(**fields)}
     if name == "Committee":

@@ -1,7 +1,7 @@
 """A state of qubits, and what can be measured on it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -9,9 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nade._utils.arrays import Array, Doubles, Indices
-from nade._utils.cached import cached_property
 from nade._utils.estimate import Estimate
-from nade._utils.options import check_count, generator
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
@@ -21,12 +19,12 @@ from nade.physics._models.operators import Operator, as_operator
 from nade.physics._models.spins import Bits, SpinFunction, count_states, enumerated, observe
 from nade.physics._states.dense import MOST_MATRIX_SITES, Factored, factor_of
 from nade.physics._states.state import N_SAMPLES, State
-from nade.physics._states.statistics import Importance, estimate, mean
+from nade.physics._states.statistics import mean
 
 # The logarithm of a mean is close enough to normal only while the mean is this many errors from 0.
 LEAST_PURITY_ERRORS = 4
 STATES_AT_ONCE = 2**15
-# Replicas are compared on the same draws, of which so many show their differences.
+# States are compared on the same draws, of which so many show their differences.
 N_SHARED_DRAWS = 4096
 # One wavefunction stands for a mixed state only if it has this much of the weight.
 LEAST_PRINCIPAL_WEIGHT = 0.95
@@ -43,12 +41,6 @@ class Measurable(Protocol):
     def local_energies(self, H: Operator, bits: Bits, workers: Workers) -> Array: ...
 
     def with_applied(self, H: Operator, bits: Bits, workers: Workers) -> Array: ...
-
-
-class Replicator(Protocol):
-    """Gives other results that training might as well have had. Their scatter is its error."""
-
-    def replicas(self, psi: Wavefunction, workers: Workers) -> Sequence[Measurable]: ...
 
 
 @stored("physics.QuantumState")
@@ -81,7 +73,6 @@ class QuantumState(State):
 
     _phase: Phase
     _model: Operator | None
-    _bootstrap: Replicator | None = None
 
     def energy(
         self,
@@ -307,13 +298,6 @@ class QuantumState(State):
     def _psi(self) -> Wavefunction:
         return Wavefunction(self._distribution, self._phase)
 
-    @cached_property
-    def _replicas(self) -> Sequence[Measurable]:
-        if self._bootstrap is None:
-            return []
-        with Workers(self._n_jobs) as workers:
-            return self._bootstrap.replicas(self._psi, workers)
-
     def _estimate(
         self,
         local: Callable[[Measurable, Bits, Workers], Array],
@@ -322,32 +306,10 @@ class QuantumState(State):
         group: int = 1,
         summands: Callable[[Array, Doubles], Doubles] = lambda values, weights: values.real,
     ) -> Estimate:
-        """The mean of the summands of some local values. Its variance gains the replicas' mean
-        square distance from this state."""
-        check_count("n_samples", n_samples, least=2)
-        rng = generator(random_state)
+        """The mean of the summands of some local values, with the error of its sampling alone"""
         measure = partial(local, self._measurable)
-        values = np.concatenate(self._measure(measure, n_samples, rng, group))
-        found = mean(summands(values, np.ones(len(values))))
-        if not self._replicas:
-            return found
-        with Workers(self._n_jobs) as workers:
-            bits, log_q = self._shared_draws(group * min(n_samples, N_SHARED_DRAWS), rng, workers)
-            figures = []
-            for psi in (self._measurable, *self._replicas):
-                log_weights = (psi.q.score(bits, workers) - log_q).reshape(group, -1).sum(axis=0)
-                importance = Importance(log_weights)
-                own = summands(local(psi, bits, workers), importance.weights)
-                figures.append(importance.mean(own).value)
-        variance = np.mean(np.square(np.subtract(figures[1:], figures[0])), axis=0)
-        return estimate(found.value, np.sqrt(found.error**2 + variance))
-
-    def _shared_draws(
-        self, n_rows: int, rng: np.random.Generator, workers: Workers
-    ) -> tuple[Bits, Doubles]:
-        """Rows on which to compare the replicas, and their log-probability up to a constant"""
-        bits = self._distribution.sample(n_rows, rng, workers)
-        return bits, self._distribution.score(bits, workers)
+        values = np.concatenate(self._measure(measure, n_samples, random_state, group))
+        return mean(summands(values, np.ones(len(values))))
 
     def _operator(self, H: Any) -> Operator:
         model = self._model if H is None else as_operator(H)

@@ -6,7 +6,6 @@ import numpy as np
 
 from nade._utils.registry import stored
 from nade._utils.threads import Workers
-from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._tomography.density import DensityOperator
 from nade.physics._tomography.measurements import Measurements
 from nade.physics._tomography.shot_fit import JUDGED_BATCHES, ShotFit, likelihood_of
@@ -17,11 +16,11 @@ N_REPLICAS = 12
 N_STEPS = 100  # several times the modulus's relaxation time
 # Replicas have this share of the penalty, so that their distance from the state shows its bias too.
 PENALTY = 0.2
-# A rival that lacks the state's rank or noise first takes this many steps to learn them.
+# A rival that has no phases yet, or lacks the state's rank or noise, first takes this many steps.
 GROWTH_STEPS = 200
-# A rival is plausible if its log-likelihood falls short of the state's by at most so many times as
-# much as the worst of the state's own replicas, plus so many nats in all.
-SHORTFALLS, NATS = 2.0, 3.0
+# A rival is plausible unless its log-likelihood is below those of the state and its own replicas by
+# their range, plus so many nats in all.
+NATS = 3.0
 
 
 @stored("physics.Bootstrap")
@@ -40,8 +39,7 @@ class Bootstrap:
     seed: int
     rivals: tuple[DensityOperator, ...] = ()
 
-    def replicas(self, psi: Wavefunction, workers: Workers) -> list[DensityOperator]:
-        rho = DensityOperator.of(*psi)
+    def replicas(self, rho: DensityOperator, workers: Workers) -> list[DensityOperator]:
         rng, data = np.random.default_rng(self.seed), Measurements(self.shots)
         judged = data.draw(JUDGED_BATCHES * self.batch_size, rng)
 
@@ -51,20 +49,28 @@ class Bootstrap:
             fit = ShotFit(replace(start, noise=noise), "natural", rng, PENALTY)
             return fit.finish(data.resampled(rng), self.batch_size, N_STEPS, workers)
 
-        def grown(rival: DensityOperator) -> DensityOperator:
-            if rho.is_pure or not rival.is_pure:
-                return rival
-            fit = ShotFit(rival.grown(rho.n_ancillas, rho.noise, rng), "natural", rng)
-            return fit.finish(data, self.batch_size, GROWTH_STEPS, workers)
+        def refitted(start: DensityOperator) -> DensityOperator:
+            return ShotFit(start, "natural", rng).finish(
+                data, self.batch_size, GROWTH_STEPS, workers
+            )
 
         def score(other: DensityOperator) -> float:
             return likelihood_of(other, judged, workers).value
 
-        found, best = [replica(rho) for _ in range(N_REPLICAS // 2)], score(rho)
-        least = best - SHORTFALLS * max(0, best - min(map(score, found))) - NATS / data.n_shots
-        rivals = [grown(rival) for rival in self.rivals]
-        if rho.n_ancillas:  # a mixed state's rank is far less sure than a pure one's
-            rivals *= max(1, N_REPLICAS // 2 // max(1, len(rivals)))
+        n_own = N_REPLICAS // 2
+        found = [replica(rho) for _ in range(n_own)]
+        scores = [score(own) for own in (rho, *found)]
+        least = min(scores) - np.ptp(scores) - NATS / data.n_shots
+        rivals = [
+            refitted(rival.grown(rho.n_ancillas, rho.noise, rng))
+            if rival.is_pure and not rho.is_pure
+            else rival
+            for rival in self.rivals
+        ]
+        if data.rotated and not self.shots.complete:  # a run from `init` had no other starts
+            rivals += [refitted(rho.with_new_phases(rng)) for _ in range(n_own - len(rivals))]
+        elif rho.n_ancillas and rivals:  # a mixed state's rank is far less sure than a pure one's
+            rivals *= n_own // len(rivals)
         found += [other for other in map(replica, rivals) if score(other) >= least]
         found += [replica(rho) for _ in range(N_REPLICAS - len(found))]
         if data.rotated and score(replace(rho, conjugated=True)) >= least:

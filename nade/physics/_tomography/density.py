@@ -19,7 +19,7 @@ from nade._utils.options import draw_seed
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade.physics._ansatz.distribution import SPINS_AT_ONCE, Distribution, SpinNetwork
-from nade.physics._ansatz.start import with_ancillas
+from nade.physics._ansatz.start import initial_phase, with_ancillas
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._models.operators import Operator
 from nade.physics._models.spins import Bits, distinct, enumerated
@@ -69,6 +69,10 @@ class DensityOperator:
         negated = np.append(np.zeros(more, bool), self.phase.negated)
         gates = None if self.phase.gates is None else self.phase.gates + more
         return DensityOperator(modulus, Phase(negated, network, gates), n_ancillas, noise)
+
+    def with_new_phases(self, rng: np.random.Generator) -> "DensityOperator":
+        network = initial_phase(len(self.modulus.order), self.modulus.n_hidden, rng)
+        return replace(self, phase=replace(self.phase, network=network))
 
     def table(self, bits: Bits, workers: Workers) -> tuple[Doubles, Array]:
         """(rows, components): log p(a, v) and e^(i phi(a, v))"""

@@ -11,7 +11,7 @@ from nade._solvers.choice import check_fits_data, solver_settings
 from nade._solvers.natural import NaturalGradient
 from nade._utils.options import draw_seed, generator
 from nade._utils.threads import Workers
-from nade.physics._ansatz.start import initial_network, initial_phase
+from nade.physics._ansatz.start import initial_network
 from nade.physics._ansatz.wavefunction import Phase
 from nade.physics._states.quantum import QuantumState
 from nade.physics._states.state import Schedule
@@ -32,13 +32,13 @@ from nade.physics._tomography.state import ReconstructedState
 from nade.physics._training.loop import Options, checked, train
 
 # The phases' likelihood has local maxima, so several starts take the first share of the steps.
-N_STARTS, RACE_END = 6, 0.3
+N_STARTS, MULTISTART = 6, 0.3
 # The rank is chosen after this share of the steps, on this share of the shots, held out till then.
 # A challenger trains for this share of the steps.
 SELECTION, HELD_OUT, TRIAL = 0.6, 0.2, 0.2
 # By progress: see `likelihood`.
-DEPHASING = (0, 0.8 * RACE_END, 0.5), (0.3, 0.02, LEAST_DEPHASING)
-RATE_SCALE = (RACE_END, 1), (1, 0.1)
+DEPHASING = (0, 0.8 * MULTISTART, 0.5), (0.3, 0.02, LEAST_DEPHASING)
+RATE_SCALE = (MULTISTART, 1), (1, 0.1)
 
 
 def reconstruct(
@@ -140,8 +140,8 @@ class _Run:
         return max(self.fits, key=lambda fit: fit.latest)
 
     def step(self, progress: float) -> float:
-        if len(self.fits) > 1 and progress > RACE_END:
-            self._end_race()
+        if len(self.fits) > 1 and progress > MULTISTART:
+            self._keep_best_start()
         if self.held_out is not None and progress > SELECTION:
             self._select(self.held_out)
         outcomes = self.training.draw(self.batch_size, self.rng)
@@ -150,7 +150,7 @@ class _Run:
             fit.step(outcomes, self.training, dephasing, scale, self.workers)
         return -self.leader.latest
 
-    def _end_race(self) -> None:
+    def _keep_best_start(self) -> None:
         judged = self.training.draw(JUDGED_BATCHES * self.batch_size, self.rng)
         *others, best = sorted(
             self.fits, key=lambda fit: likelihood_of(fit.average(), judged, self.workers).value
@@ -189,5 +189,4 @@ def _starts(
         rho = DensityOperator.of(init._distribution, init._phase)
     if not data.rotated or rho.phase.network is not None:
         return [rho]
-    networks = [initial_phase(data.n_sites, rho.modulus.n_hidden, rng) for _ in range(N_STARTS)]
-    return [replace(rho, phase=replace(rho.phase, network=network)) for network in networks]
+    return [rho.with_new_phases(rng) for _ in range(N_STARTS)]

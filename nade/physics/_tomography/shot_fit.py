@@ -19,7 +19,8 @@ from nade.physics._tomography.density import DensityOperator, joint_rows
 from nade.physics._tomography.measurements import Likelihood, Measurements, Outcomes, likelihood
 from nade.physics._training.variational import AVERAGING_POWER
 
-MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, momentum=0.85, damping=3e-3)
+MODULUS_SOLVER = NaturalGradient(radius=0.05, learning_rate=0.1, momentum=0.85)
+MODULUS_DAMPING = 3e-3
 MODULUS_SHRINKAGE, MODULUS_L1 = Shrinkage(0.1, 0.1, 0.1, direct_damping=1, standardised=False), 1.5
 # A step at this radius turns the phases by about PHASE_SCALE sqrt(radius), or half a radian.
 PHASE_SOLVER = NaturalGradient(radius=0.02, learning_rate=0.1, momentum=0.85, damping=3e-4)
@@ -42,16 +43,16 @@ class ShotFit:
     def __init__(
         self, start: DensityOperator, solver: Any, rng: np.random.Generator, penalty: float = 1.0
     ) -> None:
-        """``penalty`` scales the L1 penalties, and its square the damping."""
+        """``penalty`` scales the L1 penalties, and the modulus's damping, which would hide that."""
         boost = min(2 << start.n_ancillas, MOST_BOOST) if start.n_ancillas else 1
 
         def run(network: SpinNetwork, natural: NaturalGradient) -> Run[SpinNetwork]:
-            rate, damping = boost * natural.learning_rate, penalty**2 * float(natural.damping)
-            natural = replace(natural, learning_rate=rate, damping=damping)
+            natural = replace(natural, learning_rate=boost * natural.learning_rate)
             settings = solver_settings(solver, natural, ADAM)
             return Run(network, settings, rng, power=AVERAGING_POWER)
 
-        self.start, self.modulus, phase = start, run(start.modulus, MODULUS_SOLVER), start.phase
+        modulus_solver = replace(MODULUS_SOLVER, damping=penalty * MODULUS_DAMPING)
+        self.start, self.modulus, phase = start, run(start.modulus, modulus_solver), start.phase
         self.phase = None if phase.network is None else run(phase.network, PHASE_SOLVER)
         self.noise = self.mean_noise = start.noise
         self.penalty = penalty

@@ -1,22 +1,24 @@
 """A state that was learnt from shots, which may be mixed, and whose errors cover their noise."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles
 from nade._utils.cached import cached_property
 from nade._utils.estimate import Estimate
+from nade._utils.options import generator
 from nade._utils.registry import stored
 from nade._utils.threads import Workers, chunk_slices
 from nade._utils.warnings import warn_user
 from nade.physics._models.spins import Bits, count_states, enumerated
 from nade.physics._states.dense import Factored
-from nade.physics._states.quantum import STATES_AT_ONCE, Measurable, QuantumState
+from nade.physics._states.quantum import N_SHARED_DRAWS, STATES_AT_ONCE, Measurable, QuantumState
 from nade.physics._states.state import N_SAMPLES
+from nade.physics._states.statistics import Importance, estimate
 from nade.physics._tomography.bootstrap import Bootstrap
 from nade.physics._tomography.density import DensityOperator
 
@@ -70,7 +72,8 @@ class ReconstructedState(QuantumState):
                 f"The state contradicts its shots: it gives {found}, where the {n_shots} that "
                 f"measured this operator give {total / n_shots:.3g}. Raise n_steps, or check them."
             )
-        if gap > DOUBTFUL_ERRORS * error:
+        # The penalty keeps a state just off a certain value, which unanimous shots cannot rule out.
+        if gap > DOUBTFUL_ERRORS * error or (abs(total) == n_shots and gap < CONTRADICTION):
             return Estimate(found.value, math.hypot(found.error, gap))
         return found
 
@@ -96,11 +99,36 @@ class ReconstructedState(QuantumState):
         scale = math.sqrt((1 - rho.noise) / np.sum(np.abs(factor) ** 2))
         return Factored(scale * factor, rho.noise)
 
-    def _shared_draws(
-        self, n_rows: int, rng: np.random.Generator, workers: Workers
-    ) -> tuple[Bits, Doubles]:
-        """From the even mixture of the state and its replicas, which misses no row of any"""
-        qs = [rho.q for rho in (self._rho, *self._replicas)]
-        drawn = np.concatenate([q.sample(-(-n_rows // len(qs)), rng, workers) for q in qs])
-        bits = rng.permutation(drawn)[:n_rows]
-        return bits, np.logaddexp.reduce([q.score(bits, workers) for q in qs])
+    @cached_property
+    def _replicas(self) -> list[DensityOperator]:
+        if self._bootstrap is None:
+            return []
+        with Workers(self._n_jobs) as workers:
+            return self._bootstrap.replicas(self._rho, workers)
+
+    def _estimate(
+        self,
+        local: Callable[[Measurable, Bits, Workers], Array],
+        n_samples: int,
+        random_state: Any,
+        group: int = 1,
+        summands: Callable[[Array, Doubles], Doubles] = lambda values, weights: values.real,
+    ) -> Estimate:
+        """The variance gains the replicas' mean square distance from this state. They are compared
+        on draws from their even mixture, which misses no row of any."""
+        rng = generator(random_state)
+        found = super()._estimate(local, n_samples, rng, group, summands)
+        if not self._replicas:
+            return found
+        states, n_rows = [self._rho, *self._replicas], group * min(n_samples, N_SHARED_DRAWS)
+        figures, each = [], -(-n_rows // len(states))
+        with Workers(self._n_jobs) as workers:
+            drawn = np.concatenate([rho.q.sample(each, rng, workers) for rho in states])
+            bits = rng.permutation(drawn)[:n_rows]
+            log_qs = np.array([rho.q.score(bits, workers) for rho in states])
+            for rho, log_weights in zip(states, log_qs - np.logaddexp.reduce(log_qs), strict=True):
+                importance = Importance(log_weights.reshape(group, -1).sum(axis=0))
+                own = summands(local(rho, bits, workers), importance.weights)
+                figures.append(importance.mean(own).value)
+        variance = np.mean(np.square(np.subtract(figures[1:], figures[0])), axis=0)
+        return estimate(found.value, np.sqrt(found.error**2 + variance))
