@@ -15,6 +15,8 @@ cdef extern from "microkernels.h" nogil:
         uint32_t* active
         double* inputs
         uint64_t* by_row
+        bint silu
+        void* by_input
 
     ctypedef struct Panel "nade_panel":
         int first_unit, n_units, width

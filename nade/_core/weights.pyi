@@ -1,3 +1,4 @@
+from nade._core.residuals import Residuals
 from nade._core.sites import Sites
 from nade._utils.arrays import Reals
 
@@ -10,6 +11,7 @@ class Weights:
         tied: bool,
         direct: bool,
         theta: Reals,
+        residuals: Residuals | None = None,
     ) -> None: ...
 
 class Gradient:

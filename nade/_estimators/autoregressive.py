@@ -10,7 +10,7 @@ from nade._columns.schema import Columns
 from nade._data.tables import SelectedColumns, Selection, Table, as_table
 from nade._estimators.base import Density, Estimator
 from nade._estimators.reader import Reader
-from nade._inference import conditional, surprise
+from nade._inference import conditional, rosenblatt, slopes, surprise
 from nade._inference.model import Model
 from nade._utils.arrays import Doubles
 from nade._utils.options import check_count, draw_seed, generator
@@ -52,6 +52,63 @@ class Autoregressive(Density, DensityMixin, Estimator):
         model = self._model()
         with Workers(self.n_jobs) as workers:
             return model.score_columns(self._read(model.columns, X), workers, self._on_unknown())
+
+    def score_gradient(self, X: Any) -> Doubles:
+        """The gradient of each row's ``score_samples`` by its real values.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_columns)
+            d log p / dx, in the order of X's columns. It is 0 for a missing value, and for a column
+            whose kind is not "real". At a point mass it is the slope of the density around it.
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            table = self._read(model.columns, X)
+            return slopes.score_gradient(model, table, workers, self._on_unknown())
+
+    def to_uniform(self, X: Any, random_state: Any = None) -> Doubles:
+        """Each cell's distribution function, given the cells before it in the model's ordering.
+
+        This is the Rosenblatt transform. Rows that follow the model become independent uniforms.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        random_state : int, Generator or RandomState, optional
+            A label, a point mass or a value on a grid gets a random place within its probability.
+            Labels count in their order in ``columns_``, and a missing value last.
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_columns)
+            From 0 to 1, in the order of X's columns, with NaN for one that is not modelled.
+        """
+        model, rng = self._model(), generator(random_state)
+        with Workers(self.n_jobs) as workers:
+            table = self._read(model.columns, X)
+            return rosenblatt.to_uniform(model, table, rng, workers, self._on_unknown())
+
+    def from_uniform(self, U: Any) -> Any:
+        """The inverse of ``to_uniform``: each cell's quantile, given the cells before it.
+
+        Parameters
+        ----------
+        U : array of shape (n_rows, n_columns)
+            From 0 to 1. What it holds for an ignored column is not read.
+
+        Returns
+        -------
+        array, sparse matrix or data frame of shape (n_rows, n_columns)
+            As from ``sample``, whose distribution it has if U is uniform.
+        """
+        model = self._model()
+        with Workers(self.n_jobs) as workers:
+            return model.columns.decode(rosenblatt.from_uniform(model, U, workers))
 
     def explain(self, X: Any) -> Doubles:
         """How surprising each cell is, given all the others in its row.

@@ -96,6 +96,16 @@ class Model:
             )
         return scores
 
+    def seen_rows(self, encoded: Encoded, name: str) -> Array:
+        """For the method of that name, which has no answer for a value never seen in training"""
+        if encoded.unseen is not None:
+            column = self.columns.names[self.columns.owners[encoded.unseen.any(axis=0).argmax()]]
+            raise ValueError(
+                f"Column {column!r} holds a label or a missing value that it never did in "
+                f"training, for which {name} has no answer. Drop those rows."
+            )
+        return encoded.rows
+
     def sample_like(self, rows: Array, n_rows: int, seed: int) -> Array:
         """Draws, which take whatever context they need from these rows in turn"""
         if not self.columns.context:

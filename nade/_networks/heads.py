@@ -67,10 +67,16 @@ class Variables(NamedTuple):
 
 
 def compile_sites(
-    order: Indices, offsets: Doubles, heads: Mapping[int, Head], context: tuple[int, ...] = ()
+    order: Indices,
+    offsets: Doubles,
+    heads: Mapping[int, Head],
+    context: tuple[int, ...] = (),
+    extra: Mapping[int, int] | None = None,
 ) -> sites.Sites:
     compiled = {j: head.compiled() for j, head in heads.items()}
-    return sites.Sites(order.tolist(), offsets.tolist(), compiled, labels.Bernoulli(), context)
+    return sites.Sites(
+        order.tolist(), offsets.tolist(), compiled, labels.Bernoulli(), context, extra
+    )
 
 
 def variable_dtype(heads: Mapping[int, Head]) -> type[np.uint8 | np.float64]:

@@ -186,6 +186,30 @@ class HasFisherProduct(Protocol):
         """sum_n weights[n] F(rows[n]) vector"""
 
 
+class Probe(NamedTuple):
+    """A variable whose slope is wanted, and how to difference a function of it"""
+
+    variable: int
+    step: float
+    low: float  # a difference does not cross these
+    high: float
+    readers: list[int]  # the variables whose heads read it, itself among them
+
+
+@runtime_checkable
+class HasValueGradient(Protocol):
+    def value_gradient(self, rows: Array, probes: list[Probe]) -> Doubles:
+        """Like the rows: d log p / dx, or 0 where that is not wanted. It needs float64 weights."""
+
+
+@runtime_checkable
+class HasMembers(Protocol):
+    """An equal mixture"""
+
+    @property
+    def members(self) -> Sequence[Network]: ...
+
+
 class Architecture(Protocol):
     """An estimator's options for the shape of its network, checked"""
 

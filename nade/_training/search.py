@@ -24,6 +24,7 @@ class Checkpoint(NamedTuple):
     run: Run[Trainable]
     l1: float
     result: Validation
+    path: tuple[tuple[float, float], ...]  # the L1 strength and lr_scale of each epoch up to it
 
 
 @dataclass
@@ -57,25 +58,26 @@ class L1Search:
 
     def _try(self, l1_factor: float, lr_scale: float = 1.0) -> bool:
         assert self.best is not None
-        run, l1, _ = self.best
+        run, l1, *_ = self.best
         return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
 
     def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
         """Returns whether the best score rose by more than the tolerance."""
         mark = start = self.peak
-        idle = 0
+        idle, path = 0, () if self.best is None else self.best.path
         while idle < self.patience:
             if len(self.scores) == self.max_epochs or self.budget.is_spent:
                 self.converged = False
                 return False
             self.epoch(run, l1, lr_scale)
+            path = (*path, (l1, lr_scale))
             score, merit, deviation = result = self.validate(run.average())
             if not math.isfinite(score):
                 raise FloatingPointError(DIVERGED)
             self.scores.append(score)
             # A stronger penalty undoes what slack is for, so it must earn its place.
             if self.best is None or merit > self.peak - self.slack * (l1 <= self.best.l1):
-                self.best = Checkpoint(run.fork(), l1, result)
+                self.best = Checkpoint(run.fork(), l1, result, path)
             self.peak = max(self.peak, merit)
             idle += 1
             if merit > mark + self.tolerance * max(deviation, 1.0):

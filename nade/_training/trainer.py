@@ -32,6 +32,9 @@ from nade._utils.warnings import warn_user
 
 # With fewer rows none is held out, and training stops when its own score stalls.
 FEWEST_ROWS_TO_SPLIT = 4
+# A table of numbers with at most so many rows cannot spare those that validate. Once they have
+# chosen the epochs and their penalties, those are run again on all its rows.
+MOST_ROWS_TO_REFIT = 4096
 # A fit is clearly worse than independent columns if it is short by this much for each, and by this
 # many deviations of a row's score. It is judged on so many rows, or not at all.
 SHORTFALL, SHORTFALL_DEVIATIONS, FEWEST_JUDGED, MOST_JUDGED = 0.05, 0.5, 50, 2048
@@ -130,6 +133,12 @@ class Trainer:
             network = self.regrown(start, columns, rows, rng)
         training, checking = (data, data) if dataset.validator else self._split(data, rng)
         validator = dataset.validator or partial(validate_on, checking)
+        is_small = data.size <= MOST_ROWS_TO_REFIT and any(c.is_numeric for c in columns)
+        whole_start = network if is_small and start is None and training is not data else None
+        if whole_start:  # it has been fitted to the validation rows too
+            rows = preview(training, len(columns.owners), training.epoch_length, rng)
+            variables = variables_of(columns, columns.column_order(network.order))
+            network = self.architecture.start(variables, rows, data.size, rng)
 
         def judge(network: Network, workers: Workers) -> Validation:
             return validator(dataset.model(network), workers)
@@ -156,8 +165,16 @@ class Trainer:
                 search = L1Search(epoch, validate, self.max_iter, patience, tol, budget, slack)
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
-                run, l1, result = search(run, l1, searched and self.defaults.searches_l1)
+                run, l1, result, path = search(run, l1, searched and self.defaults.searches_l1)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
+                if whole_start and search.converged:
+                    again = Run(whole_start, settings, rng)
+                    for own_l1, lr_scale in path:
+                        again.epoch(data, batch_size, own_l1, data.size, lr_scale, workers, budget)
+                        if budget.is_spent:
+                            break
+                    else:
+                        run, training = again, data
             else:
                 scores, result, n_epochs = [], None, 0
                 while n_epochs < self.max_iter and not budget.is_spent:

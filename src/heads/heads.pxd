@@ -11,6 +11,10 @@ cpdef enum Role:
     FREE  # draws it
     KNOWN  # keeps it
     PRESENT  # draws it, but never as a missing value, and if it is a number, within its limits
+    # A whole column of these has one role, and keeps its results in the limits.
+    RANKED  # keeps it, and gives the probabilities below it and through it
+    QUANTILE  # sets it to the quantile at the first limit, and gives what that leaves of its mass
+    CONTINUED  # the same, at what the variable before it has left
 
 
 @cython.final
@@ -39,6 +43,7 @@ cdef class Heads:
     cdef void block_weights(self, const double* row_weights, double* out) noexcept nogil
     cdef int number_rows(self, first_row) except -1
     cdef void start_streams(self, uint64_t seed, uint64_t* streams) noexcept nogil
+    cdef void transform(self, const Site* site, Role role) noexcept nogil
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil
 
 

@@ -65,6 +65,8 @@ cdef class Heads:
             limits is not None and limits.shape != (*roles.shape, 2)
         ):
             raise ValueError("the roles or limits do not match the rows")
+        if roles.max(initial=0) >= Role.RANKED and (limits is None or not limits.flags.writeable):
+            raise ValueError("these roles need limits to write to")
         return 0
 
     cdef bint begin_next(self) noexcept nogil:
@@ -168,6 +170,23 @@ cdef class Heads:
         for r in range(BLOCK):
             streams[r] = stream_of(seed, self.first_stream + self.stream_step * (self.first + r))
 
+    cdef void transform(self, const Site* site, Role role) noexcept nogil:
+        """One step of the Rosenblatt transform, or of its inverse"""
+        cdef double[BLOCK] levels, below, through
+        cdef double* limits
+        cdef int r, n_rows = self.ws.block.n_rows, back = role == Role.CONTINUED and site.column > 0
+        for r in range(BLOCK):
+            levels[r] = self.limits[self.first + r, site.column - back, back] if r < n_rows else 0
+        if role != Role.RANKED:
+            (<Head>site.head).invert(&self.ws, site, levels)
+        (<Head>site.head).cumulate(&self.ws, site, below, through)
+        for r in range(n_rows):
+            limits = <double*>&self.limits[self.first + r, site.column, 0]
+            if role == Role.RANKED:
+                limits[0], limits[1] = below[r], through[r]
+            elif through[r] > below[r]:
+                limits[1] = min(max((levels[r] - below[r]) / (through[r] - below[r]), 0), 1)
+
     cdef void draw(self, const Site* site, uint64_t* streams, double* log_weight) noexcept nogil:
         """Draw the site's variables as their roles say, and set its inputs. Adds the
         log-probability of each role's condition to log_weight."""
@@ -178,6 +197,9 @@ cdef class Heads:
             &high[0], log_weight,
         )
         cdef int r
+        if self.conditional and self.roles[self.first, site.column] >= Role.RANKED:
+            self.transform(site, <Role>self.roles[self.first, site.column])
+            draw.rows = 0
         for r in range(BLOCK if draw.present else 0):
             low[r], high[r] = -INFINITY, INFINITY
             if draw.present >> r & 1 and self.limits is not None:

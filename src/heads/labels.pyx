@@ -39,6 +39,10 @@ cdef inline void bit_variance(Workspace* ws, const Site* site, double* out) noex
         out[r] *= -q[r]
 
 
+cdef inline double share_of_zero(Workspace* ws, const Site* site, int r) noexcept nogil:
+    return 1 / (1 + exp(read(outputs_of(ws, site), r, ws.itemsize)))
+
+
 @cython.final
 cdef class Bernoulli(Head):
     """Bit r of a site's `ones` is row r's value."""
@@ -120,6 +124,21 @@ cdef class Bernoulli(Head):
         cdef int r
         for r in range(BLOCK):
             out[r] = read(outputs_of(ws, site), r, ws.itemsize) > 0
+
+    cdef void cumulate(
+        self, Workspace* ws, const Site* site, double* below, double* through
+    ) noexcept nogil:
+        cdef double zero
+        cdef int r
+        for r in range(BLOCK):
+            zero = share_of_zero(ws, site, r)
+            below[r], through[r] = (zero, 1.0) if ws.ones[site.column] >> r & 1 else (0.0, zero)
+
+    cdef void invert(self, Workspace* ws, const Site* site, const double* levels) noexcept nogil:
+        cdef int r
+        ws.ones[site.column] = 0
+        for r in range(ws.block.n_rows):
+            ws.ones[site.column] |= (levels[r] >= share_of_zero(ws, site, r)) << r
 
 
 @cython.final
@@ -287,3 +306,35 @@ cdef class Softmax(Head):
             for k in range(self.n_outputs - self.missing):
                 best = k if read(z, k * BLOCK + r, size) > read(z, best * BLOCK + r, size) else best
             out[r] = best
+
+    cdef double sum_before(self, const Workspace* ws, int end, int r) noexcept nogil:
+        """Of the shares that have just been worked out"""
+        cdef double total = 0
+        cdef int k
+        for k in range(end):
+            total += read(ws.work, k * BLOCK + r, ws.itemsize)
+        return total
+
+    cdef void cumulate(
+        self, Workspace* ws, const Site* site, double* below, double* through
+    ) noexcept nogil:
+        cdef double total
+        cdef int r, k
+        self.shares(ws, site)
+        for r in range(ws.block.n_rows):
+            k = self.valid(values_of(ws, site.column)[r])
+            total = self.sum_before(ws, self.n_outputs, r)
+            below[r] = self.sum_before(ws, k, r) / total
+            through[r] = self.sum_before(ws, k + 1, r) / total
+
+    cdef void invert(self, Workspace* ws, const Site* site, const double* levels) noexcept nogil:
+        cdef const char* p = self.shares(ws, site)
+        cdef double total, through
+        cdef int r, k = 0
+        for r in range(ws.block.n_rows):
+            total, through = self.sum_before(ws, self.n_outputs, r), 0
+            for k in range(self.n_outputs):
+                through += read(p, k * BLOCK + r, ws.itemsize)
+                if levels[r] < through / total:
+                    break
+            values_of(ws, site.column)[r] = k

@@ -14,6 +14,9 @@ from nade._core.parts cimport (
     TIE, Part, copied, count_up_to, latent_of, level_up_to, log_tail, nearest_on, residual_of,
     shift_of, to_warped,
 )
+from nade._core.quantiles cimport (
+    Atom, Conditional, Logistic, Weighted, at_level, cumulative, quantile, truncated,
+)
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
     Draw, Head, Nodes, Site, Workspace, bytes_of, deltas_of, outputs_of, plane, values_of,
@@ -56,31 +59,6 @@ cdef struct Context:
 cdef struct Query:
     Ranges intervals[MOST_PARTS]
     double log_factor[MOST_PARTS][BLOCK]
-
-
-cdef inline double sigmoid(double x) noexcept nogil:
-    return 1 / (1 + exp(-x))
-
-
-# A truncated logistic, mirrored if need be so that its bounds are not in its upper tail
-cdef struct Logistic:
-    double sign, low, high, mean, scale, below, mass
-
-
-cdef inline Logistic truncated(double low, double high, double mean, double scale) noexcept nogil:
-    cdef double sign = -1 if low + high > 2 * mean else 1
-    if sign < 0:
-        low, high, mean = -high, -low, -mean
-    # Beyond 40 scales the tail is exponential, so its shape no longer depends on the mean.
-    mean = min(mean, high + 40 * scale)
-    cdef double below = sigmoid((low - mean) / scale)
-    return Logistic(sign, low, high, mean, scale, below, sigmoid((high - mean) / scale) - below)
-
-
-cdef inline double at_level(const Logistic* own, double u) noexcept nogil:
-    """The quantile at u or at 1 - u, from the side where that keeps its digits"""
-    cdef double p = own.below + u * own.mass
-    return own.sign * clamp(own.mean + own.scale * log(p / (1 - p)), own.low, own.high)
 
 
 @cython.final
@@ -775,3 +753,69 @@ cdef class Logistics(Head):
             )
             return self.from_warped(part, shift, at_level(&own, u), low, high)
         return NAN
+
+    cdef double condition(
+        self, Workspace* ws, const Site* site, const Context* context, int r, Conditional* out
+    ) noexcept nogil:
+        """Describes one row's distribution, from PRIOR. Returns the share that is not missing."""
+        cdef const char* prior = plane(ws, site, PRIOR)
+        cdef const Part* part
+        cdef double share, shift, bottom, top, total = 0, pad = self.pad
+        cdef int p, k
+        out.n_parts, out.parts, out.n_atoms = self.n_parts, self.parts, 0
+        out.step, out.phase = 2 * pad, self.window.grid.phase
+        out.components = <Weighted*>plane(ws, site, JOINT)
+        out.atoms = <Atom*>plane(ws, site, FACTORS)
+        for k in range(self.n_logits):
+            total += read(prior, k * BLOCK + r, ws.itemsize)
+        for p in range(self.n_parts):
+            part, shift = &self.parts[p], context.shift[p][r]
+            out.shifts[p], out.lows[p], out.highs[p] = shift, NAN, NAN
+            if isnan(shift):
+                continue
+            out.lows[p], out.highs[p] = context.bounds[p].low[r], context.bounds[p].high[r]
+            bottom = to_warped(part, latent_of(part, out.lows[p] - shift - pad, pad, False))
+            top = to_warped(part, latent_of(part, out.highs[p] - shift + pad, pad, True))
+            for k in range(part.first_component, part.end_component):
+                out.components[k].share = read(prior, k * BLOCK + r, ws.itemsize) / total
+                out.components[k].logistic = truncated(
+                    bottom, top, self.mean_of(ws, site, k, r),
+                    exp(self.log_scale_of(ws, site, k, r)),
+                )
+            for k in range(part.n_atoms):
+                share = read(prior, (part.first_atom + k) * BLOCK + r, ws.itemsize) / total
+                if share > 1e-25:
+                    out.atoms[out.n_atoms] = Atom(share, self.as_read(self.atom(part, shift, k)))
+                    out.n_atoms += 1
+        return 1 - self.missing * read(prior, (self.n_logits - 1) * BLOCK + r, ws.itemsize) / total
+
+    cdef void cumulate(
+        self, Workspace* ws, const Site* site, double* below, double* through
+    ) noexcept nogil:
+        cdef Context context
+        cdef Conditional conditional
+        cdef double[BLOCK] top, total
+        cdef const double* values = values_of(ws, site.column)
+        cdef int r
+        self.prior(ws, site, &context, top, total)
+        for r in range(ws.block.n_rows):
+            below[r], through[r] = 0, 1
+            if context.open >> r & 1:
+                below[r] = self.condition(ws, site, &context, r, &conditional)
+                if not isnan(values[r]):
+                    below[r], through[r] = cumulative(&conditional, self.as_read(values[r]))
+
+    cdef void invert(self, Workspace* ws, const Site* site, const double* levels) noexcept nogil:
+        cdef Context context
+        cdef Conditional conditional
+        cdef double[BLOCK] top, total
+        cdef double* values = values_of(ws, site.column)
+        cdef double present
+        cdef int r
+        self.prior(ws, site, &context, top, total)
+        for r in range(ws.block.n_rows):
+            values[r] = NAN
+            if context.open >> r & 1:
+                present = self.condition(ws, site, &context, r, &conditional)
+                if levels[r] < present or not self.missing:
+                    values[r] = quantile(&conditional, levels[r])

@@ -78,6 +78,10 @@ cdef class Head:
     cdef void guess(
         self, Workspace* ws, const Site* site, uint32_t rows, double* out
     ) noexcept nogil
+    cdef void cumulate(
+        self, Workspace* ws, const Site* site, double* below, double* through
+    ) noexcept nogil
+    cdef void invert(self, Workspace* ws, const Site* site, const double* levels) noexcept nogil
 
 
 @cython.final

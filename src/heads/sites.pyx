@@ -77,6 +77,16 @@ cdef class Head:
     ) noexcept nogil:
         """For these rows at least: the likeliest label that is not missing, or a number's mean"""
 
+    cdef void cumulate(
+        self, Workspace* ws, const Site* site, double* below, double* through
+    ) noexcept nogil:
+        """The probability of a lesser value than each row's, and of one that is not greater. A
+        missing value is the greatest."""
+
+    cdef void invert(self, Workspace* ws, const Site* site, const double* levels) noexcept nogil:
+        """Give each row the value for which below <= its level < through, or at a density, both
+        are the level."""
+
 
 @cython.final
 cdef class Context(Head):
@@ -104,10 +114,11 @@ cdef class Sites:
     """Site s reads column ``order[s]``. Input 0 is the constant 1, and precedes every site.
 
     ``heads`` maps each column to its Head, where that is not ``bernoulli``. Those in
-    ``context`` get inputs and no outputs.
+    ``context`` get inputs and no outputs. ``extra`` maps a column to a number of inputs that
+    follow its head's, for the trunk to set.
     """
 
-    def __cinit__(self, order, offsets, heads, Head bernoulli not None, context=()):
+    def __cinit__(self, order, offsets, heads, Head bernoulli not None, context=(), extra=None):
         self.n_sites = len(order)
         if sorted(order) != list(range(self.n_sites)) or self.n_sites == 0:
             raise ValueError("order must be a permutation of the columns")
@@ -132,6 +143,7 @@ cdef class Sites:
                 self.columns[n_scored], n_scored = site.column, n_scored + 1
             self.heads.append(head)
             self.place(site, head)
+            site.end_input = self.n_inputs = self.n_inputs + (extra or {}).get(order[s], 0)
         self.link()
 
         self.steps = <double*>self.arena.take(self.n_inputs * sizeof(double))

@@ -17,9 +17,13 @@ cdef void draw_block(Trunk trunk, uint64_t seed, double* log_weight) noexcept no
     memset(log_weight, 0, BLOCK * sizeof(double))
     for s in range(trunk.sites.n_sites):
         site = &trunk.sites.at[s]
+        if trunk.residuals is not None:
+            trunk.residuals.predict(trunk.regression, s)
         trunk.start_outputs(trunk.weights, site.first_output, site.end_output, trunk.outputs)
         trunk.forward(site.first_output, site.end_output)
         trunk.heads.draw(site, streams, log_weight)
+        if trunk.residuals is not None:
+            trunk.observe(s)
 
 
 def sample(

@@ -4,7 +4,8 @@ from libc.stdint cimport uint32_t
 from nade._core.dispatch cimport BLOCK, Block, Panel, Microkernels
 from nade._core.heads cimport Heads
 from nade._core.memory cimport Arena
-from nade._core.sites cimport Workspace, Sites
+from nade._core.residuals cimport Residuals
+from nade._core.sites cimport Sites, Workspace
 from nade._core.weights cimport Weights
 
 
@@ -15,6 +16,8 @@ cdef class Trunk:
     cdef Sites sites
     cdef const Microkernels* kernels
     cdef int itemsize
+    cdef Residuals residuals  # or None
+    cdef double* regression  # their working memory
     cdef Heads heads
     cdef Workspace* ws  # the heads', as are the next three
     cdef Block* block
@@ -24,11 +27,14 @@ cdef class Trunk:
     cdef bint reverse  # the order in which the last pass took the panels
 
     # The direct connections: see simd/direct.h
+    cdef Block* linked  # their inputs: the block itself or, with residuals, a selection from it
+    cdef Block selection
     cdef char* direct_sums  # [row, output of one panel]: their share of the outputs, or the deltas
-    cdef int n_listed  # the inputs that are in the block's by_row
+    cdef int n_listed  # the inputs that are in its by_row
     cdef int n_fed  # the inputs that have passed between direct_sums and its panel
 
     cdef bint begin_next(self, bint load) noexcept nogil
+    cdef void observe(self, int s) noexcept nogil
     cdef void list_inputs(self, int first, int end) noexcept nogil
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil
     cdef void forward(self, int first, int end) noexcept nogil

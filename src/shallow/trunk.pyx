@@ -6,7 +6,7 @@ The trunk turns inputs into outputs and knows nothing of what either stands for:
 cimport cython
 from cython cimport floating
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from nade._core.dispatch cimport WORD
 from nade._core.heads cimport heads_for
@@ -36,6 +36,19 @@ cdef void fill_outputs(
         first = stop
 
 
+cdef void add_shifts(Trunk trunk, int first, int end, floating* out) noexcept nogil:
+    """Move the means that follow a linear prediction to it."""
+    cdef const double* shift
+    cdef Py_ssize_t o, r
+    cdef double gain
+    for o in range(first, end):
+        gain = trunk.residuals.gains[o]
+        if gain:
+            shift = trunk.residuals.shift_of(trunk.regression, o)
+            for r in range(BLOCK):
+                out[o * BLOCK + r] += <floating>(gain * shift[r])
+
+
 @cython.final
 cdef class Trunk:
     def __cinit__(self, Weights weights not None, rows not None):
@@ -51,11 +64,41 @@ cdef class Trunk:
         self.states = <char*>self.arena.take(state_bytes + direct_bytes + word_bytes)
         self.direct_sums = self.states + state_bytes
         self.block.by_row = <uint64_t*>memset(self.direct_sums + direct_bytes, 0, word_bytes)
+        self.residuals, self.linked = weights.residuals, self.block
+        self.block.silu = self.residuals is not None
+        if self.residuals is None:
+            return
+        cdef Py_ssize_t n_linked = weights.linked.n_inputs
+        cdef Py_ssize_t n_doubles = self.residuals.n_doubles + n_linked * BLOCK
+        cdef Py_ssize_t size = n_doubles * sizeof(double) + word_bytes + n_linked * sizeof(uint32_t)
+        self.regression = <double*>memset(self.arena.take(size), 0, size)
+        self.linked = &self.selection
+        self.linked.inputs = self.regression + self.residuals.n_doubles
+        self.linked.by_row = <uint64_t*>(self.regression + n_doubles)
+        self.linked.active = <uint32_t*>(<char*>self.linked.by_row + word_bytes)
 
     cdef bint begin_next(self, bint load) noexcept nogil:
         """Take up the next block of rows, in the faster form of state that the weights allow."""
         self.block.additive = not self.weights.multiplicative
-        return self.heads.load_next() if load else self.heads.begin_next()
+        if not (self.heads.load_next() if load else self.heads.begin_next()):
+            return False
+        cdef int s
+        for s in range(self.sites.n_sites if load and self.residuals is not None else 0):
+            self.residuals.predict(self.regression, s)
+            self.observe(s)
+        return True
+
+    cdef void observe(self, int s) noexcept nogil:
+        """With residuals, and once a site's head has set its inputs: set those that follow."""
+        cdef Py_ssize_t i, j
+        self.residuals.set_inputs(self.regression, s, self.block)
+        for i in range(self.weights.linked.at[s].first_input, self.weights.linked.at[s].end_input):
+            j = self.residuals.sources[i]
+            self.linked.active[i] = self.block.active[j]
+            memcpy(
+                self.linked.inputs + i * BLOCK, self.block.inputs + j * BLOCK,
+                BLOCK * sizeof(double),
+            )
 
     cdef void list_inputs(self, int first, int end) noexcept nogil:
         """List by row the inputs that these outputs are the first to see."""
@@ -74,6 +117,12 @@ cdef class Trunk:
             fill_outputs(self, weights, first, end, <float*>out)
         else:
             fill_outputs(self, weights, first, end, <double*>out)
+        if self.residuals is None or out != self.outputs:  # a tangent has no fixed part
+            return
+        if self.itemsize == 4:
+            add_shifts(self, first, end, <float*>out)
+        else:
+            add_shifts(self, first, end, <double*>out)
 
     cdef void forward(self, int first, int end) noexcept nogil:
         """outputs += U h. Each panel goes all the way in turn, so that its state stays in L1.
@@ -104,11 +153,11 @@ cdef class Trunk:
 
     cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil:
         """Pass the remaining inputs before output end - 1 between direct_sums and the panel."""
-        cdef int n_inputs = self.sites.n_before[end - 1]
+        cdef int n_inputs = self.weights.linked.n_before[end - 1]
         if n_inputs > max(self.n_listed, self.n_fed + 1):
-            self.kernels.list_inputs(self.block, self.n_listed, n_inputs)
+            self.kernels.list_inputs(self.linked, self.n_listed, n_inputs)
             self.n_listed = n_inputs
         self.kernels.feed(
-            self.block, self.n_fed, n_inputs, panel.width, panel.w, self.direct_sums, backward
+            self.linked, self.n_fed, n_inputs, panel.width, panel.w, self.direct_sums, backward
         )
         self.n_fed = n_inputs

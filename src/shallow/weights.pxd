@@ -2,6 +2,7 @@ cimport cython
 
 from nade._core.dispatch cimport Panel, Microkernels
 from nade._core.memory cimport Arena
+from nade._core.residuals cimport Residuals
 from nade._core.sites cimport Sites
 
 
@@ -9,6 +10,8 @@ cdef class Packed:
     cdef Arena arena
     cdef const Microkernels* kernels
     cdef readonly Sites sites
+    cdef Residuals residuals  # or None
+    cdef Sites linked  # the sites, with only the inputs that have direct connections
     cdef readonly int n_hidden
     cdef readonly Py_ssize_t n_parameters
     cdef bint tied, direct

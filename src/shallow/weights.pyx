@@ -20,10 +20,11 @@ cdef class Packed:
         self.arena = Arena()
         self.kernels, self.itemsize = kernels, kernels.itemsize
         self.sites, self.n_hidden, self.tied, self.direct = sites, n_hidden, tied, direct
+        self.linked = sites if self.residuals is None else self.residuals.linked
         self.u_at = <Py_ssize_t>n_hidden * (1 if tied else sites.n_inputs)
         self.b_at = self.u_at + <Py_ssize_t>n_hidden * sites.n_outputs
         self.v_at = self.b_at + sites.n_outputs
-        self.n_parameters = self.v_at + (sites.n_direct if direct else 0)
+        self.n_parameters = self.v_at + (self.linked.n_direct if direct else 0)
         self.panels = self.cut(n_hidden, &self.n_panels)
         self.direct_panels = self.cut(sites.n_outputs if direct else 0, &self.n_direct_panels)
         self.share_out(factors, squares)  # only to count the bytes
@@ -53,7 +54,7 @@ cdef class Packed:
         for p in range(self.n_direct_panels):
             panel = &self.direct_panels[p]
             panel.w = self.claim(
-                self.sites.n_before[panel.first_unit + panel.n_units - 1], panel.width
+                self.linked.n_before[panel.first_unit + panel.n_units - 1], panel.width
             )
         self.b = self.claim(self.sites.n_outputs, 1)
 
@@ -86,10 +87,10 @@ cdef inline void move_all(Packed shape, Move move, char* flat, int size) noexcep
                 )
     move(flat + shape.b_at * size, shape.b, n_outputs)
     at = shape.v_at
-    for i in range(1, shape.sites.n_inputs):
-        for p in range(shape.sites.first_fed[i] // shape.kernels.units, shape.n_direct_panels):
+    for i in range(1, shape.linked.n_inputs):
+        for p in range(shape.linked.first_fed[i] // shape.kernels.units, shape.n_direct_panels):
             panel = &shape.direct_panels[p]
-            unfed = max(0, shape.sites.first_fed[i] - panel.first_unit)
+            unfed = max(0, shape.linked.first_fed[i] - panel.first_unit)
             packed = (i * panel.width + unfed) * shape.itemsize
             if unfed < panel.n_units:
                 move(flat + at * size, panel.w + packed, panel.n_units - unfed)
@@ -108,7 +109,13 @@ cdef void copy_doubles(char* flat, char* packed, Py_ssize_t n) noexcept nogil:
 cdef class Weights(Packed):
     """One set of weights, read-only. ``theta`` must not change while this lives."""
 
-    def __cinit__(self, Sites sites not None, int n_hidden, bint tied, bint direct, theta):
+    def __cinit__(
+        self, Sites sites not None, int n_hidden, bint tied, bint direct, theta,
+        Residuals residuals=None,
+    ):
+        if residuals is not None and residuals.sites is not sites:
+            raise ValueError("the residuals are of other sites")
+        self.residuals = residuals
         if theta.dtype != "float32" and theta.dtype != "float64":
             raise TypeError("theta must be float32 or float64")
         self.multiplicative = sites.fixed_steps and can_flush_subnormals()
@@ -167,6 +174,7 @@ cdef class Gradient(Packed):
     """
 
     def __cinit__(self, Weights weights not None, bint diagonal=False):
+        self.residuals = weights.residuals
         self.lay_out(
             weights.kernels, weights.sites, weights.n_hidden,
             weights.tied and not diagonal, weights.direct and not diagonal, False, diagonal,

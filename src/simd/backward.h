@@ -30,18 +30,34 @@ INLINE void add_hidden(int width, int n_rows, const State *state, const real *de
 }
 
 /* One h has served a run of outputs, and is about to change. Its gradient is summed in registers,
- * and passed on: da += h (1 - h) sum_o delta[o] u[o]. `sum` is left with da. */
+ * and passed on: da += slope sum_o delta[o] u[o]. `sum` is left with da. */
 INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const real *delta,
-                   ptrdiff_t n_outputs, vec *sum, int squared)
+                   ptrdiff_t n_outputs, vec *sum, int squared, int additive)
 {
     EACH_VECTOR(i) sum[i] = v_set(0);
     for (ptrdiff_t o = 0; o < n_outputs; o++)
         accumulate(width, sum, delta[o * NADE_BLOCK], u + o * width, squared);
     EACH_VECTOR(i) {
-        vec factor = slope(get(state->h.row[r], i));
+        vec factor = slope(state, r, i, additive);
         sum[i] = v_fma(squared ? v_mul(factor, factor) : factor, sum[i], get(state->da.row[r], i));
     }
     EACH_VECTOR(i) put(state->da.row[r], i, sum[i]);
+}
+
+/* by_input[j, r] += W[j] . da[r]. It holds in the rows that one of these inputs reaches. */
+OUTLINE void pass_to_inputs(int width, int n_rows, const State *state, const void *w,
+                            ptrdiff_t first, ptrdiff_t end, real *by_input)
+{
+    for (ptrdiff_t j = first; j < end; j++)
+        for (int r = 0; r < n_rows; r += NADE_GROUP) {
+            vec sum[NADE_GROUP];
+            EACH_IN_GROUP(k) sum[k] = v_set(0);
+            for (ptrdiff_t i = 0; i < width / LANES; i++) {
+                const vec weight = get(row_of(w, j, width), i);
+                EACH_IN_GROUP(k) sum[k] = v_fma(weight, get(state->da.row[r + k], i), sum[k]);
+            }
+            v_add_totals(sum, by_input + j * NADE_BLOCK + r);
+        }
 }
 
 INLINE void backward_known(int width, nade_block block, nade_panel panel, State *state,
@@ -49,7 +65,7 @@ INLINE void backward_known(int width, nade_block block, nade_panel panel, State 
 {
     ptrdiff_t settled[NADE_BLOCK]; /* the first output that is already in the row's da */
     vec da[VECTORS];
-    for (int r = 0; r < block.n_rows; r++) {
+    for (int r = 0; r < ((block.n_rows + NADE_GROUP - 1) & -NADE_GROUP); r++) {
         settled[r] = block.n_outputs;
         EACH_VECTOR(i) put(state->da.row[r], i, v_set(0));
     }
@@ -70,7 +86,7 @@ INLINE void backward_known(int width, nade_block block, nade_panel panel, State 
                 EACH_SELECTED(r, block.active[j]) {
                     const double input = block.inputs[j * NADE_BLOCK + r];
                     const vec x = v_set(squared ? input * input : input);
-                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared);
+                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared, 0);
                     settled[r] = o;
                     EACH_VECTOR(i) put(dw, i, v_fma(x, da[i], get(dw, i)));
                     divide(width, state, r, factor);
@@ -79,13 +95,15 @@ INLINE void backward_known(int width, nade_block block, nade_panel panel, State 
         } else if (first < end) {
             EACH_WORD(from, to, first, end)
                 EACH_SELECTED(r, rows_reached(&block, from, to)) {
-                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared);
+                    settle(width, state, r, u, delta + r, settled[r] - o, da, squared, 1);
                     settled[r] = o;
                     scatter(width, &block, r, from, to, sums.w, da, squared);
                     add_exactly(width, &block, panel.w, state, r, from, to, -1);
                 }
+            if (block.by_input)
+                pass_to_inputs(width, block.n_rows, state, panel.w, first, end, block.by_input);
             if (o)
-                activate_rows(width, state, rows_reached(&block, first, end));
+                activate_rows(width, state, rows_reached(&block, first, end), block.silu);
         }
     }
 }

@@ -38,7 +38,7 @@ INLINE void apply(int width, const nade_block *block, const nade_panel *panel, S
         EACH_WORD(from, to, first, end)
             EACH_SELECTED(r, rows_reached(block, from, to))
                 add_exactly(width, block, panel->w, state, r, from, to, 1);
-        activate_rows(width, state, rows_reached(block, first, end));
+        activate_rows(width, state, rows_reached(block, first, end), block->silu);
     }
 }
 
@@ -70,13 +70,13 @@ static void forward(const nade_block *block, const nade_panel *panel, void *stat
     WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, first, end, outputs);
 }
 
-/* The tangent of an input that has just been applied: da += x dw, dh = h (1 - h) da */
-INLINE void perturb(int width, State *state, ptrdiff_t r, const real *dw, double x)
+/* The tangent of an input that has just been applied: da += x dw, dh = slope da */
+INLINE void perturb(int width, State *state, ptrdiff_t r, const real *dw, double x, int additive)
 {
     EACH_VECTOR(i) {
         vec da = v_fma(v_set(x), get(dw, i), get(state->da.row[r], i));
         put(state->da.row[r], i, da);
-        put(state->dh.row[r], i, v_mul(da, slope(get(state->h.row[r], i))));
+        put(state->dh.row[r], i, v_mul(da, slope(state, r, i, additive)));
     }
 }
 
@@ -90,7 +90,7 @@ INLINE void forward_tangent_known(int width, nade_block block, nade_panel panel,
         for (; j < block.n_before[o]; j++)
             EACH_SELECTED(r, block.active[j])
                 perturb(width, state, r, row_of(change.w, j, width),
-                        block.inputs[j * NADE_BLOCK + r]);
+                        block.inputs[j * NADE_BLOCK + r], block.additive);
         const real *u = row_of(panel.u, o, width);
         const Plane *planes[] = {&state->h, &state->h, &state->dh};
         const real *weights[] = {u, row_of(change.u, o, width), u};

@@ -29,6 +29,8 @@ typedef struct {
     uint32_t *active;    /* [input]: bit r is set if it is not zero in row r */
     double *inputs;      /* [input, row]: its value in those rows */
     uint64_t *by_row;    /* [word, row]: `active` transposed, for additive state and `feed` */
+    int silu;            /* whether h is a sigmoid(a), and not sigmoid(a). It needs additive state */
+    void *by_input;      /* [input, row]: unless NULL, an additive `backward` adds its gradient */
 } nade_block;
 
 /* The weights of a run of hidden units, or sums of their gradients */

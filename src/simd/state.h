@@ -15,13 +15,18 @@ typedef struct {
 
 typedef struct {
     Plane a;     /* a, or exp(-a) */
-    Plane h;     /* sigmoid(a) */
+    Plane h;     /* sigmoid(a), or SiLU's a sigmoid(a) */
     Plane error; /* what rounding has dropped from an additive a */
+    Plane slope; /* dh / da, of an additive a */
     Plane da;    /* backward: the gradient at a from all later outputs. Tangent: its change */
     Plane dh;    /* tangent: the change of h */
 } State;
 
-INLINE vec slope(vec h) { return v_fnma(h, h, h); }
+INLINE vec slope(const State *state, ptrdiff_t r, ptrdiff_t i, int additive)
+{
+    const vec h = get(state->h.row[r], i);
+    return additive ? get(state->slope.row[r], i) : v_fnma(h, h, h);
+}
 
 /* a += sign W x over some of row r's inputs. That is by Knuth's two-sum, so that an a that goes far
  * and comes back keeps its digits. `activate_rows` must follow. */
@@ -41,9 +46,9 @@ INLINE void add_exactly(int width, const nade_block *block, const void *w, State
     }
 }
 
-/* h = sigmoid(a), in stages that are each short enough for the processor to overlap several
+/* h and its slope, in stages that are each short enough for the processor to overlap several
  * vectors */
-OUTLINE void activate_rows(int width, State *state, uint32_t rows)
+OUTLINE void activate_rows(int width, State *state, uint32_t rows, int silu)
 {
     EACH_SELECTED(r, rows)
         for (ptrdiff_t i = 0; i < width / LANES; i++) {
@@ -51,8 +56,16 @@ OUTLINE void activate_rows(int width, State *state, uint32_t rows)
             put(state->h.row[r], i, v_exp(v_negate(a)));
         }
     EACH_SELECTED(r, rows)
-        for (ptrdiff_t i = 0; i < width / LANES; i++)
-            put(state->h.row[r], i, v_sigmoid_of_odds(get(state->h.row[r], i)));
+        for (ptrdiff_t i = 0; i < width / LANES; i++) {
+            const vec gate = v_sigmoid_of_odds(get(state->h.row[r], i));
+            vec h = gate, rise = gate;
+            if (silu) {
+                h = v_mul(gate, v_add(get(state->a.row[r], i), get(state->error.row[r], i)));
+                rise = v_add(gate, h);
+            }
+            put(state->h.row[r], i, h);
+            put(state->slope.row[r], i, v_fnma(h, gate, rise));
+        }
 }
 
 /* exp(-a) *= factor */
@@ -87,13 +100,16 @@ OUTLINE void start(const nade_block *block, const nade_panel *panel, State *stat
     const int n_rows = (block->n_rows + NADE_GROUP - 1) & -NADE_GROUP;
     const real *c = (const real *)(block->additive ? panel->w : panel->factors);
     for (ptrdiff_t i = 0; i < panel->width / LANES; i++) {
-        vec a = get(c, i), h = block->additive ? v_sigmoid(a) : v_sigmoid_of_odds(a);
+        vec a = get(c, i), gate = block->additive ? v_sigmoid(a) : v_sigmoid_of_odds(a);
+        vec h = block->silu ? v_mul(gate, a) : gate, rise = block->silu ? v_add(gate, h) : gate;
         for (int r = 0; r < n_rows; r++) {
             put(state->a.row[r], i, a);
             put(state->h.row[r], i, h);
         }
-        for (int r = 0; block->additive && r < n_rows; r++)
+        for (int r = 0; block->additive && r < n_rows; r++) {
             put(state->error.row[r], i, v_set(0));
+            put(state->slope.row[r], i, v_fnma(h, gate, rise));
+        }
     }
 }
 

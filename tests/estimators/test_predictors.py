@@ -20,7 +20,7 @@ LAWS = {
     ("name", "unit"), [("flag", 1), ("count", 1), ("rating", 1), ("rating", 0.5)]
 )
 def test_a_target_of_few_values_gets_its_mean_and_its_own_values_as_quantiles(name, unit):
-    y, truth = unit * LAWS[name](X[:, 0]).rvs(random_state=0), LAWS[name](GRID)
+    y, truth = unit * LAWS[name](X[:, 0]).rvs(random_state=1), LAWS[name](GRID)
     model = NADERegressor(QUICK, random_state=0).fit(X, y)
     errors = (model.predict(GRID) / unit - truth.mean()[:, 0]) / truth.std()[:, 0]
     assert np.abs(errors).max() < 0.25

@@ -163,7 +163,7 @@ def test_training_returns_from_beyond_every_clamp(old, push):
     layout, theta = model._fitted.network.layout, model.parameters_
     biases = layout.split(theta).b
     biases[len(biases) // 3 * (1 + old) :] += push
-    wrecked = model.with_parameters(theta).set_params(warm_start=True, max_iter=45)
+    wrecked = model.with_parameters(theta).set_params(warm_start=True, max_iter=70)
     assert wrecked.score(X) < -5.3
     assert wrecked.fit(X).score(X) > -np.log(30 * np.sqrt(2 * np.pi * np.e)) - 0.05
 

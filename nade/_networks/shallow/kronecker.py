@@ -112,7 +112,7 @@ class KroneckerInverse:
         self, moments: Factors, damping: float, shrinkage: float, workers: Workers
     ) -> None:
         start = 0
-        for block, square in squares_of(moments.inputs, self.layout.sites.n_inputs):
+        for block, square in squares_of(moments.inputs, len(self.layout.linked)):
             skip = int(block.start == 0)  # the constant input is b's
             inputs = slice(block.start + skip, block.stop)
             mean = moments.input_sum[inputs] / moments.input_sum[0]

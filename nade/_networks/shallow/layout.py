@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
+from nade._core.residuals import Residuals
 from nade._core.sites import Sites
 from nade._networks.heads import Head, compile_sites
+from nade._networks.shallow.residuals import Regression
 from nade._utils.arrays import Doubles, Indices, Reals
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
@@ -19,7 +22,7 @@ class Parts(NamedTuple):
     w: Reals  # (inputs, hidden). Row 0 is c, the weights of the input that is always 1.
     u: Reals  # (outputs, hidden). With tied weights, a view of w[1:].
     b: Reals  # (outputs,)
-    v: Reals  # input by input, its weights to the outputs of all later sites
+    v: Reals  # for each input that has any, its weights to the outputs of all later sites
 
 
 @stored("Layout")
@@ -32,6 +35,8 @@ class Layout:
     direct: bool
     heads: dict[int, Head] = field(default_factory=dict)  # by variable, if not Bernoulli
     context: tuple[int, ...] = ()  # the variables that have inputs and no outputs
+    # With one, the hidden units are SiLUs and not sigmoids, and knots have no direct connections.
+    regression: Regression | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, tuple(getattr(self, each.name) for each in fields(self))
@@ -41,7 +46,26 @@ class Layout:
 
     @cached_property
     def sites(self) -> Sites:
-        return compile_sites(self.order, self.offsets, self.heads, self.context)
+        extra = self.regression.extra_inputs if self.regression else None
+        return compile_sites(self.order, self.offsets, self.heads, self.context, extra)
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        if self.regression is None:
+            return None
+        return self.regression.compiled(self.heads, self.order, self.sites)
+
+    @cached_property
+    def linked(self) -> Indices:
+        """The constant, and the inputs that direct connections start from"""
+        if self.regression is None:
+            return np.arange(self.sites.n_inputs)
+        return np.flatnonzero(self.regression.linked(self.heads, self.order, self.sites))
+
+    @cached_property
+    def n_direct(self) -> int:
+        sites = self.residuals.linked if self.residuals else self.sites
+        return sites.n_direct if self.direct else 0
 
     @cached_property
     def plain(self) -> "Layout":
@@ -54,6 +78,10 @@ class Layout:
         return np.repeat(np.arange(-1, len(self.order)), [1, *self.sites.input_counts()])
 
     @cached_property
+    def linked_sites(self) -> Indices:
+        return self.input_sites[self.linked]
+
+    @cached_property
     def output_sites(self) -> Indices:
         return np.repeat(np.arange(len(self.order)), self.sites.output_counts())
 
@@ -62,7 +90,11 @@ class Layout:
         w = self.sites.n_inputs * self.n_hidden
         u = w + (0 if self.tied else self.sites.n_outputs * self.n_hidden)
         b = u + self.sites.n_outputs
-        return w, u, b, b + (self.sites.n_direct if self.direct else 0)
+        return w, u, b, b + self.n_direct
+
+    def activate(self, a: Doubles | float) -> Doubles:
+        h: Doubles = expit(a) * (a if self.regression else 1)
+        return h
 
     @property
     def n_parameters(self) -> int:
@@ -80,7 +112,7 @@ class Layout:
     @cached_property
     def row_cost(self) -> int:
         """Roughly the multiply-adds that scoring one row takes."""
-        direct = self.sites.n_direct // 4 if self.direct else 0
+        direct = self.n_direct // 4
         counts = zip(self.order.tolist(), self.sites.output_counts(), strict=True)
         heads = 200 * sum(max(n, 1) for variable, n in counts if variable in self.heads)
         return (self.sites.n_outputs + len(self.context)) * (self.n_hidden + 64) + direct + heads
@@ -92,5 +124,5 @@ class Layout:
         return Parts(w, u, flat[u_end:b_end], flat[b_end:])
 
     def direct_mask(self, inputs: slice = slice(1, None)) -> NDArray[np.bool_]:
-        """(inputs, outputs): the pairs that V connects. It lists them in this array's order."""
-        return self.input_sites[inputs, None] < self.output_sites
+        """(linked inputs, outputs): the pairs that V connects. It lists them in this array's order."""
+        return self.linked_sites[inputs, None] < self.output_sites

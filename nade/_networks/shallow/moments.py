@@ -1,7 +1,7 @@
 """The moments behind the Kronecker factors of the Fisher matrix.
 
 With s the curvature of an output's head, h the hidden state that it sees, x the inputs and
-g = U[o] h (1 - h), every moment is a mass-weighted sum over rows, so moments of parts add up.
+g = U[o] dh / da, every moment is a mass-weighted sum over rows, so moments of parts add up.
 """
 
 from typing import NamedTuple
@@ -28,12 +28,12 @@ class Factors(NamedTuple):
     hidden_sum: Reals  # (outputs, hidden): s h
     hidden_squares: Reals  # (outputs, hidden): s h^2
     w_diagonal: Reals  # (inputs, hidden): x^2 times the sum of s g^2 over later outputs
-    input_sum: Reals  # (inputs,): x
-    direct_sum: Reals  # (inputs, outputs): s x, where there are direct connections
+    input_sum: Reals  # (linked inputs,): x
+    direct_sum: Reals  # (linked inputs, outputs): s x, where there are direct connections
     direct_squares: Reals  # and s x^2
     hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
     reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
-    inputs: Reals  # blocks of inputs: x_j x_k, where there are direct connections
+    inputs: Reals  # blocks of linked inputs: x_j x_k, where there are direct connections
 
 
 def measure(
@@ -53,17 +53,18 @@ def measure(
     outputs, h = sample_hidden(weights, rows, s, np.random.default_rng(seed))
     later = _later_curvature(layout, u, s, h)
     h -= hidden_sum[outputs] / np.maximum(total[outputs, None], np.finfo(s.dtype).tiny)
-    weighted = x * mass.astype(s.dtype)[:, None]
+    linked = x[:, layout.linked] if layout.regression else x
+    weighted = linked * mass.astype(s.dtype)[:, None]
     return Factors(
         total,
         hidden_sum,
         squares.reshape(hidden_sum.shape),
         w_diagonal,
         weighted.sum(axis=0),
-        *_direct_sums(layout, x, s, workers),
+        *_direct_sums(layout, linked, s, workers),
         block_products(h, h, workers) * (float(total.sum()) / N_PAIRS),
         block_products(x * later, x, workers),
-        block_products(weighted, x, workers) if layout.direct else np.zeros(0, s.dtype),
+        block_products(weighted, linked, workers) if layout.direct else np.zeros(0, s.dtype),
     )
 
 
@@ -92,8 +93,9 @@ def sample_hidden(
 
 
 def _later_curvature(layout: Layout, u: Reals, s: Reals, h: Reals) -> Reals:
-    """(rows, inputs): the sum of s |g|^2 over later outputs, with h (1 - h) averaged over pairs"""
-    gain = row_dots(u * u, np.mean(np.square(h * (1 - h)), axis=0))
+    """(rows, inputs): the sum of s |g|^2 over later outputs, with dh / da averaged over pairs"""
+    slopes = np.clip(2 * h + 0.3, 0, 1) if layout.regression else h * (1 - h)  # a SiLU's, roughly
+    gain = row_dots(u * u, np.mean(np.square(slopes), axis=0))
     tails = np.zeros((len(s), s.shape[1] + 1), s.dtype)
     np.cumsum((s * gain)[:, ::-1], axis=1, out=tails[:, -2::-1])
     return tails.take(np.searchsorted(layout.output_sites, layout.input_sites, "right"), axis=1)

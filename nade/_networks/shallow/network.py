@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.special import expit
 
-from nade._core import backward, curvature, forward, sampling
+from nade._core import backward, curvature, forward, sampling, sensitivity
 from nade._core.weights import Gradient, Weights
 from nade._networks.chunks import even_chunks, rows_per_chunk
 from nade._networks.heads import Head, variable_dtype
 from nade._networks.nodes import Nodes, Rule
-from nade._networks.protocol import Evidence, Moments, Shrinkage, drawn_too_early
+from nade._networks.protocol import Evidence, Moments, Probe, Shrinkage, drawn_too_early
 from nade._networks.shallow.kronecker import KroneckerInverse
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.moments import Factors, measure
@@ -55,7 +54,9 @@ class Shallow:
     def weights(self) -> Weights:
         """Packed on first use, and for this processor alone."""
         layout = self.layout
-        return Weights(layout.sites, layout.n_hidden, layout.tied, layout.direct, self.theta)
+        return Weights(
+            layout.sites, layout.n_hidden, layout.tied, layout.direct, self.theta, layout.residuals
+        )
 
     @property
     def heads(self) -> Mapping[int, Head]:
@@ -129,6 +130,11 @@ class Shallow:
             self.theta.dtype if training else np.float64,
         )
 
+    def value_gradient(self, rows: Array, probes: list[Probe]) -> Doubles:
+        out = np.zeros(rows.shape)
+        sensitivity.value_gradient(self.weights, rows, probes, out)
+        return out
+
     def row_gradients(self, rows: Array, workers: Workers) -> Reals:
         out = np.empty((len(rows), len(self.theta)), self.theta.dtype)
         workers.run(
@@ -179,7 +185,7 @@ class Shallow:
         return KroneckerInverse(self.layout, Factors(*moments.arrays), damping, shrinkage, workers)
 
     def centring(self) -> "HiddenCentring":
-        return HiddenCentring(self.layout, expit(self.layout.split(self.theta).w[0]))
+        return HiddenCentring(self.layout, self.layout.activate(self.layout.split(self.theta).w[0]))
 
     def chunks(self, n_rows: int) -> list[slice]:
         return even_chunks(n_rows, self.chunk_rows)

@@ -1,16 +1,17 @@
 """The shape that a shallow network's options ask for, and the weights that it starts from."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.special import expit
 
 from nade._networks.heads import Variables, marginal_outputs
 from nade._networks.protocol import Trainable
+from nade._networks.shallow.gaussian import with_inherited, with_regression
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
 from nade._utils.arrays import Array, Doubles, Indices
@@ -21,15 +22,24 @@ MOST_DIRECT_WEIGHTS, FEWEST_UNITS = 2**21, 64
 # Hidden units start mostly off. In the sigmoid's lower tail they act as sparse feature
 # detectors, which learn faster and generalise better than units around 1/2.
 HIDDEN_BIAS = -2.5
+# A network for numbers has units from smooth to sharp. Sharp ones pay only in few dimensions, so the
+# largest multiple of the usual weights is this over the number of columns.
+SILU_BIAS, SMOOTHEST, SHARPEST = -2.0, 0.6, 20
 
 
 def lay_out(
-    variables: Variables, n_hidden: int, tied: bool, direct: bool | str, dtype: DTypeLike
+    variables: Variables,
+    n_hidden: int,
+    tied: bool,
+    direct: bool | str,
+    dtype: DTypeLike,
+    for_numbers: Callable[[Layout], Layout] | None = None,
 ) -> Layout:
     """Refuses a network that is too large to train."""
     order, offsets, heads = variables.order, variables.offsets, variables.heads
     layout = Layout(order, offsets, n_hidden, tied, bool(direct), heads, variables.context)
-    if is_auto(direct) and layout.sites.n_direct > MOST_DIRECT_WEIGHTS:
+    layout = for_numbers(layout) if for_numbers else layout
+    if is_auto(direct) and layout.n_direct > MOST_DIRECT_WEIGHTS:
         layout = replace(layout, direct=False)
     remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
     check_training_memory(layout.n_parameters, dtype, remedy)
@@ -57,7 +67,7 @@ def random_network(
     w[1:] *= signs[layout.input_sites[1:], None]
     if not layout.tied:
         u *= signs[layout.output_sites, None]
-    b[:] = outputs - expit(hidden_bias) * u.sum(axis=1)
+    b[:] = outputs - layout.activate(hidden_bias) * u.sum(axis=1)
     return Shallow(layout, theta)
 
 
@@ -83,6 +93,16 @@ class ShallowArchitecture:
     def start(
         self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Shallow:
+        return self._start(variables, preview, n_rows, rng, partial(with_regression, rows=preview))
+
+    def _start(
+        self,
+        variables: Variables,
+        preview: Array,
+        n_rows: float,
+        rng: np.random.Generator,
+        for_numbers: Callable[[Layout], Layout],
+    ) -> Shallow:
         if self.tied and variables.context:
             raise ValueError("tied=True cannot go with context=, whose columns have no outputs.")
         if self.tied and variables.heads:
@@ -92,11 +112,14 @@ class ShallowArchitecture:
         n_active = variables.n_active(preview)
         auto = is_auto(self.n_hidden)
         width = _width(n_rows, len(variables.order), n_active) if auto else int(self.n_hidden)
-        layout = lay_out(variables, width, bool(self.tied), self.direct, self.dtype)
-        outputs = marginal_outputs(variables.heads, variables.scored, preview)
+        layout = lay_out(variables, width, bool(self.tied), self.direct, self.dtype, for_numbers)
+        outputs = marginal_outputs(layout.heads, variables.scored, preview)
         # The inputs' part of a has a variance of about 1.5 at the end of a row.
         deviation = 1.2 / math.sqrt(n_active) / (4 if layout.tied else 1)
         dtype = real_dtype(self.dtype)
+        if layout.regression:
+            gains = np.geomspace(SMOOTHEST, max(SHARPEST / n_active, 1), layout.n_hidden)
+            return random_network(layout, outputs, SILU_BIAS, gains * deviation, 0.1, dtype, rng)
         return random_network(layout, outputs, HIDDEN_BIAS, deviation, 0.3, dtype, rng)
 
     def regrow(
@@ -109,15 +132,27 @@ class ShallowArchitecture:
     ) -> Shallow:
         assert isinstance(network, Shallow)
         old = network.layout
+
+        def for_numbers(layout: Layout) -> Layout:
+            layout = with_inherited(layout, old, kept)
+            is_old_kind = not old.regression and any(h.is_numeric for h in old.heads.values())
+            return layout if layout.regression or is_old_kind else with_regression(layout, preview)
+
         same = replace(self, n_hidden=old.n_hidden, direct=old.direct)
-        fresh = same.start(variables, preview, len(preview), rng)
+        fresh = same._start(variables, preview, len(preview), rng, for_numbers)
         layout, theta = fresh.layout, fresh.theta.copy()
+        if layout.regression and not old.regression:  # the units are of another kind
+            return fresh
+        if layout.regression and old.regression:  # a head that has changed its kind starts afresh
+            kinds, old_kinds = layout.regression.kinds, old.regression.kinds
+            kept = {j: k for j, k in kept.items() if kinds.get(j) == old_kinds.get(k)}
         new_parts, old_parts = layout.split(theta), old.split(network.theta)
         inputs, old_inputs = _places(kept, variables, layout, old, "input_sites")
         outputs, old_outputs = _places(kept, variables, layout, old, "output_sites")
         new_parts.w[0], new_parts.w[inputs] = old_parts.w[0], old_parts.w[old_inputs]
         new_parts.u[outputs], new_parts.b[outputs] = (p[old_outputs] for p in old_parts[1:3])
         if layout.direct:
+            inputs, old_inputs = _places(kept, variables, layout, old, "linked_sites")
             dense, old_dense = (np.zeros(each.direct_mask().shape) for each in (layout, old))
             old_dense[old.direct_mask()] = old_parts.v
             dense[np.ix_(inputs - 1, outputs)] = old_dense[np.ix_(old_inputs - 1, old_outputs)]
