@@ -104,7 +104,7 @@ class Columns:
 
     @cached_property
     def in_context(self) -> Mask:
-        """By variable"""
+        """An entry for each variable, from its column"""
         return np.isin(self.owners, self.context)
 
     @cached_property
@@ -142,7 +142,7 @@ class Columns:
 
     @cached_property
     def unseen_scores(self) -> Doubles:
-        """By variable"""
+        """An entry for each variable, from its column"""
         scores = [self.items[j].unseen_score / self.items[j].n_variables for j in self.owners]
         return np.where(self.in_context, 0.0, scores)
 
@@ -280,8 +280,9 @@ class Columns:
         any_coding: bool = False,
     ) -> Encoded:
         """With ``on_unknown``, an unseen value is an error whose message ends in that advice.
-        Gaps may be exempt from that, as may a new sign in a column that is ``adapting``. All but
-        some columns may be left unread. With ``any_coding``, bits may hold other values too."""
+        Missing values may be exempt from that, as may a new sign in a column that is ``adapting``.
+        All but some columns may be left unread. With ``any_coding``, bits may hold other values
+        too."""
         matrix = table.matrix() if self._low is not None or type(table) is Table else None
         if (
             matrix is not None

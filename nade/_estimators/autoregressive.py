@@ -260,7 +260,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         raise NotImplementedError
 
     def _options(self) -> Any:
-        """Whatever has the options of a NADE or a DeepNADE"""
+        """The estimator whose options say how tables are read: this one, or a member of it"""
         return self
 
     def _on_unknown(self) -> str | None:
@@ -271,7 +271,8 @@ class Autoregressive(Density, DensityMixin, Estimator):
 
 
 def model_of(density: Autoregressive) -> Model:
-    """What it was last fitted to be. With ``reader_of``, this is all that others need of it."""
+    """The estimator's fitted columns and network. With ``reader_of``, this is all that others need
+    of it."""
     return density._model()
 
 
@@ -303,7 +304,7 @@ def _positions(columns: Columns, keys: Any) -> list[int]:
 
 
 def _named_columns(columns: Columns, X: Any, named: list[int]) -> Table:
-    """X need hold no others. If it has no names either, their order must not be in doubt."""
+    """X need hold no others. If it has no names either, their order must be unambiguous."""
     table = columns.check(X, True, set(columns.modelled) - set(named))
     if isinstance(table, SelectedColumns) and table.whole.n_columns < len(columns.modelled):
         by_position = table.whole.names is None or not columns.form.is_frame

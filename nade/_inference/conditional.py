@@ -81,7 +81,8 @@ def sample_for_rows(
     rng: np.random.Generator,
     workers: Workers,
 ) -> Any:
-    """One draw for each row. A gap among the ``held`` columns says nothing, and is drawn too."""
+    """One draw for each row. A missing value among the ``held`` columns says nothing, and is drawn
+    too."""
     columns, dense = model.columns, table.take(slice(None))
     require_context(columns, held)
     held = [j for j in held if j not in columns.context]
@@ -142,7 +143,8 @@ def impute(
 def _guess_directly(
     model: Model, rows: Array, roles: Array, missing: Mask, workers: Workers
 ) -> Mask:
-    """In place, where the network can. Returns the missing values that are left."""
+    """Fill in the guesses that the network knows without sampling. Returns the missing values that
+    are left."""
     columns = model.columns
     has_context = (roles[:, columns.in_context] == Role.KNOWN).all(axis=1)
     which = np.flatnonzero(missing.any(axis=1) & has_context)
@@ -164,7 +166,8 @@ def _complete(
     rng: np.random.Generator,
     workers: Workers,
 ) -> None:
-    """In place, with a draw or else with a guess at these (rows, columns). Twins share the work."""
+    """In place, with a draw or else with a guess at these (rows, columns). Equal rows share the
+    work."""
     n_poor, rows_of = 0, model.columns.owners
     known = np.where(roles[which] == Role.KNOWN, rows[which], 0)
     parts = [

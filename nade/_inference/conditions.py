@@ -94,7 +94,8 @@ def impose_context(
 
 
 def _is_several(value: Any) -> bool:
-    """A tuple might be meant as a range, and can be a label."""
+    """Whether a condition lists several values. A tuple does not: it might be meant as a range, and
+    can be a label."""
     listed = isinstance(value, Collection) and not isinstance(value, str | tuple)
     return listed and getattr(value, "ndim", 1) != 0
 

@@ -13,7 +13,7 @@ from nade._utils.threads import Workers
 
 
 class Evidence(NamedTuple):
-    """Partly known rows"""
+    """Partly known rows, to condition on"""
 
     rows: Array
     roles: Array  # the Role of each variable, as uint8
@@ -30,8 +30,8 @@ class Evidence(NamedTuple):
 
 
 def drawn_too_early(roles: Array, order: Indices) -> Mask:
-    """The confounders of one fixed order: the drawn variables that come before one with a
-    condition"""
+    """The drawn variables that come before one with a condition, in a fixed order. Their draws
+    change the probability of that condition, so the row needs importance weights."""
     imposed = roles[:, order[::-1]] != Role.FREE
     n_later = (np.cumsum(imposed, axis=1) - imposed)[:, np.argsort(order[::-1])]
     found: Mask = (n_later > 0) & (roles != Role.KNOWN)
@@ -43,7 +43,7 @@ class Network(Protocol):
 
     @property
     def heads(self) -> Mapping[int, Head]:
-        """By variable, where that is not a bit"""
+        """The head of each variable that is not a bit"""
 
     @property
     def order(self) -> Indices:
@@ -74,7 +74,7 @@ class Network(Protocol):
 
 
 class Shrinkage(NamedTuple):
-    """How far to distrust Kronecker factors. The defaults suit a finite table, where whitening in
+    """The regularisation of K-FAC's factors. The defaults suit a finite table, where whitening in
     full learns faster at first but fits noise."""
 
     # Each matrix of correlations R is replaced by (R + shrinkage I) / (1 + shrinkage).
@@ -139,11 +139,11 @@ class Differentiable(Protocol):
         """The parameters under the L1 penalty, each group with its multiple of the strength"""
 
     def with_parameters(self, theta: Reals) -> Self:
-        """Takes ownership of theta."""
+        """The same network with other parameters. Takes ownership of theta."""
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
-        """Of sum(weights * log p(rows)). Without a seed it is exact, and in float64. With one it is
-        for training: in theta's dtype, and with a bound on any outlier's pull."""
+        """The gradient of sum(weights * log p(rows)). Without a seed it is exact, and in float64.
+        With one it is for training: in theta's dtype, and with a bound on any outlier's pull."""
 
     def divergences(self, other: Self, rows: Array, seed: int) -> Doubles:
         """The symmetric KL divergence from the other's conditionals, summed along each row"""
@@ -211,7 +211,7 @@ class HasMembers(Protocol):
 
 
 class Architecture(Protocol):
-    """An estimator's options for the shape of its network, checked"""
+    """Builds networks of the shape that an estimator's options ask for"""
 
     def check_width(self, n_columns: int) -> None:
         """Refuses at once a table on which even the least such network would be too large."""
@@ -219,7 +219,7 @@ class Architecture(Protocol):
     def start(
         self, variables: Variables, preview: Array, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
-        """For a model that is to see about ``n_rows`` like these"""
+        """The starting weights of a model that is to see about ``n_rows`` like the ``preview``"""
 
     def regrow(
         self,

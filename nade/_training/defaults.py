@@ -15,7 +15,7 @@ from nade._utils.options import is_auto
 
 @dataclass(frozen=True)
 class TrainingDefaults:
-    """How a kind of network is trained. These suit the shallow one."""
+    """The values behind "auto" for one kind of network. The defaults suit the shallow one."""
 
     solvers: tuple[SolverSettings, ...] = (NaturalGradient(), Adam())  # the first is "auto"
     curvatures: tuple[str, ...] = ("kronecker", "cg")

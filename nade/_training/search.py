@@ -43,7 +43,7 @@ class L1Search:
     converged: bool = True
 
     def __call__(self, run: Run[Trainable], l1: float, vary_l1: bool) -> Checkpoint:
-        """The best point found"""
+        """Train until no trial helps, and return the checkpoint that validated best."""
         self._until_stalled(run, l1, 1.0)
         if vary_l1:
             # One step up may still overfit, so a double one gets its chance too.
@@ -62,7 +62,8 @@ class L1Search:
         return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
 
     def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
-        """Returns whether the best score rose by more than the tolerance."""
+        """Train until ``patience`` epochs bring no gain. Returns whether the best score rose by
+        more than the tolerance."""
         mark = start = self.peak
         idle, path = 0, () if self.best is None else self.best.path
         while idle < self.patience:

@@ -56,7 +56,7 @@ class History:
 
 @dataclass(frozen=True)
 class Trainer:
-    """An estimator's training options, checked"""
+    """An estimator's checked training options, and the loop that ``fit`` runs with them"""
 
     architecture: Architecture
     defaults: TrainingDefaults
@@ -92,7 +92,7 @@ class Trainer:
     def first_network(
         self, columns: Columns, data: Source, n_rows: float, rng: np.random.Generator
     ) -> Trainable:
-        """For a model that is to see about ``n_rows``"""
+        """The starting weights, sized for a model that is to see about ``n_rows``"""
         rows = preview(data, len(columns.owners), data.epoch_length, rng)
         variables = variables_of(columns, columns.order(self.ordering, rng))
         return self.architecture.start(variables, rows, n_rows, rng)
@@ -235,7 +235,8 @@ class Trainer:
         result: Validation | None,
         workers: Workers,
     ) -> str | None:
-        """On the validation rows if the fit had any, and otherwise on some training rows"""
+        """A message if the network is clearly worse than independent columns. That is judged on the
+        validation rows if the fit had any, and otherwise on some training rows."""
         if training.epoch_length < FEWEST_JUDGED:
             return None
         rows = preview(training, len(variables.order), MOST_JUDGED, np.random.default_rng(0))

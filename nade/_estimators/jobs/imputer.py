@@ -25,7 +25,7 @@ SLACK = 20.0
 
 @stored("NADEImputer")
 class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
-    """Fills each gap from its distribution given the rest of its row.
+    """Fills each missing value from its distribution given the rest of its row.
 
     Parameters
     ----------

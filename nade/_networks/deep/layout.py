@@ -74,7 +74,7 @@ class Layout:
 
     @cached_property
     def slots(self) -> Indices:
-        """Of each place in a stack"""
+        """Where each place stands in a stack's memory, which has padding between an image's rows"""
         places = np.arange(self.n_variables)
         return places + (places // self.run + 1) * self.pad
 
@@ -190,7 +190,7 @@ class Layout:
 
     @property
     def ordered_size(self) -> int:
-        """The reals that one thread holds to differentiate a walk"""
+        """The reals that one thread holds to differentiate an ordered pass"""
         return 3 * BLOCK_ROWS * int(self.slots[-1] + 1) * sum(self.widths)
 
     def split(self, flat: Reals) -> list[Reals]:

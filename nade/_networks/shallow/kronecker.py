@@ -1,4 +1,4 @@
-"""An approximate inverse of the Fisher matrix, by Kronecker factors.
+"""K-FAC for a shallow network: an approximate inverse of F, by Kronecker factors.
 
 Each weight matrix has a block of its own, of the form S (R x I) S. S^2 is the block's damped
 diagonal, weight by weight, and R the correlation of the features that the matrix multiplies:

@@ -84,7 +84,7 @@ class Distribution:
         return scores
 
     def log_amplitudes(self, bits: Bits, workers: Workers) -> Array:
-        """Up to a constant"""
+        """log psi of each row, up to a constant"""
         held = self.sector.holds(bits)
         if held.all():
             return self._by_orbit(bits, workers)
@@ -152,7 +152,7 @@ class Distribution:
         rows = bits if orbits is None else bits[orbits.first]
         chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
         logs = np.concatenate(
-            [self._logs(*self._terms(rows[span], workers)) for span in chunks] or [np.empty(0)]
+            [self._logs(*self._terms(rows[chunk], workers)) for chunk in chunks] or [np.empty(0)]
         )
         if orbits is None:
             return logs
