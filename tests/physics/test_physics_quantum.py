@@ -260,10 +260,11 @@ def test_an_ordered_ring_keeps_its_rare_flips(field, h):
 
 
 def test_a_large_ground_state_in_the_wrong_valley_warns(monkeypatch):
-    monkeypatch.setattr(lanczos, "MOST_SITES", 0)
     down = ground_state(TransverseIsing(Ising.lattice((3, 3), h=-0.3), 0.3), **QUICK)
+    monkeypatch.setattr(lanczos, "MOST_SITES", 0)
+    H = TransverseIsing(Ising.lattice((3, 3), h=0.05), 0.3)
     with pytest.warns(ConvergenceWarning, match="wrong valley"):
-        ground_state(TransverseIsing(Ising.lattice((3, 3), h=0.05), 0.3), init=down, **QUICK)
+        ground_state(H, init=down, n_steps=0, random_state=0)
 
 
 def test_reconstruction_refuses_the_curvature_for_drawn_rows():

@@ -49,7 +49,7 @@ def assess(
     ratios, mass = psi.ratios(bits, found, workers), np.full(N_DRAWS, 1 / N_DRAWS)
     local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
     energy, deviations = mean(local.real), local - local.mean()
-    stiffness = float(stiffnesses(found, flows, deviations, H.n_sites).mean()) or 1.0
+    stiffness = float(stiffnesses(found, mass, flows, deviations, H.n_sites).mean()) or 1.0
     excitation, size = Scales.of(found, mass, flows, stiffness, H.n_sites)
     modes = SlowModes.of(bits, mass, psi.q.symmetries)
     relaxed = modes.relaxation(bits, mass, found, flows, deviations)
@@ -61,7 +61,9 @@ def assess(
     unit = max(math.sqrt(own.var() / (local.var() or 1.0)), float(H.units.min()))
     rounding = FLOAT32_ERROR * unit * float(flows.sum()) / N_DRAWS
     reference = Relaxed(modes, relaxed.coefficients)
-    accuracy = Accuracy(reference, unit * excess + rounding, unit**2 * variance, unexplained)
+    accuracy = Accuracy(
+        reference, unit * excess + rounding, unit**2 * variance, min(unexplained, 1)
+    )
 
     surely, said = energy.value - 4 * energy.error, f"its energy is {own.real.mean():.6g}"
     if problem.exact:

@@ -35,6 +35,9 @@ OVERDRAW = 4
 EMPTY = 1e-12
 # At a learning rate of 1, a step is this long in imaginary time, in units of 1 / stiffness.
 TIME_STEP = 0.8
+# Only rows over so many times the mean stiffness are slowed. Weights that differ from row to row
+# roughen the step, and a network generalises that badly.
+STIFF = 2.0
 EXCITATION = 3.0  # see Scales. It is in units of the stiffness.
 # The cosine under which two steps oppose each other, and its effect on the learning rate's limit
 REVERSAL, BRAKE, RECOVERY = -0.3, 0.9, 1.01
@@ -88,13 +91,16 @@ class Rows(NamedTuple):
     pull: Array
 
 
-def stiffnesses(found: Connections, flows: Doubles, deviations: Array, n_sites: int) -> Doubles:
+def stiffnesses(
+    found: Connections, mass: Doubles, flows: Doubles, deviations: Array, n_sites: int
+) -> Doubles:
     """The rate at which imaginary time relaxes each row: its fastest flow |element psi' / psi|,
-    plus its local energy's deviation for one site. Neither grows with the system, and a large term
-    enters only in the rows that it acts on."""
+    plus its local energy's deviation for one site, which counts as at least twice their spread.
+    Neither grows with the system, and a large term enters only in the rows that it acts on."""
+    spread = math.sqrt(dot(mass, np.abs(deviations) ** 2))
     fastest = np.zeros(len(deviations))
     np.maximum.at(fastest, found.owners, flows)
-    rates: Doubles = fastest + np.abs(deviations) / math.sqrt(n_sites)
+    rates: Doubles = fastest + np.maximum(np.abs(deviations), 2 * spread) / math.sqrt(n_sites)
     return rates
 
 
@@ -102,7 +108,7 @@ class VMCDriver:
     """One run. The energy's gradient is the mean of Re[(E_local - E)* grad 2 log psi]. Both factors
     are the same at all copies of a row, so the network's own draws serve, one for each orbit.
 
-    The Fisher matrix weights each row by its stiffness, which is Jacobi's preconditioner for H - E.
+    The Fisher matrix weights a stiff row by its stiffness, as in Jacobi's preconditioner for H - E.
     Rare rows of high energy, as under a blockade, then take short steps and the others long ones.
 
     Attributes
@@ -168,15 +174,14 @@ class VMCDriver:
         if temperature:
             local = local + temperature * psi.q.score(bits, workers)
         local = local - np.sum(mass * local)
-        stiffness = stiffnesses(found, flows, local, self.H.n_sites) + temperature
+        stiffness = stiffnesses(found, mass, flows, local, self.H.n_sites) + temperature
         unit = dot(mass, stiffness) or 1.0
         scales = Scales.of(found, mass, flows, unit, self.H.n_sites)
         excess = variance / scales.excitation
         self.readings.append(BatchEnergy(loss, energy, excess, excess / scales.size))
 
-        rows = Rows(
-            bits, sample.shares, mass * stiffness / unit, -2 * TIME_STEP / unit * mass * local
-        )
+        metric = mass * np.maximum(stiffness / (STIFF * unit), 1)
+        rows = Rows(bits, sample.shares, metric, -2 * TIME_STEP / unit * mass * local)
         if self.relaxes and not temperature:
             if self.modes is None or len(self.readings) % MODE_INTERVAL == 0:
                 self.modes = SlowModes.of(bits, mass, psi.q.symmetries)
