@@ -1,9 +1,11 @@
 """The distribution of a model's last columns given the others, as predictions."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import log_softmax
+from scipy.stats import qmc
 
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Encoded
@@ -16,15 +18,15 @@ from nade._inference.posterior import Posterior
 from nade._inference.slices import Bins, Slice
 from nade._inference.stand_ins import N_STAND_INS
 from nade._networks.nodes import Nodes, Rule, nodes_given_context
-from nade._networks.protocol import Evidence
-from nade._utils.arrays import Doubles
-from nade._utils.threads import Workers, chunk_slices
+from nade._networks.protocol import Evidence, HasMembers
+from nade._utils.arrays import Array, Doubles
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4)
 # Where the quartiles are fewer steps apart than this, rounding shows in a mean of few nodes.
 COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(64, 1e-3)
-# The marginals of several targets are those of so many joint draws.
-N_DRAWS = 1024
+# The marginals of several targets are those of so many Sobol points or, in a mixture, random draws.
+N_SOBOL, N_DRAWS = 256, 1024
 N_BINS, NODES_AT_ONCE = 48, 2**15
 
 
@@ -41,6 +43,7 @@ class Prediction:
         self.known = [j for j in columns.modelled if j not in self.targets]
         # The predictors of format 2 model their features too, so that a row's weights matter.
         self.is_joint = len(columns.scored) > len(self.targets)
+        self.is_chain = not isinstance(model.network, HasMembers)  # and not a mixture of several
         # Ones are bits in either coding, so a table of bits is still read as one matrix.
         self.table = Joined(features, np.ones((features.n_rows, len(self.targets)), np.uint8))
 
@@ -78,7 +81,15 @@ class Prediction:
             found = self._of_bins(lambda bins: bins.quantiles(levels), len(levels))
             held: Doubles = np.clip(window.nearest(found), window.low, window.high)[:, None]
             return held
-        found = self._of_nodes(lambda nodes: nodes.quantiles(levels), len(levels), FOR_QUANTILES)
+
+        def exactly(rows: Array) -> Doubles:
+            copies, each = rows.repeat(len(levels), axis=0), np.tile(levels, len(rows))
+            return self._at_levels(copies, each[:, None]).reshape(len(rows), -1)
+
+        question = partial(Nodes.quantiles, levels=levels)
+        found = self._of_nodes(
+            question, len(levels), FOR_QUANTILES, exactly if self.is_chain else None
+        )
         return self._decoded(found)
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> Doubles:
@@ -110,13 +121,25 @@ class Prediction:
         known[:, -len(self.targets) :] = False
         return Evidence(rows, np.where(known, Role.KNOWN, Role.FREE).astype(np.uint8), None, known)
 
-    def _of_nodes(self, question: Callable[[Nodes], Doubles], width: int, rule: Rule) -> Doubles:
+    def _of_nodes(
+        self,
+        question: Callable[[Nodes], Doubles],
+        width: int,
+        rule: Rule,
+        exactly: Callable[[Array], Doubles] | None = None,
+    ) -> Doubles:
+        """(rows, targets, width). ``exactly`` answers for one target with no feature unknown."""
         model, n_targets = self.model, len(self.targets)
 
         def in_one_pass(encoded: Encoded) -> Doubles:
             out = np.empty((len(encoded.rows), width))
             for chunk in chunk_slices(len(out), NODES_AT_ONCE // len(rule.levels)):
-                out[chunk] = question(nodes_given_context(model.network, encoded.rows[chunk], rule))
+                rows = encoded.rows[chunk]
+                out[chunk] = (
+                    exactly(rows)
+                    if exactly
+                    else question(nodes_given_context(model.network, rows, rule))
+                )
             for which, each in model.completions(encoded):
                 for row, rows in zip(which, np.split(each.rows, len(which)), strict=True):
                     own = FOR_STEPS if rule is FOR_QUANTILES else rule
@@ -124,9 +147,9 @@ class Prediction:
             return out
 
         def from_draws(encoded: Encoded) -> Doubles:
-            evidence, equal = self._evidence(encoded), np.zeros((n_targets, N_DRAWS))
+            evidence = self._evidence(encoded)
             found = (self._common_draws(evidence, row) for row in range(len(encoded.rows)))
-            return np.array([question(Nodes(drawn, equal)).ravel() for drawn in found])
+            return np.array([question(Nodes(each, np.zeros(each.shape))).ravel() for each in found])
 
         if n_targets > 1:
             answers = self._answer(from_draws, n_targets * width, N_DRAWS)
@@ -135,12 +158,25 @@ class Prediction:
         return answers.reshape(-1, n_targets, width)
 
     def _common_draws(self, evidence: Evidence, row: int) -> Doubles:
-        """(targets, draws), from the same random numbers for every row"""
-        model, rows = self.model, evidence.take(np.full(N_DRAWS, row))
-        columns, unknown = model.columns, rows.roles != Role.KNOWN
-        if model.stand_ins and unknown[0, columns.in_context].any():
-            model.stand_ins.fill(columns, rows.rows, unknown, np.arange(N_DRAWS) % N_STAND_INS)
-        return model.sample_like(rows.rows, N_DRAWS, 0)[:, -len(self.targets) :].T
+        """(targets, draws), from the same numbers for every row"""
+        model, n_targets = self.model, len(self.targets)
+        points = _sobol_points(n_targets + 1, N_SOBOL if self.is_chain else N_DRAWS)
+        rows, roles, *_ = evidence.take(np.full(len(points), row))
+        if model.stand_ins and (unknown := roles != Role.KNOWN)[0, :-n_targets].any():
+            cases = (points[:, -1] * N_STAND_INS).astype(np.intp)
+            model.stand_ins.fill(model.columns, rows, unknown, cases)
+        if self.is_chain:
+            return self._at_levels(rows, points[:, :-1]).T
+        return model.sample_like(rows, len(rows), 0)[:, -n_targets:].T
+
+    def _at_levels(self, rows: Array, levels: Doubles) -> Doubles:
+        """(rows, targets): the inverse Rosenblatt transform of these levels, in place"""
+        own = np.s_[:, -len(self.targets) :]
+        roles, limits = np.full(rows.shape, Role.KNOWN, np.uint8), np.zeros((*rows.shape, 2))
+        roles[own], limits[..., 0][own] = Role.QUANTILE, levels
+        self.model.network.complete(Evidence(rows, roles, limits), 0, SERIAL)
+        values: Doubles = rows[own]
+        return values
 
     def _slice(self, encoded: Encoded) -> Slice:
         return Slice(self.model, encoded.rows, self.targets[0], encoded.unseen)
@@ -153,3 +189,10 @@ class Prediction:
         return self.model.answer(
             question, out, self.table, self.workers, self.on_unknown, self.known, passes
         )
+
+
+@cache
+def _sobol_points(n_dimensions: int, n_points: int) -> Doubles:
+    """Each in the middle of its cell"""
+    points: Doubles = qmc.Sobol(n_dimensions, scramble=False).random(n_points) + 0.5 / n_points
+    return points

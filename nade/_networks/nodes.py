@@ -4,11 +4,12 @@ A label or a point mass is one node. A continuous component with the quantile fu
 nodes Q(u) at the levels u of a quadrature rule, so that sums over nodes are integrals over it.
 """
 
-from typing import Any, NamedTuple, Protocol, Self, cast, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from scipy.special import ndtr
 
+from nade._networks.protocol import HasMembers, Network
 from nade._utils.arrays import Array, Doubles
 
 
@@ -61,11 +62,12 @@ class Tabulating(Protocol):
         index, and a number's leave out a missing value."""
 
 
-def nodes_given_context(network: object, rows: Array, rule: Rule) -> Nodes:
+def nodes_given_context(network: Network, rows: Array, rule: Rule) -> Nodes:
     """Where all but one variable is context, so that a mixture's members weigh alike"""
     if isinstance(network, Tabulating):
         return network.nodes(rows, rule)
-    members = cast(Any, network).members
+    assert isinstance(network, HasMembers)
+    members = network.members
     each = [nodes_given_context(member, rows, rule) for member in members]
     values, log_masses = map(np.hstack, zip(*each, strict=True))
     return Nodes(values, log_masses - np.log(len(members)))

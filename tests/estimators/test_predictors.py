@@ -33,6 +33,14 @@ def test_a_target_of_few_values_gets_its_mean_and_its_own_values_as_quantiles(na
     assert (masses.sum(), masses @ values) == pytest.approx((1, model.predict([[0]])[0]), abs=0.01)
 
 
+def test_quantiles_invert_the_distribution_function():
+    y = np.exp(X[:300, 0] + np.random.default_rng(0).normal(size=300))
+    model = NADERegressor(NADE(4, max_iter=3), random_state=0).fit(X[:300], y)
+    levels = np.array([1e-5, 0.3, 0.99])
+    rows = np.c_[GRID.repeat(3), model.predict_quantiles(GRID, levels).ravel()]
+    np.testing.assert_allclose(model.estimator_.to_uniform(rows)[:, 1], np.tile(levels, 5), 1e-6)
+
+
 def test_a_quantile_inside_a_point_mass_is_that_point():
     rng = np.random.default_rng(0)
     y = np.where(rng.random(1500) < 0.4, 0, rng.normal(X[:, 0], 1))
