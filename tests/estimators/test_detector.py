@@ -145,3 +145,14 @@ def test_a_file_does_not_grow_with_the_rows(tmp_path):
         sizes.append((tmp_path / "model").stat().st_size)
     assert sizes[1] - sizes[0] < 3000
     np.testing.assert_array_equal(nade.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+def test_a_unit_in_the_wrong_firm_is_flagged_beside_a_number():
+    rng = np.random.default_rng(0)
+    unit = rng.integers(40, size=1200)
+    X = pd.DataFrame({"firm": unit // 4, "unit": unit}).astype(str).radd("n")
+    X["x"] = rng.normal(size=1200)
+    model = NADEOutlierDetector(random_state=0).fit(X[:1000])
+    assert (
+        flagged(model, X[1000:].assign(firm=[f"n{(k // 4 + 1) % 10}" for k in unit[1000:]])) > 0.9
+    )

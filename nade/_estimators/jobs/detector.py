@@ -27,7 +27,7 @@ from nade._utils.threads import Workers
 
 # Rows are copied, each copy with its own noise, until there are about so many, or so many of each.
 NOISY_ROWS, MOST_COPIES = 4500, 20
-EPOCHS = 8
+EPOCHS, FEW_LABELS = 8, 12
 
 
 @stored("NADEOutlierDetector")
@@ -229,10 +229,7 @@ class NADEOutlierDetector(OutlierMixin, Job):
             "handle_unknown": "score",
         }
         if self.estimator is None:
-            # Blurred rows have no fine structure, and the noise is what keeps a fit from them.
-            n_hidden = int(np.clip(2 ** round(math.log2(len(values)) / 2), 32, 256))
-            options |= {"n_hidden": n_hidden, "direct": False, "l1": 4.0}
-            options |= {"early_stopping": False, "max_iter": EPOCHS}
+            options |= _for_blurred(blur.columns, len(values))
         settings = reader_of(self._template()).options
         is_ordered = not (isinstance(settings.ordering, str) and settings.ordering == "any")
 
@@ -244,6 +241,24 @@ class NADEOutlierDetector(OutlierMixin, Job):
             return member.fit(blur.noisy(values, weights, n_copies, rng), X_val=held_out)
 
         return fit
+
+
+def _for_blurred(columns: Columns, n_rows: int) -> dict[str, Any]:
+    """Blurred numbers have no fine structure, so a small density learns them in a few epochs. No
+    noise touches labels, and many need direct connections and a weak penalty."""
+    n_hidden = int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 256))
+    sizes = (
+        columns.items[j].n_outcomes for j in columns.modelled if not columns.items[j].is_numeric
+    )
+    if sum(size for size in sizes if size > 2) > FEW_LABELS:
+        return {"n_hidden": max(n_hidden, 64), "l1": 1.0}
+    return {
+        "n_hidden": n_hidden,
+        "direct": False,
+        "l1": 4.0,
+        "early_stopping": False,
+        "max_iter": EPOCHS,
+    }
 
 
 def _ordering(blur: Blur, fold: int, rng: np.random.Generator) -> list[int]:

@@ -16,8 +16,8 @@ from nade._estimators.trained import encode, train
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
-# With at most so many columns, and so many rows for each, a small network fills as well.
-NARROW, ROWS_PER_COLUMN = 25, 1000
+# With at most so many columns, and so many rows for each, a small network is fitted briefly.
+NARROW, ROWS_PER_COLUMN = 16, 500
 # Few validation rows rank close epochs by chance, while a cluster that the rest of a row rules out
 # keeps growing less likely. So later weights are kept unless they lose about 2 nats on those rows.
 SLACK = 20.0
@@ -30,7 +30,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
     Parameters
     ----------
     estimator : NADE, NADEEnsemble or DeepNADE, optional
-        The density to fit. Defaults to a ``DeepNADE`` that stops early.
+        The density to fit. Defaults to a ``DeepNADE``, which fills a row in one pass.
     sample_posterior : bool, default=False
         Whether each row's missing values get one joint draw, in place of their means and likeliest
         labels.
@@ -89,7 +89,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
             density.fit(table, None, sample_weight)
         else:
             if table.n_columns <= NARROW and table.n_rows < ROWS_PER_COLUMN * table.n_columns:
-                density.set_params(hidden_layer_sizes=(64, 64))
+                density.set_params(hidden_layer_sizes=(64, 64), l1=0.2, tol=0.02)
             train(density, lambda: encode(density, table, sample_weight), SLACK)
         self._fitted = density
         return self
@@ -134,7 +134,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         return tags
 
     def _default(self) -> DeepNADE:
-        return DeepNADE(l1=0.2, tol=0.02)
+        return DeepNADE()
 
     def _output(self) -> str | None:
         """What ``set_output`` chose"""
