@@ -13,7 +13,8 @@ from nade.physics._tomography.shots import Shots
 
 # An error from so many replicas is itself uncertain by 20%.
 N_REPLICAS = 12
-N_STEPS = 100  # several times the modulus's relaxation time
+# Several times the modulus's relaxation time. A rank past 2 relaxes slowly, so takes twice that.
+N_STEPS = 100
 # Replicas have this share of the penalty, so that their distance from the state shows its bias too.
 PENALTY = 0.2
 # A rival that has no phases yet, or lacks the state's rank or noise, first takes this many steps.
@@ -47,7 +48,8 @@ class Bootstrap:
             """Wherever white noise could be told apart it is free, so errors allow for a little."""
             noise = max(start.noise, 1 / (1 + data.n_shots)) if data.rotated else start.noise
             fit = ShotFit(replace(start, noise=noise), "natural", rng, PENALTY)
-            return fit.finish(data.resampled(rng), self.batch_size, N_STEPS, workers)
+            n_steps = N_STEPS * (2 if start.n_ancillas > 1 else 1)
+            return fit.finish(data.resampled(rng), self.batch_size, n_steps, workers)
 
         def refitted(start: DensityOperator) -> DensityOperator:
             return ShotFit(start, "natural", rng).finish(
