@@ -31,6 +31,7 @@ cdef class Heads:
     cdef const unsigned char[:, ::1] roles  # [row, column]
     cdef const double[:, :, ::1] limits  # [row, column, (low, high)]
 
+    cdef int bind(self, rows) except -1
     cdef int impose(self, roles, limits) except -1
     cdef bint begin_next(self) noexcept nogil
     cdef bint load_next_values(self) noexcept nogil

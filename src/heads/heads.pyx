@@ -13,13 +13,8 @@ from nade._core.streams cimport stream_of
 
 cdef Heads heads_for(Sites sites, const Microkernels* kernels, rows):
     cdef Heads heads = Heads.__new__(Heads)
-    if sites.all_bernoulli:
-        heads.bits = rows
-    else:
-        heads.numbers = rows
-    if rows.shape[1] != sites.n_sites:
-        raise ValueError(f"rows must have {sites.n_sites} columns")
-    heads.sites, heads.n_rows, heads.block_rows, heads.arena = sites, rows.shape[0], BLOCK, Arena()
+    heads.sites, heads.block_rows, heads.arena = sites, BLOCK, Arena()
+    heads.bind(rows)
 
     cdef Workspace* ws = &heads.ws
     ws.kernels, ws.itemsize = kernels, kernels.itemsize
@@ -58,6 +53,20 @@ cdef int check_row_weights(Heads heads, const double[::1] row_weights) except -1
 
 @cython.final
 cdef class Heads:
+    cdef int bind(self, rows) except -1:
+        """Start again, on these rows. None lets go of the last."""
+        if self.sites.all_bernoulli:
+            self.bits = rows
+        else:
+            self.numbers = rows
+        self.first = self.n_rows = self.ws.block.n_rows = 0
+        if rows is None:
+            return 0
+        if rows.shape[1] != self.sites.n_sites:
+            raise ValueError(f"rows must have {self.sites.n_sites} columns")
+        self.n_rows = len(rows)
+        return 0
+
     cdef int impose(self, roles, limits) except -1:
         """Give each variable a Role, and perhaps limits."""
         self.roles, self.limits, self.conditional = roles, limits, True

@@ -1,5 +1,6 @@
 """The forward pass: the outputs of every site, and the scores that follow from them."""
 
+cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
@@ -7,6 +8,10 @@ from nade._core.heads cimport Heads
 from nade._core.nodes cimport NodeTable
 from nade._core.sites cimport Site
 from nade._core.weights cimport Weights
+
+import numpy as np
+
+cdef object empty = np.empty
 
 
 cdef void forward(Trunk trunk) noexcept nogil:
@@ -38,28 +43,50 @@ cdef void write_scores(Heads heads, uint32_t rows, double* out, bint by_column) 
                 out[r * width + (site.column if by_column else 0)] = log_p[r]
 
 
-def score(Weights weights not None, rows, double[:, ::1] out not None):
-    """Write log p of each row to ``out``: one term for each column, or their sum if it has one."""
-    cdef Trunk trunk = Trunk(weights, rows)
-    cdef Heads heads = trunk.heads
-    cdef bint by_column = out.shape[1] != 1
-    if out.shape[0] != heads.n_rows or (by_column and out.shape[1] != weights.sites.n_sites):
-        raise ValueError("out does not match the rows")
+cdef void score_all(Trunk trunk, double* out, Py_ssize_t width) noexcept nogil:
     cdef uint32_t escaped
-    cdef uint64_t mode
-    with nogil:
-        mode = flush_subnormals()
-        while trunk.begin_next(True):
+    cdef uint64_t mode = flush_subnormals()
+    while trunk.begin_next(True):
+        forward(trunk)
+        write_scores(trunk.heads, trunk.ws.live, out + trunk.heads.first * width, width > 1)
+        # Only the rows that need it take the other path's rounding, so that no row's score depends
+        # on its neighbours.
+        escaped = trunk.escaped()
+        if escaped:
+            trunk.block.additive = True
             forward(trunk)
-            write_scores(heads, trunk.ws.live, &out[heads.first, 0], by_column)
-            # Only the rows that need it take the other path's rounding, so that no row's
-            # score depends on its neighbours.
-            escaped = trunk.escaped()
-            if escaped:
-                trunk.block.additive = True
-                forward(trunk)
-                write_scores(heads, escaped, &out[heads.first, 0], by_column)
-        restore_subnormals(mode)
+            write_scores(trunk.heads, escaped, out + trunk.heads.first * width, width > 1)
+    restore_subnormals(mode)
+
+
+@cython.final
+cdef class Scorer:
+    """Scores rows under one set of weights, from any number of threads. Each call borrows a trunk
+    and hands it back, so working memory lasts between calls, and no lock is needed."""
+
+    cdef Weights weights
+    cdef list idle
+
+    def __cinit__(self, Weights weights not None):
+        self.weights, self.idle = weights, []
+
+    def score(self, rows not None, bint by_column=False):
+        """log p of each row, or one term for each of its columns"""
+        cdef Trunk trunk
+        try:
+            trunk = self.idle.pop()
+        except IndexError:
+            trunk = Trunk(self.weights, rows)
+        trunk.heads.bind(rows)
+        cdef Py_ssize_t width = self.weights.sites.n_sites if by_column else 1
+        scores = empty(trunk.heads.n_rows * width)
+        cdef double[::1] out = scores
+        if trunk.heads.n_rows:
+            with nogil:
+                score_all(trunk, &out[0], width)
+        trunk.heads.bind(None)
+        self.idle.append(trunk)
+        return scores.reshape(-1, width) if by_column else scores
 
 
 def nodes(Weights weights not None, rows, rule):

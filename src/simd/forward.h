@@ -1,28 +1,19 @@
 /* The pass from inputs to outputs, and its derivative along a change of the weights. */
 
-INLINE void project_group(int width, int n_rows, const real *h, const real *u, real *out)
-{
-    vec sum[NADE_GROUP];
-    EACH_IN_GROUP(r) sum[r] = v_set(0);
-    EACH_VECTOR(i) {
-        vec weight = get(u, i);
-        UNROLL
-        for (int r = 0; r < n_rows; r++) {
-            vec value = get(h + r * UNITS, i);
-            sum[r] = i ? v_fma(weight, value, sum[r]) : v_mul(weight, value);
-        }
-    }
-    v_add_totals(sum, out);
-}
-
 /* out[r] += u . plane[r]. Every row is summed in the same order, wherever it stands. */
 INLINE void project(int width, int n_rows, const Plane *plane, const real *u, real *out)
 {
-    if (n_rows == 1) /* a lone row is common, and need not pay for a group */
-        project_group(width, 1, plane->row[0], u, out);
-    else
-        for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP)
-            project_group(width, NADE_GROUP, plane->row[first], u, out + first);
+    for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP) {
+        vec sum[NADE_GROUP];
+        EACH_VECTOR(i) {
+            const vec weight = get(u, i);
+            EACH_IN_GROUP(r) {
+                const vec value = get(plane->row[first + r], i);
+                sum[r] = i ? v_fma(weight, value, sum[r]) : v_mul(weight, value);
+            }
+        }
+        v_add_totals(sum, out + first);
+    }
 }
 
 /* a += W x over the inputs from `first` to `end`. A number has several at once, and h follows only
@@ -55,6 +46,30 @@ INLINE void forward_known(int width, nade_block block, nade_panel panel, State *
     }
 }
 
+/* The same for a block of one row, and to the same bits. A group is then of outputs, whose dot
+ * products are reduced together. */
+INLINE void forward_lone(int width, nade_block block, nade_panel panel, State *state, int first,
+                         int end, real *outputs)
+{
+    ptrdiff_t j = first ? block.n_before[first - 1] : 1;
+    for (ptrdiff_t start = first; start < end; start += NADE_GROUP) {
+        const ptrdiff_t n = end - start < NADE_GROUP ? end - start : NADE_GROUP;
+        vec sum[NADE_GROUP];
+        real totals[NADE_GROUP] = {0};
+        EACH_IN_GROUP(k) sum[k] = v_set(0);
+        for (ptrdiff_t k = 0; k < n; j = block.n_before[start + k++]) {
+            apply(width, &block, &panel, state, j, block.n_before[start + k]);
+            const real *u = row_of(panel.u, start + k, width), *h = state->h.row[0];
+            vec own = v_mul(get(u, 0), get(h, 0));
+            EACH_VECTOR(i) own = i ? v_fma(get(u, i), get(h, i), own) : own;
+            sum[k] = own;
+        }
+        v_add_totals(sum, totals);
+        for (ptrdiff_t k = 0; k < n; k++)
+            outputs[(start + k) * NADE_BLOCK] += totals[k];
+    }
+}
+
 /* outputs[o] += U[o] . h for first <= o < end, unless `outputs` is NULL. The state arrives as
  * output first - 1 saw it, if there is one, and leaves as output end - 1 saw it. */
 static void forward(const nade_block *block, const nade_panel *panel, void *state, int first, int end,
@@ -67,7 +82,10 @@ static void forward(const nade_block *block, const nade_panel *panel, void *stat
         fetch(UNITS, row_of(panel->u, end, panel->width), 1);
         fetch(UNITS, row_of(w, block->n_before[first - 1], panel->width), 2);
     }
-    WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, first, end, outputs);
+    if (block->n_rows == 1 && outputs)
+        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, end, outputs);
+    else
+        WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, first, end, outputs);
 }
 
 /* The tangent of an input that has just been applied: da += x dw, dh = slope da */

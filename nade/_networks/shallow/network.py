@@ -75,10 +75,10 @@ class Shallow:
         return rows_per_chunk(self.layout.row_cost)
 
     def score(self, rows: Rows, workers: Workers = SERIAL) -> Doubles:
-        return self._scores(rows, 1, workers)[:, 0]
+        return self._scores(rows, False, workers)
 
     def score_variables(self, rows: Array, skipped: Mask | None = None) -> Doubles:
-        terms = self._scores(rows, len(self.order), SERIAL)
+        terms = self._scores(rows, True, SERIAL)
         if skipped is not None:
             terms[skipped] = 0
         return terms
@@ -204,12 +204,19 @@ class Shallow:
         assert total is not None
         return total
 
-    def _scores(self, rows: Rows, width: int, workers: Workers) -> Doubles:
-        scores = np.empty((len(rows), width))
-        workers.run(
-            lambda chunk: forward.score(self.weights, rows[chunk], scores[chunk]),
-            self.chunks(len(rows)),
-        )
+    @cached_property
+    def _scorer(self) -> forward.Scorer:
+        return forward.Scorer(self.weights)
+
+    def _scores(self, rows: Rows, by_column: bool, workers: Workers) -> Doubles:
+        if len(rows) <= self.chunk_rows and type(rows) is np.ndarray:
+            return self._scorer.score(rows, by_column)
+        scores = np.empty((len(rows), len(self.order)) if by_column else len(rows))
+
+        def fill(chunk: slice) -> None:
+            scores[chunk] = self._scorer.score(rows[chunk], by_column)
+
+        workers.run(fill, self.chunks(len(rows)))
         return scores
 
 
