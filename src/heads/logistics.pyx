@@ -243,7 +243,8 @@ cdef class Logistics(Head):
         cdef double shift, low, high, width, least = NAN, most = NAN, bottom = 0, top = 0
         cdef double pad = self.pad
         cdef int p, r, k, size = ws.itemsize
-        bins.point, bins.n_rows = point, BLOCK
+        # Deltas must be numbers in the spare rows too.
+        bins.point, bins.n_rows = point, BLOCK if derivatives else ws.block.n_rows
         for p in range(self.n_parts):
             part, least = &self.parts[p], NAN
             bounds = &context.bounds[p]
