@@ -76,7 +76,8 @@ class GroundRun:
         due = len(self.driver.readings) % LEAST_READINGS == 0 and not self.temperature
         if not (due and is_auto(self.options.n_steps)):
             return False
-        return self._roughness().mean() < CONVERGED and self._infidelity() < REVIEWS[-1][1]
+        # Half of the steps, so that the average of the weights has forgotten the others
+        return self._roughness(0.5).mean() < CONVERGED and self._infidelity() < CONVERGED
 
     def result(self) -> Wavefunction:
         q, phase = self.driver.average()
@@ -99,7 +100,7 @@ class GroundRun:
 
     def _review(self, most_infidelity: float, first: bool) -> None:
         # The median, since one rare row can rule a batch
-        if first and np.median(self._roughness()) > ROUGH:
+        if first and np.median(self._roughness(0.2)) > ROUGH:
             self.rough, psi = True, self.driver.average()
             if is_auto(self.options.n_hidden) and self.problem.can_widen(psi.q.network):
                 psi = self.problem.widened(psi, WIDE_HIDDEN, self.rng)
@@ -108,9 +109,11 @@ class GroundRun:
             psi = self.driver.average()
             self.driver.exact = self.problem.exact[psi.q.sector].nearest(psi, self.workers)
 
-    def _roughness(self) -> Doubles:
-        """Over the last fifth of the steps"""
-        recent = self.driver.readings[-max(LEAST_READINGS, len(self.driver.readings) // 5) :]
+    def _roughness(self, share: float) -> Doubles:
+        """Over that share of the steps so far"""
+        recent = self.driver.readings[
+            -max(LEAST_READINGS, round(share * len(self.driver.readings))) :
+        ]
         return np.array([reading.roughness for reading in recent])
 
     def _infidelity(self) -> float:
