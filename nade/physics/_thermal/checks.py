@@ -29,13 +29,13 @@ def convergence_warning(
             f"The state has not converged: its effective sample size is {share:.2g} of its draws. "
             "Raise n_steps, batch_size or n_hidden."
         )
-    ends, log_zs = zip(anneal(state._energy, state.beta, rng), heated, strict=True)
-    found = np.unique(np.concatenate(ends), axis=0)
+    runs = anneal(state._energy, state.beta, rng), heated
+    found = np.unique(np.concatenate([ends for ends, _ in runs]), axis=0)
     log_p = -state.beta * state._energy._energies(found) - own.value
     lost = log_p[state._distribution.score(found, SERIAL) < log_p - math.log(TOO_RARE)]
     # Z is at least what the state sees plus the rows that it is known not to draw.
     gap = float(np.logaddexp.reduce(lost, initial=0.0))
-    for other in log_zs:
+    for _, other in runs:
         excess = other.value - own.value
         if excess > MISSING_LOG_MASS + MISSING_ERRORS * math.hypot(own.error, other.error):
             gap = max(gap, excess)

@@ -145,7 +145,9 @@ def _invariances(energy: Energy, symmetries: Any, ordered: Bits) -> Invariances:
     terms = energy._terms if isinstance(energy, Ising) else None
     known = invariances(lambda bits, _: energy._energies(bits), energy.n_sites, terms, symmetries)
     own = energy._energies(ordered)
-    flip = np.abs(energy._energies(ordered ^ 1) - own).max() <= TOLERANCE * np.abs(own).max()
+    flip = (
+        np.abs(energy._energies(ordered ^ np.uint8(1)) - own).max() <= TOLERANCE * np.abs(own).max()
+    )
     return known._replace(flip=known.flip and bool(flip))
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from nade._utils.arrays import Doubles
+from nade._utils.arrays import Array, Doubles
 from nade._utils.threads import Workers
 from nade.physics._models.spins import distinct
 from nade.physics._tomography.density import DensityOperator
@@ -45,12 +45,12 @@ def convergence_warning(
 def _contradicted_basis(shots: Shots, log_p: Doubles) -> str | None:
     """The worst basis, if a G-test fails on it or on all together. No degree of freedom is taken
     off for the fit, so false alarms are rarer than the test's level."""
-    first, basis = distinct(shots.codes >> 1)
+    first, basis = distinct(shots.axes)
     totals = np.bincount(basis, shots.counts)
     expected = totals[basis] * np.exp(log_p)
     alone = expected >= LEAST_EXPECTED
 
-    def by_basis(values: Doubles) -> Doubles:
+    def by_basis(values: Array) -> Doubles:
         return np.bincount(basis[alone], values[alone], len(totals)).astype(np.float64)
 
     # The pooled cell holds the outcomes that were never seen too. Rounding could leave it empty.
@@ -65,4 +65,4 @@ def _contradicted_basis(shots: Shots, log_p: Doubles) -> str | None:
     if min(each.min() * len(g), special.chdtrc(freedom.sum(), max(g.sum(), 0))) > FALSE_ALARMS:
         return None
     worst = first[tested][np.argmax((g - freedom) / np.sqrt(freedom))]
-    return "".join("ZXY"[axis] for axis in shots.codes[worst] >> 1)
+    return "".join("ZXY"[axis] for axis in shots.axes[worst])

@@ -43,7 +43,7 @@ def select(
     n_rows = len(data.draw(batch_size, rng).rows)
     most = min(MOST_ANCILLAS, data.n_sites, max(1, (MOST_ROWS // n_rows).bit_length() - 1))
     least = incumbent.n_ancillas + (not incumbent.is_pure)
-    winner, losers = incumbent, []
+    winner, losers = incumbent, list[DensityOperator]()
     for n_ancillas in (size for size in sorted({0, 1, most}) if size >= least):
         if n_ancillas > 1 and winner.is_pure:
             break

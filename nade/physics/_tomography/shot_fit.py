@@ -59,7 +59,7 @@ class ShotFit:
         self.latest = -math.inf  # the log-likelihood of the last batch
 
     def average(self) -> DensityOperator:
-        phase = self.phase and self.phase.average()
+        phase = None if self.phase is None else self.phase.average()
         return self._of(self.modulus.average(), phase, self.mean_noise)
 
     def step(
@@ -70,7 +70,8 @@ class ShotFit:
         rate_scale: float,
         workers: Workers,
     ) -> None:
-        rho = self._of(self.modulus.network, self.phase and self.phase.network, self.noise)
+        phase = None if self.phase is None else self.phase.network
+        rho = self._of(self.modulus.network, phase, self.noise)
         found, n_shots = likelihood_of(rho, outcomes, workers, dephasing), data.n_shots
         rows, mass = joint_rows(outcomes.rows, rho.n_ancillas), found.mass.ravel()
 

@@ -28,9 +28,14 @@ class Shots:
         return cls(codes[first], np.bincount(inverse, counts[counts > 0]).astype(np.int64))
 
     @property
+    def axes(self) -> Bits:
+        """0 for Z, 1 for X and 2 for Y"""
+        return self.codes >> np.uint8(1)
+
+    @property
     def complete(self) -> bool:
         """Whether every one of the 3^n bases was measured, so that they determine any state"""
-        return bool(len(distinct(self.codes >> 1)[0]) == 3 ** int(self.codes.shape[1]))
+        return bool(len(distinct(self.axes)[0]) == 3 ** int(self.codes.shape[1]))
 
     def pauli_sum(self, letters: Array) -> tuple[int, int]:
         """The sum of a Pauli string's values in the shots that measured it, and their number"""
