@@ -189,7 +189,8 @@ def _pixels(X: Any) -> Doubles:
 
 
 def _gallery(schema: Columns, images: Doubles, shape: tuple[int, int, int], across: int) -> Any:
-    """All on one scale, from the least value in training to the greatest. A gap is blue."""
+    """All on one scale, from the least value in training to the greatest. A missing value is
+    blue."""
     values = [float(value) for column in schema for value in column.bounds or column.labels]
     low, high = min(values, default=0), max(values, default=1)
     shades = np.clip((images.reshape(-1, *shape) - low) / (high - low or 1), 0, 1)

@@ -7,9 +7,19 @@ from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 # OpenBLAS spreads a product with m n k > 64^3 over its own threads. That would ignore n_jobs, make
 # rounding depend on their number, and can give wrong products when several Python threads do it
-# at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836).
+# at once (https://github.com/OpenMathLib/OpenBLAS/issues/5836). On Neoverse V2 and N2 it does
+# so from m n k = 125,000 (https://github.com/OpenMathLib/OpenBLAS/pull/5141).
+cdef extern from *:
+    """
+    #if defined(__aarch64__) || defined(_M_ARM64)
+    #define NADE_GEMM_VOLUME 124999
+    #else
+    #define NADE_GEMM_VOLUME 262144
+    #endif
+    """
+    const int VOLUME "NADE_GEMM_VOLUME"
+
 cdef enum:
-    VOLUME = 262144
     SIDE = 64
     DEPTH = 64
 

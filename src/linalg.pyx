@@ -45,7 +45,7 @@ def add_product(
     Shape a_shape=FULL, Shape b_shape=FULL, Shape out_shape=FULL, Py_ssize_t first_row=0,
 ):
     """out += a b. Skips the pieces of a or b that its shape says are zero, and those of out
-    that lie wholly outside its shape. a and out may be bands of their matrices, which start
+    that lie wholly outside its shape. a and out may be chunks of their matrices' rows, which start
     at ``first_row``, a multiple of PIECE."""
     cdef Py_ssize_t m = a.shape[0], n = b.shape[1], depth = a.shape[1]
     cdef Py_ssize_t row, column, i, j, corner, start, end

@@ -1,4 +1,8 @@
-"""The Rosenblatt transform: a row to its conditional distribution functions, and back."""
+"""The Rosenblatt transform: a row to its conditional distribution functions, and back.
+
+u_i = P(X_i <= x_i | the variables before i), spread at random over any point mass. For rows from
+the model, the u_i are independent and uniform.
+"""
 
 from typing import Any
 

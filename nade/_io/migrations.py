@@ -39,6 +39,8 @@ def _from_format_2(name: str, fields: dict[str, Any]) -> Stored:
         fields["rounded"] = True
     if name == "physics.QuantumState" and (bootstrap := fields.pop("_bootstrap", None)):
         return "physics.ReconstructedState", fields | {"_bootstrap": bootstrap}
+    if name == "physics.History":
+        fields["warning"] = fields.pop("doubt", None)
     if name == "Blur":
         fields = {"columns": fields["columns"], "features": _features(**fields)}
     if name == "Committee":

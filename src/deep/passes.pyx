@@ -1,5 +1,4 @@
-"""What any pass of a deep network over some rows can give. ordered.pyx and masked.pyx are the
-two."""
+"""Scores, gradients and divergences of a deep network: the base of ordered.pyx and masked.pyx."""
 
 from libc.math cimport NAN, sqrt
 from libc.string cimport memcpy, memset

@@ -226,7 +226,7 @@ cdef double log_probability(
 cdef double draw_value(
     const Scale* scale, const double* z, int chosen, uint64_t* stream
 ) noexcept nogil:
-    """A variable from the component, atom or gap that the logits have chosen"""
+    """A value from the component, atom or missing value that the logits have chosen"""
     cdef int n = scale.n_components
     if chosen >= n:
         return scale.atoms[chosen - n] if chosen - n < scale.n_atoms else NAN

@@ -60,8 +60,9 @@ cdef class Head:
     cdef void add_divergence(
         self, Workspace* ws, Workspace* other, const Site* site, double* total
     ) noexcept nogil:
-        """total[row] += the symmetric KL divergence between the distributions on two sheets. For
-        logits z it is sum (p - p') (z - z'), which stays large where only one side is certain."""
+        """total[row] += the symmetric KL divergence between the distributions in two workspaces.
+        For logits z it is sum (p - p') (z - z'), which stays large where only one side is
+        certain."""
 
     def count_nodes(self, n_levels):
         raise ValueError("this head has no nodes")

@@ -83,7 +83,7 @@ cdef void solve_block(
     Layer hidden, Layer visible, const double* w, const double* b, const double* a,
     Py_ssize_t n_rows, Schedule schedule, double* out,
 ) noexcept nogil:
-    cdef Py_ssize_t[SIDE] origin  # rows leave the block as they settle, and others fill the gaps
+    cdef Py_ssize_t[SIDE] origin  # rows leave the block as they settle, and others move up
     cdef bint[SIDE] settled
     cdef Py_ssize_t t, r, width
     cdef double step

@@ -31,7 +31,7 @@ cdef class Tables:
 
 
 @cython.final
-cdef class Walk:
+cdef class ForwardPass:
     cdef Arena arena
     cdef Tables tables
     cdef Wiring wiring

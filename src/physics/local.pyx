@@ -84,7 +84,7 @@ cdef class Tables:
 
 
 @cython.final
-cdef class Walk:
+cdef class ForwardPass:
     """One block of rows, taken from site to site"""
 
     def __cinit__(self, Tables tables not None, Py_ssize_t n_columns):
@@ -143,22 +143,22 @@ cdef inline float rectified(float a) noexcept nogil:
 
 def sample(Tables tables, unsigned char[:, ::1] rows not None, uint64_t seed, uint64_t first_row):
     """Fill the rows with the draws numbered from ``first_row`` on."""
-    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef ForwardPass fwd = ForwardPass(tables, rows.shape[1])
     cdef uint64_t[BLOCK] streams
     cdef double[BLOCK] chance_up
     cdef Py_ssize_t first = 0, i, r
     with nogil:
         while first < rows.shape[0]:
-            walk.begin(NULL, rows.shape[0] - first)
+            fwd.begin(NULL, rows.shape[0] - first)
             for r in range(BLOCK):
                 streams[r] = stream_of(seed, first_row + first + r)
             for i in range(rows.shape[1]):
-                walk.arrive(i)
-                tables.kernels.bernoulli_residual(walk.z, 0xFFFF, chance_up)
-                for r in range(walk.n_rows):
-                    walk.bits[i * BLOCK + r] = uniform(&streams[r]) > chance_up[r]
-                    rows[first + r, walk.wiring.order[i]] = walk.bits[i * BLOCK + r]
-                walk.leave(i)
+                fwd.arrive(i)
+                tables.kernels.bernoulli_residual(fwd.z, 0xFFFF, chance_up)
+                for r in range(fwd.n_rows):
+                    fwd.bits[i * BLOCK + r] = uniform(&streams[r]) > chance_up[r]
+                    rows[first + r, fwd.wiring.order[i]] = fwd.bits[i * BLOCK + r]
+                fwd.leave(i)
             first += BLOCK
 
 
@@ -167,7 +167,7 @@ def score(
     float[:, ::1] logits=None,
 ):
     """log p of each row, which is hugely negative outside the sector, and perhaps its logits"""
-    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef ForwardPass fwd = ForwardPass(tables, rows.shape[1])
     cdef bint keeps = logits is not None
     if len(out) != len(rows) or keeps and (len(logits), len(logits.T)) != (len(rows), len(rows.T)):
         raise ValueError("out does not match the rows")
@@ -178,60 +178,60 @@ def score(
     with nogil:
         mode = flush_subnormals()
         while first < rows.shape[0]:
-            walk.begin(&rows[first, 0], rows.shape[0] - first)
+            fwd.begin(&rows[first, 0], rows.shape[0] - first)
             memset(total, 0, sizeof(total))
             for i in range(rows.shape[1]):
-                walk.arrive(i)
-                walk.leave(i)
-                tables.kernels.bernoulli_log(walk.z, &walk.ones, &column, 1, total)
-                for r in range(walk.n_rows if keeps else 0):
-                    logits[first + r, i] = walk.z[r]
-            for r in range(walk.n_rows):
+                fwd.arrive(i)
+                fwd.leave(i)
+                tables.kernels.bernoulli_log(fwd.z, &fwd.ones, &column, 1, total)
+                for r in range(fwd.n_rows if keeps else 0):
+                    logits[first + r, i] = fwd.z[r]
+            for r in range(fwd.n_rows):
                 out[first + r] = total[r]
             first += BLOCK
         restore_subnormals(mode)
 
 
-cdef void add_gradient(Walk walk, int site, const float* deltas, float* out) noexcept nogil:
+cdef void add_gradient(ForwardPass fwd, int site, const float* deltas, float* out) noexcept nogil:
     """Of sum(deltas * z). This uses up the site's a."""
-    cdef float* own = out + own_offset(walk.wiring, site)
+    cdef float* own = out + own_offset(fwd.wiring, site)
     cdef float by_b = 0, by_gamma = 0
     cdef int r
-    walk.tables.kernels.window_backward(
-        &walk.window, own_weights(walk.tables, site), walk.a, deltas, out, own
+    fwd.tables.kernels.window_backward(
+        &fwd.window, own_weights(fwd.tables, site), fwd.a, deltas, out, own
     )
-    for r in range(walk.n_rows):
+    for r in range(fwd.n_rows):
         by_b += deltas[r]
-        by_gamma += deltas[r] * walk.quotas[r]
-    own[2 * walk.wiring.width] += by_b
-    own[2 * walk.wiring.width + 1] += by_gamma
+        by_gamma += deltas[r] * fwd.quotas[r]
+    own[2 * fwd.wiring.width] += by_b
+    own[2 * fwd.wiring.width + 1] += by_gamma
 
 
-cdef void set_curvatures(Walk walk, double* out) noexcept nogil:
+cdef void set_curvatures(ForwardPass fwd, double* out) noexcept nogil:
     """p (1 - p)"""
     cdef double[BLOCK] residual
     cdef int r
-    walk.tables.kernels.bernoulli_residual(walk.z, 0xFFFF, residual)
+    fwd.tables.kernels.bernoulli_residual(fwd.z, 0xFFFF, residual)
     for r in range(BLOCK):
         out[r] = residual[r] * (1 - residual[r])
 
 
-cdef void set_fisher_deltas(Walk walk, Tables tangent, int site, double* out) noexcept nogil:
+cdef void set_fisher_deltas(ForwardPass fwd, Tables tangent, int site, double* out) noexcept nogil:
     """p (1 - p) times the change of z along the tangent"""
-    cdef Py_ssize_t r, j, width = walk.wiring.width
-    cdef const float* u = own_weights(walk.tables, site) + width
+    cdef Py_ssize_t r, j, width = fwd.wiring.width
+    cdef const float* u = own_weights(fwd.tables, site) + width
     cdef const float* own = own_weights(tangent, site)
     cdef float[BLOCK] change, unused
     cdef float h
-    set_curvatures(walk, out)
+    set_curvatures(fwd, out)
     tangent.kernels.window_forward(
-        &walk.window, &tangent.theta[0], own, walk.tangent_a, change, unused
+        &fwd.window, &tangent.theta[0], own, fwd.tangent_a, change, unused
     )
-    for r in range(walk.n_rows):
+    for r in range(fwd.n_rows):
         for j in range(width):
-            h = rectified(walk.a[r * width + j])
-            change[r] += h * (own[width + j] * h + 2 * u[j] * walk.tangent_a[r * width + j])
-        out[r] *= with_quota(change[r], own[2 * width + 1], walk.quotas[r])
+            h = rectified(fwd.a[r * width + j])
+            change[r] += h * (own[width + j] * h + 2 * u[j] * fwd.tangent_a[r * width + j])
+        out[r] *= with_quota(change[r], own[2 * width + 1], fwd.quotas[r])
 
 
 def add_gradients(
@@ -240,7 +240,7 @@ def add_gradients(
 ):
     """Cuts the rows into a group for each row of out, and adds to that the group's gradient of
     sum(weights * log p). With a tangent, adds sum(weights * F(row) tangent) instead."""
-    cdef Walk walk = Walk(tables, rows.shape[1])
+    cdef ForwardPass fwd = ForwardPass(tables, rows.shape[1])
     if (
         len(weights) != len(rows) or len(rows) % max(len(out), 1)
         or out.shape[1] != len(tables.theta)
@@ -256,37 +256,37 @@ def add_gradients(
         for group in range(out.shape[0]):
             for block in range(pieces(size, BLOCK)):
                 first = group * size + block * BLOCK
-                walk.begin(&rows[first, 0], size - block * BLOCK)
+                fwd.begin(&rows[first, 0], size - block * BLOCK)
                 memset(deltas, 0, sizeof(deltas))
                 for i in range(rows.shape[1]):
-                    walk.arrive(i)
-                    walk.leave(i)
+                    fwd.arrive(i)
+                    fwd.leave(i)
                     if tangent is None:
-                        tables.kernels.bernoulli_residual(walk.z, walk.ones, residual)
+                        tables.kernels.bernoulli_residual(fwd.z, fwd.ones, residual)
                     else:
-                        set_fisher_deltas(walk, tangent, i, residual)
-                    for r in range(walk.n_rows):
-                        deltas[r] = 0 if forces(walk.quotas[r]) else residual[r]
+                        set_fisher_deltas(fwd, tangent, i, residual)
+                    for r in range(fwd.n_rows):
+                        deltas[r] = 0 if forces(fwd.quotas[r]) else residual[r]
                         deltas[r] *= weights[first + r]
-                    add_gradient(walk, i, deltas, &out[group, 0])
+                    add_gradient(fwd, i, deltas, &out[group, 0])
         restore_subnormals(mode)
 
 
-cdef void set_features(Walk walk, int site, int r, float scale, float* out) noexcept nogil:
+cdef void set_features(ForwardPass fwd, int site, int r, float scale, float* out) noexcept nogil:
     """scale times the gradient of z by the site's own weights"""
-    cdef Py_ssize_t j, width = walk.wiring.width
-    cdef const float* u = own_weights(walk.tables, site) + width
-    cdef const float* a = walk.a + r * width
+    cdef Py_ssize_t j, width = fwd.wiring.width
+    cdef const float* u = own_weights(fwd.tables, site) + width
+    cdef const float* a = fwd.a + r * width
     cdef float h
-    memset(out, 0, walk.wiring.stride * sizeof(float))
-    if forces(walk.quotas[r]):
+    memset(out, 0, fwd.wiring.stride * sizeof(float))
+    if forces(fwd.quotas[r]):
         return
     for j in range(width):
         h = rectified(a[j])
         out[j], out[width + j] = 2 * scale * u[j] * h, scale * h * h
-    out[2 * width], out[2 * width + 1] = scale, scale * walk.quotas[r]
-    for j in range(walk.wiring.n_sources[site]):
-        out[2 * width + 2 + j] = scale * walk.spins[walk.wiring.sources[site, j] * BLOCK + r]
+    out[2 * width], out[2 * width + 1] = scale, scale * fwd.quotas[r]
+    for j in range(fwd.wiring.n_sources[site]):
+        out[2 * width + 2 + j] = scale * fwd.spins[fwd.wiring.sources[site, j] * BLOCK + r]
 
 
 def add_site_blocks(
@@ -294,31 +294,31 @@ def add_site_blocks(
     float[:, :, ::1] out not None,
 ):
     """out[kind] += the block of sum(mass * F(row)) for that kind of site's own weights"""
-    cdef Walk walk = Walk(tables, rows.shape[1])
-    cdef int used, size = walk.wiring.stride, n_kinds = walk.wiring.n_kinds
+    cdef ForwardPass fwd = ForwardPass(tables, rows.shape[1])
+    cdef int used, size = fwd.wiring.stride, n_kinds = fwd.wiring.n_kinds
     if (len(mass), len(out), out.shape[1], out.shape[2]) != (len(rows), n_kinds, size, size):
         raise ValueError("the blocks do not match the rows")
-    cdef float* features = <float*>walk.arena.take(BLOCK * size * sizeof(float))
+    cdef float* features = <float*>fwd.arena.take(BLOCK * size * sizeof(float))
     cdef double[BLOCK] curvature
     cdef Py_ssize_t block, i, r
     cdef uint64_t mode
     with nogil:
         mode = flush_subnormals()
         for block in range(pieces(rows.shape[0], BLOCK)):
-            walk.begin(&rows[block * BLOCK, 0], rows.shape[0] - block * BLOCK)
+            fwd.begin(&rows[block * BLOCK, 0], rows.shape[0] - block * BLOCK)
             for i in range(rows.shape[1]):
-                walk.arrive(i)
-                walk.leave(i)
-                set_curvatures(walk, curvature)
-                for r in range(walk.n_rows):
+                fwd.arrive(i)
+                fwd.leave(i)
+                set_curvatures(fwd, curvature)
+                for r in range(fwd.n_rows):
                     set_features(
-                        walk, i, r, sqrt(mass[block * BLOCK + r] * curvature[r]),
+                        fwd, i, r, sqrt(mass[block * BLOCK + r] * curvature[r]),
                         features + r * size,
                     )
-                used = size - walk.wiring.reach + walk.wiring.n_sources[i]
+                used = size - fwd.wiring.reach + fwd.wiring.n_sources[i]
                 gemm(
-                    True, False, used, used, walk.n_rows, features, size, features, size,
-                    &out[walk.wiring.kinds[i], 0, 0], size,
+                    True, False, used, used, fwd.n_rows, features, size, features, size,
+                    &out[fwd.wiring.kinds[i], 0, 0], size,
                 )
         restore_subnormals(mode)
 

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from nade._core.dispatch cimport BLOCK, Update, flush_subnormals, restore_subnormals
-from nade._core.local cimport Tables, Walk, Wiring, own_weights, quota, with_quota
+from nade._core.local cimport Tables, ForwardPass, Wiring, own_weights, quota, with_quota
 from nade._core.memory cimport Arena
 
 cdef enum:
@@ -25,7 +25,7 @@ cdef struct Site:
 
 @cython.final
 cdef class Mover:
-    """Keeps what a walk found at every site, for one block of rows."""
+    """Keeps what a forward pass found at every site, for one block of rows."""
 
     cdef Arena arena
     cdef Tables tables
@@ -62,20 +62,20 @@ cdef class Mover:
     cdef void* zeros(self, Py_ssize_t n) except NULL:
         return memset(self.arena.take(4 * n), 0, 4 * n)
 
-    cdef void remember(self, Walk walk) noexcept nogil:
+    cdef void remember(self, ForwardPass fwd) noexcept nogil:
         cdef Py_ssize_t i, r, n = self.wiring.n_sites, width = self.wiring.width
         cdef double[BLOCK] chance
         cdef Site* site
         for i in range(n):
-            walk.arrive(i)
-            for r in range(walk.n_rows):
-                memcpy(self.a + (r * n + i) * width, walk.a + r * width, width * sizeof(float))
+            fwd.arrive(i)
+            for r in range(fwd.n_rows):
+                memcpy(self.a + (r * n + i) * width, fwd.a + r * width, width * sizeof(float))
                 site = &self.sites[r * n + i]
-                site.direct = walk.direct[r]
-                site.n_before, site.bit = walk.n_before[r], walk.bits[i * BLOCK + r]
-            walk.leave(i)
-            self.tables.kernels.bernoulli_residual(walk.z, ~walk.ones, chance)
-            for r in range(walk.n_rows):
+                site.direct = fwd.direct[r]
+                site.n_before, site.bit = fwd.n_before[r], fwd.bits[i * BLOCK + r]
+            fwd.leave(i)
+            self.tables.kernels.bernoulli_residual(fwd.z, ~fwd.ones, chance)
+            for r in range(fwd.n_rows):
                 self.sites[r * n + i].chance = fabs(chance[r])
 
     cdef int announce(self, const Site* sites, int flipped) noexcept nogil:
@@ -156,7 +156,7 @@ def score_moves(
     Row n's moves run from starts[n] to starts[n + 1]. Each lists distinct spins, padded with -1,
     and spin j stands in columns[g, j] of image g.
     """
-    cdef Walk walk = Walk(tables, images.shape[1])
+    cdef ForwardPass fwd = ForwardPass(tables, images.shape[1])
     cdef Py_ssize_t first = 0, r, n, g, m, n_images = len(columns), n_sites = images.shape[1]
     if (
         (len(images), columns.shape[1]) != ((len(starts) - 1) * n_images, n_sites)
@@ -172,9 +172,9 @@ def score_moves(
     with nogil:
         mode = flush_subnormals()
         while first < images.shape[0]:
-            walk.begin(&images[first, 0], images.shape[0] - first)
-            mover.remember(walk)
-            for r in range(walk.n_rows):
+            fwd.begin(&images[first, 0], images.shape[0] - first)
+            mover.remember(fwd)
+            for r in range(fwd.n_rows):
                 n, g = (first + r) // n_images, (first + r) % n_images
                 for m in range(starts[n], starts[n + 1]):
                     out[m, g] = mover.change(r, &flips[m, 0], &columns[g, 0])

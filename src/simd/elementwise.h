@@ -1,4 +1,4 @@
-/* Tiles that treat each element of an array alike. */
+/* Microkernels that treat each element of an array alike. */
 
 /* factor = exp(scale w). Returns whether every element was within the range of v_exp. */
 static int exponentiate(const void *w, int width, double scale, void *factor)

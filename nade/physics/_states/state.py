@@ -29,7 +29,7 @@ class Schedule:
 
     losses: Doubles = field(default_factory=lambda: np.zeros(0))
     progress: float = 0.0  # the share of the schedule that is done
-    doubt: str | None = None  # what the check at its end objected to
+    warning: str | None = None  # what the check at its end objected to
     # What a resumed run keeps: the options of its schedule, and whether it skips the annealing
     options: dict[str, Any] = field(default_factory=dict)
     warm: bool = False
@@ -90,7 +90,7 @@ class State(Saveable):
 
     def __repr__(self) -> str:
         done = "" if self.progress == 1 else f", {self.progress:.0%} trained"
-        done += ", not converged" if self._history.doubt else ""
+        done += ", not converged" if self._history.warning else ""
         return f"<{type(self).__name__}: {self.n_sites} sites{done}>"
 
     def _measure(
@@ -102,8 +102,8 @@ class State(Saveable):
     ) -> list[Part]:
         """``measure`` of some batches of fresh draws. A sample is ``group`` rows."""
         check_count("n_samples", n_samples, least=2)
-        if self._history.doubt:
-            warn_user(f"This estimate cannot be trusted. {self._history.doubt}")
+        if self._history.warning:
+            warn_user(f"This estimate cannot be trusted. {self._history.warning}")
         rng, draw = generator(random_state), self._distribution.sample
         parts = []
         with Workers(self._n_jobs) as workers:

@@ -80,7 +80,7 @@ def train(
 
     def current() -> AnyState:
         if not n_steps:
-            return snapshot(replace(history, doubt=None))
+            return snapshot(replace(history, warning=None))
         so_far = losses[: n_losses + done - first]
         return snapshot(Schedule(so_far, done / n_steps, None, scheduled, history.warm))
 
@@ -117,7 +117,7 @@ def checked(state: AnyState, check: Callable[[], str | None]) -> AnyState:
         return state
     if found:
         warn_user(found)
-    return replace(state, _history=replace(state._history, doubt=found))
+    return replace(state, _history=replace(state._history, warning=found))
 
 
 def _is_true(answer: object) -> bool:
