@@ -21,7 +21,7 @@ cdef void forward(Trunk trunk) noexcept nogil:
 
 
 cdef void forward_in_range(Trunk trunk) noexcept nogil:
-    """Walk, with the whole block in additive state if any of its rows needs that."""
+    """The forward pass, repeated in additive state if exp(-a) overflowed in any row."""
     forward(trunk)
     if trunk.escaped():
         trunk.block.additive = True

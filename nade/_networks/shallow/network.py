@@ -32,7 +32,9 @@ DIRECT_PENALTY = 2.5
 @stored("Network")
 @dataclass(frozen=True, eq=False)
 class Shallow:
-    """A Trainable. Takes ownership of ``theta``, the flat parameters, and makes it read-only."""
+    """The NADE of one hidden layer: output o is b[o] + U[o] . sigmoid(c + W x) + V[o] . x, over the
+    inputs x of earlier variables. Takes ownership of ``theta``, the flat parameters, and makes it
+    read-only."""
 
     layout: Layout
     theta: Reals
@@ -221,7 +223,8 @@ class Shallow:
 
 
 class HiddenCentring(NamedTuple):
-    """As if the outputs were b' + U (h - centre), so that U's steps do not all push on b"""
+    """Gives Adam the coordinates in which the outputs are b' + U (h - centre), so that U's steps do
+    not all push on b"""
 
     layout: Layout
     centre: Reals
