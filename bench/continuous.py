@@ -6,8 +6,8 @@ DIR holds bsds300/ (see patches.py); posteriors/NAME.npz, with the ``observation
 ``references`` of sbibm (Lueckmann et al. 2021); and regression/NAME.npz, with X, y and the ``test``
 rows of Gal and Ghahramani's splits (2016).
 
-nade has its defaults, but for ``max_time`` on BSDS300. Each peer of densities.py then gets the CPU time that
-nade took, or --seconds if nade is not among the models.
+nade has its defaults, but for ``max_time`` on BSDS300. Each peer of densities.py then gets the CPU
+time that nade took, or --seconds if nade is not among the models.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def slcp(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def c2st(reference: np.ndarray, draws: np.ndarray, n_folds: int) -> float:
-    """sbibm's: the held-out accuracy of a classifier at telling them apart, on some of five folds"""
+    """sbibm's: a classifier's held-out accuracy at telling them apart, on some of five folds"""
     X = (np.vstack([reference, draws]) - reference.mean(axis=0)) / reference.std(axis=0)
     y, width = np.repeat([0, 1], [len(reference), len(draws)]), 10 * X.shape[1]
     classifier = MLPClassifier((width, width), max_iter=10_000, random_state=1)
@@ -119,7 +119,7 @@ def posterior(options: argparse.Namespace, simulate: Any) -> None:
 
 
 def regressor(options: argparse.Namespace) -> nade.NADERegressor:
-    return nade.NADERegressor(random_state=options.seed)
+    return nade.NADERegressor(nade.NADE(n_jobs=options.n_jobs), random_state=options.seed)
 
 
 def regression(options: argparse.Namespace, table: str) -> None:

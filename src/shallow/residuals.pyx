@@ -50,7 +50,8 @@ cdef class Residuals:
         counts, n = np.array(sites.input_counts()), len(places)
         firsts = regression.firsts
         if (
-            (len(gains), len(linked), len(regression.slopes)) != (sites.n_outputs, sites.n_inputs, n)
+            (len(gains), len(linked)) != (sites.n_outputs, sites.n_inputs)
+            or len(regression.slopes) != n
             or (np.diff(places) <= 0).any() or (counts[places] <= EXTRA).any()
             or (firsts < 0).any() or (np.arange(n) - firsts > regression.slopes.shape[1]).any()
         ):
@@ -112,7 +113,8 @@ cdef class Residuals:
         if k < 0:
             return
         cdef const Number* number = &self.numbers[k]
-        cdef Py_ssize_t first = self.sites.at[s].first_input, at = self.sites.at[s].end_input - EXTRA
+        cdef Py_ssize_t first = self.sites.at[s].first_input
+        cdef Py_ssize_t at = self.sites.at[s].end_input - EXTRA
         cdef uint32_t present = block.active[first]
         cdef double* t = self.plane(memory, WARPED, k)
         cdef double* z = self.plane(memory, PLAIN, k)

@@ -124,5 +124,5 @@ class Layout:
         return Parts(w, u, flat[u_end:b_end], flat[b_end:])
 
     def direct_mask(self, inputs: slice = slice(1, None)) -> NDArray[np.bool_]:
-        """(linked inputs, outputs): the pairs that V connects. It lists them in this array's order."""
+        """(linked inputs, outputs): the pairs that V connects, in the order that it lists them"""
         return self.linked_sites[inputs, None] < self.output_sites

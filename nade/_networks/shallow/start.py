@@ -22,8 +22,8 @@ MOST_DIRECT_WEIGHTS, FEWEST_UNITS = 2**21, 64
 # Hidden units start mostly off. In the sigmoid's lower tail they act as sparse feature
 # detectors, which learn faster and generalise better than units around 1/2.
 HIDDEN_BIAS = -2.5
-# A network for numbers has units from smooth to sharp. Sharp ones pay only in few dimensions, so the
-# largest multiple of the usual weights is this over the number of columns.
+# A network for numbers has units from smooth to sharp. Sharp ones pay only in few dimensions, so
+# the largest multiple of the usual weights is this over the number of columns.
 SILU_BIAS, SMOOTHEST, SHARPEST = -2.0, 0.6, 20
 
 
@@ -110,8 +110,9 @@ class ShallowArchitecture:
                 f"tied=True needs binary columns, but {variables.describe(min(variables.heads))}."
             )
         n_active = variables.n_active(preview)
-        auto = is_auto(self.n_hidden)
-        width = _width(n_rows, len(variables.order), n_active) if auto else int(self.n_hidden)
+        width = (
+            _width(n_rows, variables, n_active) if is_auto(self.n_hidden) else int(self.n_hidden)
+        )
         layout = lay_out(variables, width, bool(self.tied), self.direct, self.dtype, for_numbers)
         outputs = marginal_outputs(layout.heads, variables.scored, preview)
         # The inputs' part of a has a variance of about 1.5 at the end of a row.
@@ -166,8 +167,13 @@ class ShallowArchitecture:
         return found + ["dtype"] * (real_dtype(self.dtype) != network.theta.dtype)
 
 
-def _width(n_rows: float, n_variables: int, n_active: float) -> int:
-    width = max(192, math.sqrt(n_rows * n_active) / 3)
+def _width(n_rows: float, variables: Variables, n_active: float) -> int:
+    width, n_variables = max(192, math.sqrt(n_rows * n_active) / 3), len(variables.order)
+    # A number has some thirty outputs, so each unit costs it thirty times what it costs a bit.
+    if n_numbers := sum(
+        variables.heads[j].is_numeric for j in {*variables.heads} - {*variables.context}
+    ):
+        width = min(width, max(2**13, n_rows / 64) / n_numbers)
     return max(
         FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
     )
