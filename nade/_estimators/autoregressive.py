@@ -104,7 +104,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         array, sparse matrix or data frame of shape (n_rows, n_columns)
-            As from ``sample``, whose distribution it has if U is uniform.
+            As from ``sample``, whose distribution it has if U is uniform, but with no keys.
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:

@@ -170,9 +170,8 @@ class ShallowArchitecture:
 def _width(n_rows: float, variables: Variables, n_active: float) -> int:
     width, n_variables = max(192, math.sqrt(n_rows * n_active) / 3), len(variables.order)
     # A number has some thirty outputs, so each unit costs it thirty times what it costs a bit.
-    if n_numbers := sum(
-        variables.heads[j].is_numeric for j in {*variables.heads} - {*variables.context}
-    ):
+    modelled = variables.heads.keys() - set(variables.context)
+    if n_numbers := sum(variables.heads[j].is_numeric for j in modelled):
         width = min(width, max(2**13, n_rows / 64) / n_numbers)
     return max(
         FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
