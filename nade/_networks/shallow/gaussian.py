@@ -25,6 +25,10 @@ LEAST_GAIN = 0.02
 # Their centres are spread over this share of a Gaussian, which offsets a logistic's heavier tails.
 SPREAD = 0.7
 MOST_LOG_VARIANCE = 1.5  # of their scales
+WIDE_SHARE = 0.2  # of its own share, that the wide component keeps beside them
+# Beyond this optimism, a relation has too few rows for its terms, and the validation rows were
+# among them. A prediction that does better then takes its place.
+MOST_OPTIMISM = 1.05
 LOGISTIC_SCALE = np.sqrt(3) / np.pi  # of a logistic of variance 1
 
 
@@ -80,10 +84,14 @@ def with_regression(layout: Layout, rows: Array) -> Layout:
         if plain[k]:
             head = _straightened(head, fit.centres[k], fit.spreads[k])
             residuals = residuals * (fit.spreads[k] / head.parts[0].warp.spread)
+        if fit.optimism[k] > MOST_OPTIMISM:
+            head = replace(head, parts=head.parts[:1])
         followers[j] = _around(head, residuals)
     following = replace(layout, heads=layout.heads | followers, regression=regression)
     gains = _scores(following, rows[:JUDGED_ROWS]) - _scores(layout, rows[:JUDGED_ROWS])
-    follows = regression.follows & (gains[variables] - np.log(fit.optimism) > LEAST_GAIN)
+    # A relation has been fitted to these rows too, so its rival need not allow for that.
+    alone = np.array([len(head.parts) == 1 for head in heads.values()])
+    follows = regression.follows & (gains[variables] - alone * np.log(fit.optimism) > LEAST_GAIN)
     follows &= (deviations > least) | (least == LEAST_DEVIATION)
     chosen = layout.heads | {j: followers[j] for j in variables[follows].tolist()}
     return replace(layout, heads=chosen, regression=replace(regression, follows=follows))
@@ -96,8 +104,9 @@ def with_inherited(layout: Layout, old: Layout, kept: Mapping[int, int]) -> Layo
         return layout
     old_heads, followers = numbers_of(old.heads, old.regression.variables), {}
     for j, head in heads.items():
-        part = replace(old_heads[kept[j]].parts[0], parents=head.parts[0].parents)
-        followers[j] = replace(head, parts=(part, *head.parts[1:]))
+        parts = old_heads[kept[j]].parts
+        first = replace(parts[0], parents=head.parts[0].parents)
+        followers[j] = replace(head, parts=(first, *head.parts[1 : len(parts)]))
     regression = replace(old.regression, variables=np.array(list(heads), np.intp))
     return replace(layout, heads=layout.heads | followers, regression=regression)
 
@@ -181,11 +190,16 @@ def _around(head: Logistics, residuals: Doubles) -> Logistics:
     def after_wide(old: tuple[float, ...], new: Doubles) -> tuple[float, ...]:
         return old[0], *new.tolist(), *old[n + 1 :]
 
+    # A prediction may leave the training range, unless that range also holds the head's inputs.
+    (low, high), is_free = part.reach, not (part.held or part.atoms)
+    room = is_free * (high - low) / 2
+    shares = WIDE_SHARE * part.shares[0], *part.shares[1:]
     part = replace(
         part,
+        reach=(low - room, high + room),
         centres=after_wide(part.centres, centre + np.minimum(sizes, deviation) * offsets),
         units=after_wide(part.units, np.maximum(deviation, finest)),
         scales=after_wide(part.scales, np.maximum(scale, 1.5 * finest)),
-        shares=after_wide(part.shares, np.full(n, sum(part.shares[1 : n + 1]) / max(n, 1))),
+        shares=after_wide(shares, np.full(n, sum(shares[1 : n + 1]) / max(n, 1))),
     )
     return replace(head, parts=(part, *head.parts[1:]))

@@ -10,7 +10,7 @@ from nade._utils.linalg import inverse_cholesky, product, row_dots, symmetric_pr
 # The penalties that are tried, as multiples of the number of rows. Columns have a variance near 1.
 PENALTIES = 4.0 ** np.arange(-14, 4)
 # Rows are weighted as by a Student's t of these degrees of freedom, so that no outlier decides.
-FREEDOM = 8
+FREEDOM = 20
 LEAST_DEVIATION = 1e-3  # of a residual
 
 
