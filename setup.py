@@ -13,6 +13,8 @@ from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src")
 CHECKED = os.environ.get("NADE_CHECKED") == "1"
+# Cython's memoryviews and other support code, once and not in every module: half of the wheel's size
+SHARED = "nade._core.runtime"
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 # A user's CFLAGS replaces Python's -O3, so the level is given here. Without contraction, a row
@@ -42,15 +44,19 @@ class BuildModules(build_ext):
         super().build_extensions()
 
 
-def extension(pyx: Path) -> Extension:
-    kernels = sorted(SOURCE.glob("simd/*.c")) if pyx.stem == "dispatch" else []
+def from_pyx(pyx: Path) -> Extension:
+    if pyx.stem == "dispatch":
+        sources, headers = [pyx, *sorted(SOURCE.glob("simd/*.c"))], [*SOURCE.glob("simd/*.h")]
+    else:
+        sources, headers = [pyx], [SOURCE / "simd/microkernels.h"]
+    return extension(f"nade._core.{pyx.stem}", sources, headers)
+
+
+def extension(name: str, sources: list[Path], headers: list[Path]) -> Extension:
     return Extension(
-        f"nade._core.{pyx.stem}",
-        [path.as_posix() for path in (pyx, *kernels)],
-        depends=[
-            path.as_posix()
-            for path in SOURCE.glob("simd/*.h" if kernels else "simd/microkernels.h")
-        ],
+        name,
+        [path.as_posix() for path in sources],
+        depends=[path.as_posix() for path in headers],
         include_dirs=["src/simd"],
         extra_compile_args=FLAGS,
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
@@ -60,7 +66,11 @@ def extension(pyx: Path) -> Extension:
 
 setup(
     ext_modules=cythonize(
-        [extension(pyx) for pyx in sorted(SOURCE.rglob("*.pyx"))],
+        [
+            extension(SHARED, [SOURCE / "runtime.c"], []),
+            *map(from_pyx, sorted(SOURCE.rglob("*.pyx"))),
+        ],
+        shared_utility_qualified_name=SHARED,
         # Any other start method would run this file again in each worker.
         nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         build_dir="build/checked" if CHECKED else "build/c",

@@ -31,7 +31,7 @@ class NADE(Trained):
         The order of the conditionals. "auto" is the table's own.
     direct : bool or "auto", default="auto"
         Connections from each column straight to all later ones. "auto" has them up to about
-        2,000 columns.
+        2,000 columns, where each label of a categorical column counts as one.
     tied : bool, default=False
         Whether U is W transposed. Binary columns only.
     columns : str, list, dict or a fitted ``columns_``, default="auto"

@@ -39,7 +39,9 @@ def lay_out(
     order, offsets, heads = variables.order, variables.offsets, variables.heads
     layout = Layout(order, offsets, n_hidden, tied, bool(direct), heads, variables.context)
     layout = for_numbers(layout) if for_numbers else layout
-    if is_auto(direct) and layout.n_direct > MOST_DIRECT_WEIGHTS:
+    # Their curvature has a term for every input and output, connected or not. Among bits half are.
+    n_pairs = len(layout.linked) * layout.sites.n_outputs
+    if is_auto(direct) and max(layout.n_direct, n_pairs // 2) > MOST_DIRECT_WEIGHTS:
         layout = replace(layout, direct=False)
     remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
     check_training_memory(layout.n_parameters, dtype, remedy)
