@@ -1,10 +1,10 @@
 """Every speed figure, through the public API, as a ratio to a peer in the same run.
 
-    python bench/speed.py --data DIR [--parts bits row reals diamonds growth threads]
+    python bench/speed.py --data DIR [--parts bits row reals diamonds growth threads callers]
 
 DIR is as for tables.py; "bits", "reals" and "growth" do without it. Set NADE_SIMD to time another
-instruction set. "threads" goes by the wall clock, so it needs an idle machine. All else is CPU time
-on one core.
+instruction set. "threads" and "callers" go by the wall clock, so they need an idle machine. All else
+is CPU time on one core.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import speed_bits
 import speed_tables
 from growth import growth
-from speed_threads import threads
+from speed_threads import callers, threads
 
 import nade
 
@@ -26,6 +26,7 @@ PARTS_WITH_DATA = {
     "row": speed_tables.one_row,
     "diamonds": speed_tables.diamonds,
     "threads": threads,
+    "callers": callers,
 }
 
 

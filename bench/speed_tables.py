@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,11 +36,30 @@ def row_of_shoppers(directory: Path) -> Calls:
     return {name: repeated(model.score_samples, X) for name, X in forms.items()}
 
 
+def real_rows(dtype: str) -> list[np.ndarray]:
+    """30,000 to train on, and 10,000 to score"""
+    rng = np.random.default_rng(0)
+    rows = np.tanh(rng.normal(size=(40_000, 10)) @ rng.normal(size=(10, 10)) / 3)
+    return np.split((rows / rows.std(axis=0)).astype(dtype), [30_000])
+
+
+def row_of_reals(model: Any) -> Calls:
+    train, test = real_rows("float64")
+    with warnings.catch_warnings(action="ignore"):  # a short fit scores as quickly as a long one
+        return {"array": repeated(model.fit(train).score_samples, test[:1])}
+
+
 def one_row(directory: Path) -> None:
-    times, _ = race({"bits": row_of_bits, "shoppers": partial(row_of_shoppers, directory)}, 15)
-    print("\n| one row | microseconds | over a 256 x 256 row of bits |\n|---|---|---|")
+    builders = {
+        "bits": row_of_bits,
+        "reals": partial(row_of_reals, nade.NADE(max_iter=1, random_state=0)),
+        "shoppers": partial(row_of_shoppers, directory),
+        "GaussianMixture(32)": partial(row_of_reals, GaussianMixture(32, max_iter=1)),
+    }
+    times, _ = race(builders, 15)
+    print("\n| one row | microseconds | times as fast as the mixture |\n|---|---|---|")
     for (table, form), seconds in times.items():
-        ratio = seconds / times["bits", "array"]
+        ratio = times["GaussianMixture(32)", "array"] / seconds
         print(f"| {table}, {form} | {seconds / REPEATS * 1e6:.0f} | {ratio:.1f} |")
 
     weights, row = problem(256, 256, 0.5, 1)
@@ -55,9 +75,7 @@ def one_row(directory: Path) -> None:
 
 def on_reals(model: Any, dtype: str) -> Calls:
     """The fit is timed once. Scoring is timed whole, and in batches that stay in cache."""
-    rng = np.random.default_rng(0)
-    rows = np.tanh(rng.normal(size=(40_000, 10)) @ rng.normal(size=(10, 10)) / 3)
-    train, test = np.split((rows / rows.std(axis=0)).astype(dtype), [30_000])
+    train, test = real_rows(dtype)
 
     def score(n_batches: int) -> float:
         return float(np.mean([model.score(batch) for batch in np.split(test, n_batches)]))

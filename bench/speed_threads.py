@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 from frames import load
 from joblib import cpu_count
+from speed_tables import real_rows
 from threadpoolctl import threadpool_limits
 from timing import best_times, problem
 
@@ -54,6 +56,37 @@ def gains(n_threads: int, directory: Path) -> dict[str, float]:
             calls = {(name, k): call for name in pairs for k, call in enumerate(pairs[name])}
             times |= best_times(calls, rounds)
     return {name: times[name, 0] / times[name, 1] for name in quick | slow}
+
+
+def small_calls(n_threads: int, directory: Path) -> None:
+    """As a service makes them: each thread scores its own few rows, again and again."""
+    weights, bits = problem(256, 256, 0.5, 256)
+    shoppers, reals = load(directory, "shoppers")[0], real_rows("float64")[0]
+    cases = {
+        "records": (nade.NADE(**EPOCH).fit(shoppers), shoppers[:256].to_dict("records")),
+        "reals": (nade.NADE(**EPOCH).fit(reals), reals),
+        "bits": (nade.NADE.from_weights(*weights), bits),
+    }
+
+    def serve(model: Any, rows: Any, n_callers: int) -> None:
+        def call(_: int) -> None:
+            for _ in range(4096 * n_threads // (len(rows) + 3) // n_callers):
+                model.score_samples(rows)
+
+        list(pool.map(call, range(n_callers)))
+
+    print(f"\n| gain from {n_threads} callers | 1 row | 16 | 256 |\n|---|---|---|---|")
+    with ThreadPoolExecutor(n_threads) as pool:
+        for name, (model, X) in cases.items():
+            sizes = product((1, 16, 256), (1, n_threads))
+            times = best_times({(n, k): partial(serve, model, X[:n], k) for n, k in sizes}, 5)
+            each = (f"{times[n, 1] / times[n, n_threads]:.2f}x" for n in (1, 16, 256))
+            print(f"| {name} |", " | ".join(each), "|")
+
+
+def callers(directory: Path) -> None:
+    for power in range(1, cpu_count().bit_length()):
+        small_calls(2**power, directory)
 
 
 def threads(directory: Path) -> None:
