@@ -115,7 +115,7 @@ class Neural(Whitened):
         size, valid = int(np.clip(len(rows) // 20, 32, 512)), valid[:4000]
         best, kept, n_done = -np.inf, None, 0
         while n_done < self.n_checks:
-            share = (time.process_time() - start) / (end - start)
+            share = (time.process_time() - start) / max(end - start, 1e-9)
             rate = self.learning_rate * (1 + np.cos(np.pi * min(share, 1))) / 2
             optimiser.param_groups[0]["lr"] = rate
             optimiser.zero_grad()
