@@ -26,7 +26,7 @@ from nade._utils.registry import stored
 from nade._utils.threads import Workers
 
 # Rows are copied, each copy with its own noise, until there are about so many, or so many of each.
-NOISY_ROWS, MOST_COPIES = 4500, 20
+NOISY_ROWS, MOST_COPIES = 9000, 20
 EPOCHS, FEW_LABELS = 8, 12
 
 
@@ -245,7 +245,7 @@ class NADEOutlierDetector(OutlierMixin, Job):
 
 def _for_blurred(columns: Columns, n_rows: int) -> dict[str, Any]:
     """Blurred numbers have no fine structure, so a small density learns them in a few epochs. No
-    noise touches labels, and many need direct connections and a weak penalty."""
+    noise touches labels, and many need direct connections and more epochs."""
     n_hidden = int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 256))
     sizes = (
         columns.items[j].n_outcomes for j in columns.modelled if not columns.items[j].is_numeric
@@ -255,7 +255,7 @@ def _for_blurred(columns: Columns, n_rows: int) -> dict[str, Any]:
     return {
         "n_hidden": n_hidden,
         "direct": False,
-        "l1": 4.0,
+        "l1": 1.0,
         "early_stopping": False,
         "max_iter": EPOCHS,
     }
