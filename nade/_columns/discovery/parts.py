@@ -87,7 +87,7 @@ def fit_part(
     if few := atoms and binned and are_few(counts):
         excess = atoms * counts * (counts >= 2)
     elif atoms and binned:
-        ticks = np.arange(len(values)) if levels else np.round((values - values[0]) / step)
+        ticks = np.round((values - values[0]) / step) if step else np.arange(len(values))
         excess = _grid_spikes(ticks, counts)
     elif atoms:
         excess = _lone_spikes(values, counts)
