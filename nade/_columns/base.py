@@ -148,8 +148,8 @@ class Column:
         )
 
     @property
-    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
-        """See Columns.sums."""
+    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles, float] | None:
+        """See Columns.relations."""
         return None
 
     def variables_of(self, last_variables: Doubles) -> Doubles:

@@ -129,11 +129,16 @@ class Columns:
         return tuple(tuple(sorted(others - {j})) for j, others in enumerate(found))
 
     @cached_property
-    def sums(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles]]:
-        """Of each column with a relation: its last variable, the (variable, coefficient) of each
-        term, and some residuals that cut their usual range into pieces"""
+    def relations(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles, float]]:
+        """Of each column that is a sum or a product: its last variable, the (variable, coefficient
+        or exponent) of each term, some residuals that cut their usual range into pieces, and a
+        product's factor, or 0"""
         pairs = zip(self.places, self, strict=True)
         return [(at.stop - 1, *found) for at, column in pairs if (found := column.relation)]
+
+    @cached_property
+    def sums(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles]]:
+        return [relation[:3] for relation in self.relations if not relation[3]]
 
     @cached_property
     def n_states(self) -> float:

@@ -86,7 +86,7 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
     rows, roles, limits = evidence[:3]
     known, taken = (roles == Role.KNOWN) & ~np.isnan(rows), np.zeros(roles.shape, bool)
     held = known if limits is None else known | np.isfinite(limits).any(axis=2)
-    for total, parents, residuals in columns.sums:
+    for total, parents, residuals, factor in columns.relations:
         terms = {variable: columns.items[columns.owners[variable]] for variable, _ in parents}
         for variable, column in terms.items():
             others = [other for other in terms if other != variable]
@@ -94,12 +94,14 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
             has_rest = known[:, others].all(axis=1)
             free = confounders[:, variable] & ~taken[:, variable] & column.is_numeric
             sharp = free & known[:, total] & has_rest
-            rough = free & ~sharp & held[:, total] & (has_rest | is_time)
+            if factor:  # a factor of 0 hides the others
+                sharp &= (rows[:, [total, *others]] != 0).all(axis=1)
+            rough = free & ~sharp & held[:, total] & (has_rest | is_time) & (not factor)
             taken[:, variable] |= sharp | rough
             missing = column.missing & (roles[:, variable] == Role.FREE)
             for applies, cuts, n_cuts in (
-                (sharp, _sharp_cuts, len(residuals)),
-                (rough, _rough_cuts, 2),
+                (sharp, partial(_sharp_cuts, factor), len(residuals)),
+                (rough, partial(_rough_cuts), 2),
             ):
                 if applies.any():
                     find = partial(cuts, columns, total, parents, residuals, variable)
@@ -108,14 +110,14 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
 
 
 def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) -> Mask:
-    """(rows, sums): those with a condition on the total, and a term that is drawn before it.
+    """(rows, relations): those with a condition on the total, and a term that is drawn before it.
     A row has none if ``relation_branches`` has solved them all."""
     rows, roles, limits = evidence[:3]
     known = roles == Role.KNOWN
     missing = known & np.isnan(rows)
     held = known if limits is None else known | np.isfinite(limits).any(axis=2)
-    at_stake, aimed = np.zeros((2, len(rows), len(columns.sums)), bool)
-    for k, (total, parents, _) in enumerate(columns.sums):
+    at_stake, aimed = np.zeros((2, len(rows), len(columns.relations)), bool)
+    for k, (total, parents, *_) in enumerate(columns.relations):
         variables = [variable for variable, _ in parents]
         applies = held[:, total] & ~missing[:, [total, *variables]].any(axis=1)
         at_stake[:, k] = applies & confounders[:, variables].any(axis=1)
@@ -126,26 +128,49 @@ def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) 
 def keep_relations(columns: Columns, rows: Array, at_stake: Mask) -> Mask:
     kept = np.ones(len(rows), bool)
     for k in np.flatnonzero(at_stake.any(axis=0)).tolist():
-        total, parents, _ = columns.sums[k]
+        total, parents, _, factor = columns.relations[k]
         column = columns.items[columns.owners[total]]
         assert isinstance(column, Number)
-        residuals = rows[:, total] - sum(c * rows[:, variable] for variable, c in parents)
+        residuals = rows[:, total] - _predicted(rows, parents, factor)[:, 0]
         kept &= column.is_usual(residuals) | ~at_stake[:, k]
     return kept
 
 
-def implied_values(rows: Array, terms: Terms, variable: int, residuals: Doubles) -> Doubles:
-    """(rows, residuals): the variable's values at which the weighted terms and a residual sum to
-    0"""
-    rest = sum(c * rows[:, [other]] for other, c in terms if other != variable)
-    values: Doubles = -(rest + residuals) / dict(terms)[variable]
+def _predicted(rows: Array, parents: Terms, factor: float) -> Doubles:
+    """(rows, 1): the parents' weighted sum or, with a factor, their product"""
+    values, powers = rows[:, [variable for variable, _ in parents]], [c for _, c in parents]
+    with np.errstate(all="ignore"):
+        found: Doubles = (
+            factor * np.prod(values**powers, axis=1) if factor else (values * powers).sum(axis=1)
+        )
+    return found[:, None]
+
+
+def implied_values(
+    rows: Array, total: int, parents: Terms, factor: float, variable: int, residuals: Doubles
+) -> Doubles:
+    """(rows, residuals): the values of the total, or of a term, that leave these residuals"""
+    rest = _predicted(rows, tuple(term for term in parents if term[0] != variable), factor)
+    if variable == total:
+        return rest + residuals
+    own, c = rows[:, [total]] - residuals, dict(parents)[variable]
+    with np.errstate(all="ignore"):
+        values: Doubles = (
+            np.sign(own / rest) * np.abs(own / rest) ** (1 / c) if factor else (own - rest) / c
+        )
     return values
 
 
 def _sharp_cuts(
-    columns: Columns, total: int, parents: Terms, residuals: Doubles, variable: int, own: Evidence
+    factor: float,
+    columns: Columns,
+    total: int,
+    parents: Terms,
+    residuals: Doubles,
+    variable: int,
+    own: Evidence,
 ) -> Doubles:
-    return np.sort(implied_values(own.rows, ((total, -1.0), *parents), variable, residuals))
+    return np.sort(implied_values(own.rows, total, parents, factor, variable, residuals))
 
 
 def _rough_cuts(

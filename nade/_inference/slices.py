@@ -71,10 +71,9 @@ class Slice:
         column, n_rows = self.column, len(self.rows)
         assert isinstance(column, Number)
         marks = [np.tile(column.landmarks(), (n_rows, 1)), *([] if cuts is None else [cuts])]
-        for total, parents, residuals in self.model.columns.sums:
-            terms, variable = ((total, -1.0), *parents), self.place.stop - 1
-            if variable in dict(terms):
-                marks.append(implied_values(self.rows, terms, variable, residuals))
+        for total, parents, residuals, factor in self.model.columns.relations:
+            if (variable := self.place.stop - 1) in (total, *dict(parents)):
+                marks.append(implied_values(self.rows, total, parents, factor, variable, residuals))
         bins = self._binned(column, np.tile(column.spread(FIRST_BINS), (n_rows, 1)))
         bins = self._binned(column, bins.quantiles(_levels(MIDDLE_BINS)))
         return self._binned(column, np.hstack([bins.quantiles(_levels(n_bins)), *marks]))

@@ -103,10 +103,6 @@ class Part:
     held: bool = False  # whether its input stays within the reach, as the trend of a time does
 
     @property
-    def is_sum(self) -> bool:
-        return not (self.factor or self.keys)
-
-    @property
     def resolution(self) -> float:
         """What a part with no bin was fitted with"""
         slope = self.warp.slope(self.warp.inverse(np.array(self.centres[:1])))

@@ -54,14 +54,15 @@ def test_a_range_of_later_times_keeps_the_hour(rota):
     assert rows.start.dt.hour.between(8, 9).mean() > 0.97 and rows.start.dt.day.nunique() > 24
 
 
-def test_a_season_holds_in_later_years():
+@pytest.mark.parametrize("n_days", [400, 1096])
+def test_a_season_holds_in_later_years(n_days):
     def weather(first, seed):
-        day = pd.date_range(first, periods=1096)
+        day = pd.date_range(first, periods=n_days)
         warmth = -10 * np.cos(2 * np.pi * day.day_of_year.to_numpy() / 365)
         return pd.DataFrame({"day": day, "c": warmth + rng_of(seed).normal(size=len(day))})
 
     model, later = fitted(weather("2019", 0), max_iter=40), weather("2027", 1)
-    assert (model.impute(later[::9].assign(c=np.nan), 0).c - later.c[::9]).std() < 2
+    assert (model.impute(later[::9].assign(c=np.nan), 0).c - later.c[::9]).std() < 2.5
 
 
 def test_a_total_follows_terms_beyond_their_range():

@@ -124,3 +124,28 @@ def test_a_declared_or_categorical_column_keeps_its_labels(staff):
         (staff.astype({"team": "category"}), "auto"),
     ]:
         assert len(NADE(8, **SHORT, columns=columns).fit(X).columns_["team"].labels) == 203
+
+
+def test_an_unknown_factor_is_solved_for():
+    quantity, price = rng_of(0).poisson(3, 600) + 1, rng_of(1).lognormal(3, 0.5, 600).round(2)
+    X = np.c_[quantity, price, (quantity * price).round(2)]
+    model = NADE(8, **SHORT).fit(X)
+    for hidden in ([1, np.nan, 1], [np.nan, 1, 1]):
+        assert np.isclose(model.impute(X[:50] * hidden, 0), X[:50], atol=0.05).all(1).mean() > 0.9
+    assert np.median(model.sample(99, 0, given={0: 3, 2: 150.0})[:, 1]) == 50
+
+
+@pytest.mark.parametrize("n_present", [1, 2, 9, 14])
+def test_a_column_that_is_nearly_all_missing_gives_no_extreme_away(n_present, tmp_path):
+    present = np.arange(600) < n_present
+    bonus = np.where(present, rng_of(0).lognormal(11, 0.4, 600).round(), np.nan)
+    bonus[0] = 4_873_211
+    died = pd.Timestamp("2020-05-17 03:14:15") - pd.to_timedelta(np.arange(600) * 987_654, "s")
+    X = pd.DataFrame({"bonus": bonus, "died": died.where(present)})
+    model = NADE(8, **SHORT).fit(X)
+    model.save(tmp_path / "model")
+    for secret in (4_873_211, died[0].value // 1000):
+        assert str(secret).encode() not in (tmp_path / "model").read_bytes()
+    rows = model.sample(5000, 0)
+    assert not (rows.bonus == bonus[0]).any() and not (rows.died == died[0]).any()
+    assert np.isfinite(model.score(X)) and not (rows.bonus < 0).any()

@@ -15,10 +15,23 @@ ROOM, OUTERMOST = 4, 10
 Pair = tuple[float, float]
 
 
-def without_extremes(values: Doubles, counts: Doubles) -> tuple[Doubles, Doubles]:
+def disguised(values: Doubles, counts: Doubles, least_spread: float) -> Doubles:
+    """For so few values that all are extremes: as many evenly spaced ones, with about the same mean
+    and deviation and any one sign. Both are rounded, so that a lone value cannot be read back."""
+    mean, largest = float(np.average(values, weights=counts)), float(np.abs(values).max()) or 1.0
+    deviation = largest * math.sqrt(np.average(((values - mean) / largest) ** 2, weights=counts))
+    spread = float(f"{max(deviation, least_spread or abs(mean) / 4) or 1:.1g}")
+    middle = round(2 * mean / spread) * spread / 2
+    low, high = middle - 1.5 * spread, middle + 1.5 * spread
+    if not least_spread:
+        low, high = max(low, 0) if values[0] >= 0 else low, min(high, 0) if values[-1] < 0 else high
+    return np.linspace(low, high, max(round(counts.sum()), 3) + 2)[1:-1]
+
+
+def without_extremes(values: Doubles, counts: Doubles, n_rows: float) -> tuple[Doubles, Doubles]:
     """Microaggregation of both tails: the handful of rows at an end are replaced by as many evenly
     spaced values that run up to their mean, so that no part of a model holds an exact extreme."""
-    k = max(fewest_rows(counts.sum()), 2)
+    k = max(min(fewest_rows(n_rows), int(counts.sum() / 5)), 2)
     for _ in range(2 if counts.sum() >= 5 * k else 0):
         values, counts = -values[::-1], counts[::-1]
         if counts[0] < k:

@@ -33,8 +33,8 @@ ROUND_TIMES = [
     *(n * unit for n in (1, 2, 5, 10, 15, 30) for unit in (SECOND, MINUTE)),
     *(n * HOUR for n in (1, 2, 3, 6, 12, 24, 168)),
 ]
-# A cycle gets a variable if the range holds this many of its periods.
-FEWEST_PERIODS = 1.5
+# A cycle gets a variable if the range holds this many of its periods: one, less a row or two.
+FEWEST_PERIODS = 0.98
 FEWEST_MONTHS = 6
 
 Clock = tuple[tuple[float, float], ...]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nade._columns.base import Survey, fewest_rows, unseen_score
-from nade._columns.discovery.bounds import without_extremes
+from nade._columns.discovery.bounds import OUTERMOST, disguised, without_extremes
 from nade._columns.discovery.calendars import in_months, time_grid, with_calendar
 from nade._columns.discovery.counting import count
 from nade._columns.discovery.grids import MOST_STEPS, Grid, find_grid
@@ -14,7 +14,7 @@ from nade._columns.discovery.levels import bin_width, has_levels
 from nade._columns.discovery.parts import are_few, fit_part, resolution_of, with_atoms
 from nade._columns.kinds.labels import are_whole
 from nade._columns.kinds.numbers import LARGEST_REAL, Integer, Number, Real
-from nade._columns.kinds.times import Datetime, Time
+from nade._columns.kinds.times import YEAR, Datetime, Time
 from nade._data.values import LARGEST_INTEGER
 from nade._networks.logistics import Logistics, Window
 from nade._utils.arrays import Doubles
@@ -65,10 +65,15 @@ def _fitted(
     def on_grid(values: Doubles, counts: Doubles) -> tuple[Doubles, Doubles]:
         return count(np.clip(window.nearest(values), window.low, window.high), counts)
 
+    # Too few values to hide an extreme among, in a table that is large enough to make them rare
+    if rows.sum() < OUTERMOST and rows.max() < fewest_rows(n_rows):
+        others = disguised(seen, rows, YEAR if isinstance(column, Datetime) else 0)
+        seen, rows = on_grid(others, np.full(len(others), rows.sum() / len(others)))
+
     # A popular float that is off the grid, as 0 is among prices that end in .99, stays as it is.
     stray = (np.abs(window.nearest(seen) - seen) > 1e-3 * step) & (not column.is_whole)
     stray &= rows >= max(fewest_rows(n_rows), 2)
-    values, counts = on_grid(*without_extremes(*on_grid(seen[~stray], rows[~stray])))
+    values, counts = on_grid(*without_extremes(*on_grid(seen[~stray], rows[~stray]), n_rows))
     resolution = step or resolution_of(values)
     if not (column.is_whole or smooth) and has_levels(values, counts, step):
         resolution = bin_width(values, counts, step)

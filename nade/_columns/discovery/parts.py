@@ -37,7 +37,7 @@ def n_knots(n_rows: float) -> int:
 
 
 def resolution_of(values: Doubles) -> float:
-    """Of different values with no grid: the lower quartile of the missing values between
+    """Of different values with no grid: the lower quartile of the gaps between
     neighbours"""
     if len(values) == 1:
         return 1e-3 * abs(float(values[0])) or 1.0

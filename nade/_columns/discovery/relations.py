@@ -164,7 +164,7 @@ def _both_ways(columns: Columns, rows: Array) -> dict[int, Head]:
     for j, total in enumerate(columns):
         if not _has_parts(total):
             continue
-        parents = total.relation[0] if total.relation else ()
+        parents = total.relation[0] if total.relation and not total.relation[2] else ()
         terms = {j: -1.0} | {int(columns.owners[variable]): c for variable, c in parents}
         for k in list(terms)[1:]:
             term, solved = items[k], _solved(terms, k)

@@ -149,14 +149,14 @@ class Number(Column):
         return values.astype(np.float64)
 
     @property
-    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles] | None:
+    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles, float] | None:
         if not isinstance(self.scale, Logistics) or len(self.scale.parts) == 1:
             return None
-        if not (part := self.scale.parts[1]).is_sum:
+        if (part := self.scale.parts[1]).keys:
             return None
         quantiles = part.quantiles[:: 1 + (len(part.quantiles) == N_QUANTILES)]
         marks = np.array([*quantiles, *part.atoms[:8]])
-        return part.parents, np.unique([marks - self._slack, marks + self._slack])
+        return part.parents, np.unique([marks - self._slack, marks + self._slack]), part.factor
 
     def is_usual(self, residuals: Doubles) -> Mask:
         """Whether each lies among the bulk of its relation's or, where those tie, at one of them"""

@@ -77,7 +77,10 @@ class Regression:
 
 
 def numbers_of(heads: Mapping[int, Head], variables: Indices) -> dict[int, Logistics]:
-    return {j: head for j in variables.tolist() if isinstance(head := heads.get(j), Logistics)}
+    """All but the dates that follow others. At later dates both are held, and their difference with
+    them, so it is no use as a residual."""
+    found = {j: head for j in variables.tolist() if isinstance(head := heads.get(j), Logistics)}
+    return {j: head for j, head in found.items() if not (head.parts[0].held and head.parts[1:])}
 
 
 def _starts(order: Indices, counts: Indices | list[int], first: int) -> Indices:
