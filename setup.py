@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src")
 CHECKED = os.environ.get("NADE_CHECKED") == "1"
-# Cython's memoryviews and other support code, once and not in every module: half of the wheel's size
+# Cython's memoryviews and other support code, once and not in each module, which halves the wheel
 SHARED = "nade._core.runtime"
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 

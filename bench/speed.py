@@ -3,8 +3,8 @@
     python bench/speed.py --data DIR [--parts bits row reals diamonds growth threads callers]
 
 DIR is as for tables.py; "bits", "reals" and "growth" do without it. Set NADE_SIMD to time another
-instruction set. "threads" and "callers" go by the wall clock, so they need an idle machine. All else
-is CPU time on one core.
+instruction set. "threads" and "callers" go by the wall clock, so need an idle machine. All else is
+CPU time on one core.
 """
 
 import argparse

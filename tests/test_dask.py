@@ -170,7 +170,8 @@ def test_few_rows_are_gathered_yet_the_columns_are_those_of_all(monkeypatch):
     local = NADE(**options).fit(X).columns_
     assert sizes[0] < 400
     assert spread[1].labels == local[1].labels
-    assert spread.unseen_scores == pytest.approx(local.unseen_scores, abs=0.01)
+    # A number's depends on its range, whose ends are means of the outermost rows that were read.
+    assert (np.abs(spread.unseen_scores - local.unseen_scores) < [0.15, 0.01]).all()
 
 
 @pytest.mark.usefixtures("in_process")

@@ -28,8 +28,7 @@ cdef class Packed:
         bint squares,
     ) except -1
     cdef Panel* cut(self, int n_units, int* n_panels) except NULL
-    cdef void share_out(self, bint factors,
-        bint squares,) noexcept
+    cdef void share_out(self, bint factors, bint squares) noexcept
     cdef char* claim(self, Py_ssize_t n_rows, Py_ssize_t width) noexcept
 
 

@@ -140,7 +140,9 @@ def test_a_column_that_is_nearly_all_missing_gives_no_extreme_away(n_present, tm
     present = np.arange(600) < n_present
     bonus = np.where(present, rng_of(0).lognormal(11, 0.4, 600).round(), np.nan)
     bonus[0] = 4_873_211
-    died = pd.Timestamp("2020-05-17 03:14:15") - pd.to_timedelta(np.arange(600) * 987_654, "s")
+    died = pd.Timestamp("2020-05-17 03:14:15") - pd.to_timedelta(
+        np.r_[0, rng_of(1).integers(10**6, 10**8, 599)], "s"
+    )
     X = pd.DataFrame({"bonus": bonus, "died": died.where(present)})
     model = NADE(8, **SHORT).fit(X)
     model.save(tmp_path / "model")

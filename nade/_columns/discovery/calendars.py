@@ -73,7 +73,9 @@ def with_calendar(column: Datetime, times: Doubles, counts: Doubles) -> Datetime
     bounds in absolute time, so the cycles are read and scored alike at any date."""
     head, window = column.scale, column.window
     offset, clock = _clock(zone_of(column.dtype) if column.months is None else None, *window.span)
-    cycles = [Grid(DAY, -offset), Grid(WEEK, FIRST_MONDAY - offset), Grid(YEAR, 0)]
+    # Years are cut at the range's end, so that the last, whose trend is held, has every season.
+    new_year = (column.bounds[1] // WEEK + 2) * WEEK % YEAR
+    cycles = [Grid(DAY, -offset), Grid(WEEK, FIRST_MONDAY - offset), Grid(YEAR, new_year)]
     span = times[-1] - times[0]
 
     # From the finest variable to the coarsest. Each is the start of the period that holds the last.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nade._columns.base import Column, Survey, refuse_infinity
+from nade._columns.base import Column, Survey, fewest_rows, refuse_infinity
 from nade._columns.discovery.counting import count
 from nade._columns.discovery.numbers import infer_number
 from nade._columns.discovery.parts import FEW_VALUES
@@ -257,7 +257,7 @@ def _choose_kind(survey: Survey, values: Array) -> str:
     is_flag = found <= {0, 1} or found <= {-1, 1}
     if not survey.n_missing and (is_flag or (labelled and len(found) == 2)):
         return "categorical" if rare_labels(survey).any() else "binary"
-    if labelled or is_flag or len(found) == 1:
+    if labelled or is_flag or (len(found) == 1 and total >= fewest_rows(survey.n_rows)):
         return "categorical"
     # Integers are read as floats where some are missing, and from objects.
     holds_integers = survey.dtype == "object" or numpy_dtype(survey.dtype).kind in "iu"

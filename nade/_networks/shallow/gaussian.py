@@ -63,7 +63,8 @@ def with_regression(layout: Layout, rows: Array) -> Layout:
     plain = fits[1].error <= fits[0].error
     fit = Regressed(*(np.where(plain, b.T, a.T).T for a, b in zip(*fits, strict=True)))
     known, modelled = ~np.isnan(t), ~np.isin(variables, layout.context)
-    sizes = np.ma.array(np.abs(fit.residuals.T), mask=~known)
+    sizes = [np.abs(own[held]) for own, held in zip(fit.residuals, known.T, strict=True)]
+    medians = np.array([np.median(own) if len(own) else 0 for own in sizes])
     deviations = np.maximum(np.sqrt(known_mean(fit.residuals.T**2, known)), least)
     regression = Regression(
         variables,
@@ -76,7 +77,7 @@ def with_regression(layout: Layout, rows: Array) -> Layout:
         fit.centres,
         fit.spreads,
         deviations,
-        np.maximum(np.ma.median(sizes, axis=0).filled(0), np.maximum(deviations / 20, least)),
+        np.maximum(medians, np.maximum(deviations / 20, least)),
     )
     followers = {}
     for k in np.flatnonzero(regression.follows):

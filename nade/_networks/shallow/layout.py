@@ -93,7 +93,7 @@ class Layout:
         return w, u, b, b + self.n_direct
 
     def activate(self, a: Doubles | float) -> Doubles:
-        h: Doubles = expit(a) * (a if self.regression else 1)
+        h: Doubles = np.asarray(expit(a) * (a if self.regression else 1))
         return h
 
     @property
