@@ -75,9 +75,9 @@ class Reader:
 
     def context(self, table: Table) -> tuple[int, ...]:
         """The positions, ascending"""
-        keys, positions = self.options.context, _positions(table)
-        if keys is None:
+        if (keys := self.options.context) is None:
             return ()
+        positions = _positions(table)
         is_name = isinstance(keys, str) or (isinstance(keys, tuple) and keys in positions)
         listed = [keys] if is_name or not isinstance(keys, Collection) else list(keys)
         is_mask = any(isinstance(key, bool | np.bool_) for key in listed)

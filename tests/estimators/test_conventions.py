@@ -105,6 +105,7 @@ def test_a_log_gets_few_lines_of_progress(capsys, monkeypatch):
 
 def test_a_table_too_wide_to_fit_is_refused_before_it_is_read(monkeypatch):
     monkeypatch.setattr("nade._data.tables.SparseTable.take", None)
+    monkeypatch.setattr("nade._data.tables.SparseTable.name", None)
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**36)
     for model in (NADE(), NADE(0), nade.NADEEnsemble(), BernoulliMixture()):
         with pytest.raises(ValueError, match="134,217,728 columns"):
