@@ -18,6 +18,7 @@ cdef extern from "microkernels.h" nogil:
         bint silu
         void* by_input
 
+    # The weights of as many hidden units as fit in the vector registers
     ctypedef struct Panel "nade_panel":
         int first_unit, n_units, width
         char* w

@@ -164,7 +164,7 @@ AnyNetwork = TypeVar("AnyNetwork", bound=Differentiable)
 class Trainable(Network, Differentiable, Protocol):
     """A network that an estimator can fit, and then ask questions"""
 
-    def judged(self) -> Network:
+    def validation_proxy(self) -> Network:
         """Itself or, if it is slow to score, a part of it that shows how training goes"""
 
 

@@ -24,7 +24,7 @@ TALLY_PAIRS = 3
 
 class Validation(NamedTuple):
     score: float  # the mean of the rows' scores
-    merit: float  # the same, but for any floor on outliers: what training is judged by
+    floored_score: float  # the same, with a floor under outliers: what training is judged by
     deviation: float  # the standard deviation of those floored scores
 
     @classmethod
@@ -34,9 +34,11 @@ class Validation(NamedTuple):
         if any(head.is_numeric for head in network.heads.values()):
             lower, middle, upper = np.quantile(scores, [0.25, 0.5, 0.75])
             floored = np.maximum(scores, middle - 5 * (upper - lower) - OUTLIER_NATS)
-        score, merit = (float(np.average(values, weights=weights)) for values in (scores, floored))
-        variance = np.average((floored - merit) ** 2, weights=weights)
-        return cls(score, merit, float(np.sqrt(variance)))
+        score, floored_score = (
+            float(np.average(values, weights=weights)) for values in (scores, floored)
+        )
+        variance = np.average((floored - floored_score) ** 2, weights=weights)
+        return cls(score, floored_score, float(np.sqrt(variance)))
 
 
 class Source(Protocol):
@@ -60,7 +62,7 @@ class Source(Protocol):
 
     def validate(self, network: Network, workers: Workers) -> Validation: ...
 
-    def objectives(
+    def minibatches(
         self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]: ...
 
@@ -175,7 +177,7 @@ class Data:
     def validate(self, network: Network, workers: Workers) -> Validation:
         return Validation.of(network, network.score(self, workers), self.counts)
 
-    def objectives(
+    def minibatches(
         self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
         """One epoch of batches of about this size"""

@@ -67,7 +67,7 @@ class Run(Generic[AnyNetwork]):
     ) -> None:
         """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size.
         ``weight`` multiplies that objective, and a spent budget cuts the epoch short."""
-        for batch in data.objectives(batch_size, n_data, l1 / n_data, self.rng, workers):
+        for batch in data.minibatches(batch_size, n_data, l1 / n_data, self.rng, workers):
             if weight != 1:
                 batch = replace(batch, weights=weight * batch.weights, l1=weight * batch.l1)
             self.step(batch, lr_scale * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)

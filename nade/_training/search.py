@@ -36,7 +36,7 @@ class L1Search:
     patience: int  # epochs
     tolerance: float  # the least gain that counts, in standard deviations of a row's score
     budget: Budget
-    slack: float = 0.0  # a later point replaces the best unless it is so far below the peak
+    slack: float = 0.0  # a later checkpoint is preferred while within so many nats of the peak
     peak: float = -math.inf
     scores: list[float] = field(default_factory=list)
     best: Checkpoint | None = None
@@ -72,15 +72,15 @@ class L1Search:
                 return False
             self.epoch(run, l1, lr_scale)
             path = (*path, (l1, lr_scale))
-            score, merit, deviation = result = self.validate(run.average())
+            score, floored_score, deviation = result = self.validate(run.average())
             if not math.isfinite(score):
                 raise FloatingPointError(DIVERGED)
             self.scores.append(score)
             # A stronger penalty undoes what slack is for, so it must earn its place.
-            if self.best is None or merit > self.peak - self.slack * (l1 <= self.best.l1):
+            if self.best is None or floored_score > self.peak - self.slack * (l1 <= self.best.l1):
                 self.best = Checkpoint(run.fork(), l1, result, path)
-            self.peak = max(self.peak, merit)
+            self.peak = max(self.peak, floored_score)
             idle += 1
-            if merit > mark + self.tolerance * max(deviation, 1.0):
-                mark, idle = merit, 0
+            if floored_score > mark + self.tolerance * max(deviation, 1.0):
+                mark, idle = floored_score, 0
         return mark > start

@@ -189,6 +189,8 @@ def _lags(run: Run[Trainable], rows: Array, weight: float, workers: Workers) -> 
     """Whether the average has fallen behind data that has changed"""
     if len(rows) < 8:
         return False
-    gains = run.network.judged().score(rows, workers) - run.average().judged().score(rows, workers)
+    gains = run.network.validation_proxy().score(
+        rows, workers
+    ) - run.average().validation_proxy().score(rows, workers)
     gains = gains.clip(-LARGEST_DIFFERENCE, LARGEST_DIFFERENCE)
     return bool(weight * gains.mean() > LAG + LAG_ERRORS * gains.std() / np.sqrt(len(rows)))

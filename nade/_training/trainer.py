@@ -134,8 +134,9 @@ class Trainer:
         training, checking = (data, data) if dataset.validator else self._split(data, rng)
         validator = dataset.validator or partial(validate_on, checking)
         is_small = data.size <= MOST_ROWS_TO_REFIT and any(c.is_numeric for c in columns)
-        whole_start = network if is_small and start is None and training is not data else None
-        if whole_start:  # it has been fitted to the validation rows too
+        # A small table ends with a refit on all its rows, which starts from these weights.
+        refit_start = network if is_small and start is None and training is not data else None
+        if refit_start:  # it has been fitted to the validation rows too
             rows = preview(training, len(columns.owners), training.epoch_length, rng)
             variables = variables_of(columns, columns.column_order(network.order))
             network = self.architecture.start(variables, rows, data.size, rng)
@@ -145,7 +146,7 @@ class Trainer:
 
         def validate(network: Trainable) -> Validation:
             with budget.validating():
-                result = judge(network.judged(), workers)
+                result = judge(network.validation_proxy(), workers)
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
@@ -167,8 +168,8 @@ class Trainer:
                 searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
                 run, l1, result, path = search(run, l1, searched and self.defaults.searches_l1)
                 history = History(len(search.scores), search.converged, tuple(search.scores))
-                if whole_start and search.converged:
-                    again = Run(whole_start, settings, rng)
+                if refit_start and search.converged:
+                    again = Run(refit_start, settings, rng)
                     for own_l1, lr_scale in path:
                         again.epoch(data, batch_size, own_l1, data.size, lr_scale, workers, budget)
                         if budget.is_spent:
@@ -185,7 +186,7 @@ class Trainer:
                 history = History(n_epochs, False, tuple(scores))
         network, variables = run.average(), columns.variables(columns.column_order(network.order))
         if warning := self._convergence_warning(
-            network.judged(), variables, training, judge, result, workers
+            network.validation_proxy(), variables, training, judge, result, workers
         ):
             warn_user(warning)
         elif self.early_stopping and not (history.converged or budget.is_spent):
@@ -245,12 +246,15 @@ class Trainer:
             result = judge(network, workers)
         plain = judge(independent(variables, rows), workers)
         allowed = SHORTFALL * len(variables.scored) + SHORTFALL_DEVIATIONS * plain.deviation
-        if math.isfinite(result.merit) and result.merit >= plain.merit - allowed:
+        if (
+            math.isfinite(result.floored_score)
+            and result.floored_score >= plain.floored_score - allowed
+        ):
             return None
         limit = f"max_time={self.max_time}" if self.max_time else f"max_iter={self.max_iter}"
         return (
-            f"The fit is worse than independent columns: it scores {result.merit:.4g} a row, and "
-            f"they score {plain.merit:.4g}. Its steps were too large or too few, or it has "
-            f"overfitted. Lower the solver's learning_rate, raise {limit}, or "
+            f"The fit is worse than independent columns: it scores {result.floored_score:.4g} a "
+            f"row, and they score {plain.floored_score:.4g}. Its steps were too large or too few, "
+            f"or it has overfitted. Lower the solver's learning_rate, raise {limit}, or "
             "leave early_stopping and l1 at their defaults."
         )

@@ -149,7 +149,7 @@ class RemoteData:
         weights = shared(network)
         return pooled(dask.compute(*(dask.delayed(_validate)(p, weights) for p in self.partitions)))
 
-    def objectives(
+    def minibatches(
         self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
         none, pool = np.empty(0), self.preview(min(LOCAL_ROWS, self.epoch_length), rng)

@@ -5,6 +5,7 @@ from nade._core.dispatch cimport BLOCK, Block, Microkernels
 from nade._core.memory cimport Arena
 
 
+# One autoregressive conditional, p(x_i | the variables before it)
 cdef struct Site:
     void* head  # its Head
     bint is_bit  # whether that is Bernoulli

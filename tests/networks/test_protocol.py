@@ -46,7 +46,7 @@ class Chain:
             rows[:, i] = np.where(roles[:, i] == Role.KNOWN, rows[:, i], drawn)
         return (self.score_variables(rows) * (roles == Role.KNOWN)).sum(axis=1)
 
-    def judged(self):
+    def validation_proxy(self):
         return self
 
     def guess(self, evidence, wanted, workers):

@@ -141,7 +141,7 @@ class Ordered(Deep):
     def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
         return np.zeros_like(wanted)
 
-    def judged(self) -> Network:
+    def validation_proxy(self) -> Network:
         return self
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
@@ -239,7 +239,7 @@ class Agnostic(Deep):
         workers.run(fill, chunk_slices(len(done), MASKED_ROWS))
         return done
 
-    def judged(self) -> Network:
+    def validation_proxy(self) -> Network:
         return Mixture(self.mixture.members[: max(1, JUDGED_CELLS // self.layout.n_variables)])
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:

@@ -113,7 +113,7 @@ class Shallow:
     def guess(self, evidence: Evidence, wanted: Mask, workers: Workers) -> Mask:
         return np.zeros_like(wanted)
 
-    def judged(self) -> "Shallow":
+    def validation_proxy(self) -> "Shallow":
         return self
 
     @property
@@ -124,6 +124,7 @@ class Shallow:
         return Shallow(self.layout, theta)
 
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
+        # Training bounds an outlier's pull, and lets a gradient lead back through a clamp.
         training = seed is not None
         return self._sum_over_chunks(
             lambda chunk: backward.gradient(self.weights, rows[chunk], weights[chunk], training),
