@@ -147,6 +147,9 @@ class Logistics:
     resolution: float
     labelled: bool = False  # whether its best guess is its likeliest atom, and not its mean
     rounded: bool = False  # whether a float is read as the nearest on its grid, as in format 2
+    # Whether no training row broke its relation. Where that predicts a value beyond the first
+    # part's bounds, the network is extrapolating, and the first part's logits get the penalty.
+    exact: bool = False
 
     is_numeric: ClassVar[bool] = True
 

@@ -68,7 +68,7 @@ cdef class Logistics(Head):
     cdef Part[MOST_PARTS] parts
     cdef Component* components
     cdef int n_parts, n_components, n_logits
-    cdef bint missing, strict, labelled, rounded
+    cdef bint missing, strict, labelled, rounded, exact
     cdef double pad, half_bin  # half of the grid's step, and of the bin that a score averages over
     cdef double log_unit, penalty, extent
 
@@ -79,7 +79,7 @@ cdef class Logistics(Head):
         self.n_logits = self.n_components = sum(len(part.centres) for part in head.parts)
         self.components = <Component*>self.arena.take(self.n_components * sizeof(Component))
         self.missing, self.strict, self.penalty = head.missing, head.strict, head.penalty
-        self.rounded = head.strict or head.rounded
+        self.rounded, self.exact = head.strict or head.rounded, head.exact and self.n_parts == 2
         self.pad, self.half_bin = head.window.step / 2, head.bin_width / 2
         self.log_unit, self.labelled, self.extent = head.log_unit, head.labelled, head.extent
         for p, part in enumerate(head.parts):
@@ -200,7 +200,7 @@ cdef class Logistics(Head):
         cdef char* z = plane(ws, site, LOGITS)
         cdef const Part* part
         cdef double low, high
-        cdef int p, r, k
+        cdef int p, r, k, at
         memcpy(z, outputs_of(ws, site), bytes_of(ws, self.n_logits))
         for p in range(self.n_parts):
             part = &self.parts[p]
@@ -214,6 +214,17 @@ cdef class Logistics(Head):
                 elif not self.window.orders.shape[0]:
                     continue
                 self.rule_out_atoms(ws, part, context.shift[p][r], low, high, r, z)
+        for r in range(ws.block.n_rows if self.exact else 0):
+            if not isnan(context.shift[1][r]) and (
+                context.bounds[1].low[r] > context.bounds[0].high[r]
+                or context.bounds[1].high[r] < context.bounds[0].low[r]
+            ):
+                for k in range(self.n_logits):
+                    if k < self.parts[0].end_component or (
+                        self.n_components <= k < self.parts[1].first_atom
+                    ):
+                        at = k * BLOCK + r
+                        write(z, at, ws.itemsize, read(z, at, ws.itemsize) + self.penalty)
         return z
 
     cdef void rule_out_atoms(

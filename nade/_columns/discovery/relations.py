@@ -253,7 +253,8 @@ def _with_relation(
             entries=relation.entries,
         )
         missing_odds = head.gap_share / (1 - head.gap_share) * (1 + odds)
-        head = replace(head, resolution=step or head.resolution)  # a wider bin would blur it
+        # A bin wider than the step would blur the relation.
+        head = replace(head, resolution=step or head.resolution, exact=not off.any())
         related.append(
             replace(
                 head,
