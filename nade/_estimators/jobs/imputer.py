@@ -16,8 +16,9 @@ from nade._estimators.trained import encode, train
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
-# With at most so many columns, and so many rows for each, a small network is fitted briefly.
-NARROW, ROWS_PER_COLUMN = 16, 500
+# With at most so many columns, and so many rows for each, a small network is fitted briefly. A wide
+# one stops on such a table before it has ruled out far clusters.
+NARROW, ROWS_PER_COLUMN = 16, 1500
 # Few validation rows rank close epochs by chance, while a cluster that the rest of a row rules out
 # keeps growing less likely. So later weights are kept unless they lose about 2 nats on those rows.
 SLACK = 20.0
