@@ -47,7 +47,8 @@ def test_a_mixed_state_is_learnt_and_survives_a_file(mixed, tmp_path):
     assert np.trace(rho) == pytest.approx(1)
     assert state.purity() == pytest.approx(np.trace(rho @ rho).real)
     root, psi = sqrtm(RHO), dense.random_state(2, 0)
-    assert state.fidelity(3 * RHO) == pytest.approx(np.trace(sqrtm(root @ rho @ root)).real ** 2)
+    expected = np.trace(sqrtm(root @ rho @ root)).real ** 2  # a root of a rounded 0 costs digits
+    assert state.fidelity(3 * RHO) == pytest.approx(expected, abs=5e-5)
     assert state.fidelity(psi) == pytest.approx(np.vdot(psi, rho @ psi).real)
     with pytest.warns(ConvergenceWarning, match="mixed"):
         assert state.fidelity(state.amplitudes()) == pytest.approx(np.linalg.eigvalsh(rho)[-1])
