@@ -30,6 +30,10 @@ cdef extern from "microkernels.h" nogil:
         double centre, unit, least_mean, most_mean
         double log_scale, least_log_scale, most_log_scale
 
+    ctypedef struct Warp "nade_warp":
+        double origin, spread, low, high, mean, deviation
+        double asinh_low, asinh_high
+
     ctypedef struct Bins "nade_bins":
         bint point
         int n_rows
@@ -64,13 +68,20 @@ cdef extern from "microkernels.h" nogil:
         void (*list_inputs)(const Block*, int, int) noexcept nogil
         void (*feed)(const Block*, int, int, int, void*, void*, bint) noexcept nogil
         int (*exponentiate)(const void*, int, double, void*) noexcept nogil
-        void (*bernoulli_log)(const void*, const uint16_t*, const int*, int, double*) noexcept nogil
+        void (*bernoulli_log)(
+            const void*, const uint16_t*, const int*, int, int, double*
+        ) noexcept nogil
         void (*bernoulli_residual)(const void*, uint32_t, double*) noexcept nogil
-        void (*softmax)(const void*, const void*, ptrdiff_t, void*, double*, double*) noexcept nogil
+        void (*softmax)(
+            const void*, const void*, ptrdiff_t, int, void*, double*, double*
+        ) noexcept nogil
         void (*logistic)(
             const Component*, int, const Bins*, const void*, const void*, bint, void*, void*,
             void*, void*,
         ) noexcept nogil
+        void (*warp)(const Warp*, const void*, ptrdiff_t, void*, void*) noexcept nogil
+        void (*unwarp)(const Warp*, const void*, ptrdiff_t, void*) noexcept nogil
+        void (*logarithms)(void*, ptrdiff_t) noexcept nogil
         void (*activate)(void*, const void*, ptrdiff_t, void*) noexcept nogil
         void (*modulate)(const void*, ptrdiff_t, void*) noexcept nogil
         void (*add_rows)(

@@ -26,6 +26,20 @@ cdef inline int choose(
     return last
 
 
+cdef inline void fill(
+    const Workspace* ws, char* out, Py_ssize_t first, Py_ssize_t end, int n_rows, double value
+) noexcept nogil:
+    """These outcomes, in so many rows at least"""
+    cdef Py_ssize_t i
+    cdef int size = ws.itemsize
+    if n_rows == 1:
+        for i in range(first, end):
+            write(out, i * BLOCK, size, value)
+    else:
+        for i in range(first * BLOCK, end * BLOCK):
+            write(out, i, size, value)
+
+
 cdef inline void write_weighted(
     const Workspace* ws, const char* values, const double* weight, Py_ssize_t n, char* out
 ) noexcept nogil:

@@ -5,7 +5,7 @@ their log deviations.
 """
 
 cimport cython
-from libc.math cimport NAN, erfc, exp, fabs, floor, isnan, log, log1p
+from libc.math cimport NAN, asinh, erfc, exp, fabs, floor, isnan, log, log1p
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -263,10 +263,14 @@ cdef class Gaussians(Head):
             atoms[i] = atom
         self.n_inputs = 1 + len(head.atoms) + head.missing
         self.n_outputs = 3 * head.n_components + self.n_inputs - 1
+        cdef double knot = head.knot
+        cdef Warp warp = Warp(
+            head.origin, head.spread, -knot, knot, head.mean, head.deviation, -asinh(knot),
+            asinh(knot),
+        )
         self.scale = Scale(
             head.n_components, len(head.atoms), head.n_components + self.n_inputs - 1, head.integer,
-            head.missing, head.resolution, head.low, head.high,
-            Warp(head.origin, head.spread, -head.knot, head.knot, head.mean, head.deviation), atoms,
+            head.missing, head.resolution, head.low, head.high, warp, atoms,
         )
 
     cdef double* read_row(self, Workspace* ws, const Site* site, int r) noexcept nogil:

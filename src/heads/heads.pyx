@@ -155,7 +155,8 @@ cdef class Heads:
         memset(total, 0, sizeof(log_p))
         if self.sites.all_bernoulli:
             self.ws.kernels.bernoulli_log(
-                self.ws.outputs, self.ws.ones, self.sites.columns, self.sites.n_outputs, total
+                self.ws.outputs, self.ws.ones, self.sites.columns, self.sites.n_outputs,
+                self.ws.block.n_rows, total,
             )
             return
         for s in range(self.sites.n_sites):

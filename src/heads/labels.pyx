@@ -56,7 +56,9 @@ cdef class Bernoulli(Head):
 
     cdef void score(self, Workspace* ws, const Site* site, double* log_p) noexcept nogil:
         memset(log_p, 0, BLOCK * sizeof(double))
-        ws.kernels.bernoulli_log(outputs_of(ws, site), ws.ones, &site.column, 1, log_p)
+        ws.kernels.bernoulli_log(
+            outputs_of(ws, site), ws.ones, &site.column, 1, ws.block.n_rows, log_p
+        )
 
     cdef void differentiate(
         self, Workspace* ws, const Site* site, const double* weight
@@ -198,7 +200,7 @@ cdef class Softmax(Head):
 
     cdef char* shares(self, Workspace* ws, const Site* site) noexcept nogil:
         cdef double[BLOCK] top, total
-        ws.kernels.softmax(self.logits(ws, site), NULL, self.n_outputs, ws.work, top, total)
+        ws.kernels.softmax(self.logits(ws, site), NULL, self.n_outputs, BLOCK, ws.work, top, total)
         return ws.work
 
     cdef void set_inputs(self, Workspace* ws, const Site* site) noexcept nogil:
@@ -215,7 +217,7 @@ cdef class Softmax(Head):
         cdef const char* z = self.logits(ws, site)
         cdef int r, k
         memset(log_p, 0, BLOCK * sizeof(double))
-        ws.kernels.softmax(z, NULL, self.n_outputs, ws.work, top, total)
+        ws.kernels.softmax(z, NULL, self.n_outputs, ws.block.n_rows, NULL, top, total)
         for r in range(ws.block.n_rows):
             k = self.valid(values_of(ws, site.column)[r])
             log_p[r] = read(z, k * BLOCK + r, ws.itemsize) - top[r] - log(total[r])
@@ -270,7 +272,7 @@ cdef class Softmax(Head):
         cdef const char* z = self.logits(ws, site)
         cdef double log_total
         cdef Py_ssize_t r, k, n = self.n_outputs
-        ws.kernels.softmax(z, NULL, n, ws.work, top, total)
+        ws.kernels.softmax(z, NULL, n, ws.block.n_rows, NULL, top, total)
         for r in range(ws.block.n_rows):
             log_total = top[r] + log(total[r])
             for k in range(n if nodes.rows >> r & 1 else 0):
@@ -282,12 +284,12 @@ cdef class Softmax(Head):
         cdef const char* z = self.logits(ws, site)
         cdef char* kept = plane(ws, site, 1)
         cdef int r, n = self.n_outputs
-        ws.kernels.softmax(z, NULL, n, ws.work, top, total)
+        ws.kernels.softmax(z, NULL, n, ws.block.n_rows, ws.work, top, total)
         if draw.present:
             memcpy(kept, z, bytes_of(ws, n))
             for r in range(BLOCK if self.missing and n > 1 else 0):
                 write(kept, (n - 1) * BLOCK + r, ws.itemsize, RULED_OUT)
-            ws.kernels.softmax(kept, NULL, n, kept, kept_top, kept_total)
+            ws.kernels.softmax(kept, NULL, n, ws.block.n_rows, kept, kept_top, kept_total)
         for r in range(BLOCK):
             if draw.present >> r & 1:
                 draw.log_weight[r] += kept_top[r] - top[r] + log(kept_total[r] / total[r])

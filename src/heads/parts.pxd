@@ -47,15 +47,16 @@ cdef inline double nearest_on(double x, double step, double phase) noexcept nogi
 
 
 cdef inline int count_up_to(const double* ascending, int n, double x) noexcept nogil:
-    cdef int i, first = 0, count = 0
-    while n > 32:
-        if ascending[first + n // 2] <= x:
-            first, n = first + n // 2, n - n // 2
-        else:
-            n //= 2
-    for i in range(first, first + n):  # with no branch to mispredict
-        count += ascending[i] <= x
-    return first + count
+    """By bisection, with no branch to mispredict"""
+    cdef const double* first = ascending
+    cdef size_t half, left = n
+    if n == 0:
+        return 0
+    while left > 1:
+        half = left >> 1
+        first += half * (first[half] <= x)
+        left -= half
+    return <int>(first - ascending) + (first[0] <= x)
 
 
 cdef inline double level_up_to(const Part* part, double x) noexcept nogil:

@@ -28,10 +28,18 @@ cdef inline Logistic truncated(double low, double high, double mean, double scal
     return Logistic(sign, low, high, mean, scale, below, sigmoid((high - mean) / scale) - below)
 
 
+cdef inline double odds_at(const Logistic* own, double u) noexcept nogil:
+    cdef double p = own.below + u * own.mass
+    return p / (1 - p)
+
+
+cdef inline double at_log_odds(const Logistic* own, double log_odds) noexcept nogil:
+    return own.sign * clamp(own.mean + own.scale * log_odds, own.low, own.high)
+
+
 cdef inline double at_level(const Logistic* own, double u) noexcept nogil:
     """The quantile at u or at 1 - u, from the side where that keeps its digits"""
-    cdef double p = own.below + u * own.mass
-    return own.sign * clamp(own.mean + own.scale * log(p / (1 - p)), own.low, own.high)
+    return at_log_odds(own, log(odds_at(own, u)))
 
 
 cdef struct Weighted:

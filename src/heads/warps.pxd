@@ -1,11 +1,17 @@
 # t(y) = (f((y - origin) / spread) - mean) / deviation, where f is asinh from `low` to `high` and
-# goes straight on from there. nade._networks.warp.Warp is its twin in NumPy.
+# goes straight on from there. nade._networks.warp.Warp is its twin in NumPy, and simd/warps.h
+# takes many values at once.
 
 from libc.math cimport asinh, fabs, log, sinh, sqrt
 
+from nade._core.dispatch cimport Warp
 
-cdef struct Warp:
-    double origin, spread, low, high, mean, deviation
+
+cdef inline Warp warp_of(warp):
+    cdef double low = warp.low, high = warp.high
+    return Warp(
+        warp.origin, warp.spread, low, high, warp.mean, warp.deviation, asinh(low), asinh(high)
+    )
 
 
 cdef inline double clamp(double x, double low, double high) noexcept nogil:

@@ -183,7 +183,7 @@ def score(
             for i in range(rows.shape[1]):
                 fwd.arrive(i)
                 fwd.leave(i)
-                tables.kernels.bernoulli_log(fwd.z, &fwd.ones, &column, 1, total)
+                tables.kernels.bernoulli_log(fwd.z, &fwd.ones, &column, 1, fwd.n_rows, total)
                 for r in range(fwd.n_rows if keeps else 0):
                     logits[first + r, i] = fwd.z[r]
             for r in range(fwd.n_rows):

@@ -1,9 +1,8 @@
 cimport cython
 
-from nade._core.dispatch cimport Block
+from nade._core.dispatch cimport Block, Microkernels, Warp
 from nade._core.memory cimport Arena
 from nade._core.sites cimport Sites
-from nade._core.warps cimport Warp
 
 
 cdef struct Number:
@@ -28,6 +27,7 @@ cdef enum:
 @cython.final
 cdef class Residuals:
     cdef Arena arena
+    cdef const Microkernels* doubles
     cdef Sites sites
     cdef readonly Sites linked
     cdef Number* numbers
@@ -41,7 +41,7 @@ cdef class Residuals:
 
     cdef double* plane(self, double* memory, int plane, Py_ssize_t number) noexcept nogil
     cdef const double* shift_of(self, double* memory, Py_ssize_t output) noexcept nogil
-    cdef void predict(self, double* memory, int s) noexcept nogil
+    cdef void predict(self, double* memory, int s, int n_rows) noexcept nogil
     cdef void set_inputs(self, double* memory, int s, Block* block) noexcept nogil
     cdef void pull_back(
         self, double* memory, int s, const Block* block, double* pulls, double* by_input

@@ -5,13 +5,13 @@ each number's head, which is its value on the head's scale.
 """
 
 cimport cython
-from libc.math cimport copysign, fabs, log, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint32_t
 
 from nade._core.dispatch cimport BLOCK, microkernels_for
 from nade._core.heads cimport Heads, heads_for
 from nade._core.sites cimport Head
-from nade._core.warps cimport clamp, stretch_at, unwarped, warped
+from nade._core.warps cimport clamp, stretch_at, warp_of
 
 import numpy as np
 
@@ -29,14 +29,24 @@ cdef class Counts(Head):
         self.n_inputs, self.n_outputs = n_inputs, n_outputs
 
 
-cdef Warp compiled(warp):
-    return Warp(warp.origin, warp.spread, warp.low, warp.high, warp.mean, warp.deviation)
-
-
 cdef inline double plain_slope(const Number* number, const Warp* warp, double z) noexcept nogil:
     """d z / d warped, at the plain value z"""
     cdef double stretch = stretch_at(warp, number.centre + number.spread * z)
     return stretch * warp.spread * warp.deviation / number.spread
+
+
+cdef inline void regress(
+    const Number* number, Py_ssize_t n, const double* x, int n_rows, double* out
+) noexcept nogil:
+    cdef double[BLOCK] total
+    cdef Py_ssize_t j, r
+    for r in range(n_rows):
+        total[r] = number.intercept
+    for j in range(n):
+        for r in range(n_rows):
+            total[r] += number.slopes[j] * x[j * BLOCK + r]
+    for r in range(n_rows):
+        out[r] = total[r]
 
 
 @cython.final
@@ -58,6 +68,7 @@ cdef class Residuals:
             raise ValueError("the regression does not match the sites")
         self.arena, self.sites, self.n_numbers = Arena(), sites, n
         self.n_doubles, self.slopes = N_PLANES * n * BLOCK, np.ascontiguousarray(regression.slopes)
+        self.doubles = microkernels_for(sizeof(double))
         self.numbers = <Number*>self.arena.take(n * sizeof(Number))
         for k, (warp, of_head, plain, first, *scalars) in enumerate(
             zip(
@@ -67,7 +78,7 @@ cdef class Residuals:
             )
         ):
             self.numbers[k] = Number(
-                compiled(warp), compiled(of_head), warp != of_head, bool(plain), first,
+                warp_of(warp), warp_of(of_head), warp != of_head, bool(plain), first,
                 &self.slopes[k, 0], scalars[0], scalars[1], scalars[2], scalars[3], scalars[4],
             )
         number_at = np.full(sites.n_sites, -1, np.intp)
@@ -85,27 +96,25 @@ cdef class Residuals:
     cdef const double* shift_of(self, double* memory, Py_ssize_t output) noexcept nogil:
         return self.plane(memory, SHIFT, self.owners[output])
 
-    cdef void predict(self, double* memory, int s) noexcept nogil:
+    cdef void predict(self, double* memory, int s, int n_rows) noexcept nogil:
         """From the numbers before this site"""
-        cdef Py_ssize_t j, r, k = self.number_at[s]
+        cdef Py_ssize_t r, k = self.number_at[s]
         if k < 0:
             return
         cdef const Number* number = &self.numbers[k]
         cdef const double* x = self.plane(memory, PLAIN if number.plain else WARPED, number.first)
         cdef double* prediction = self.plane(memory, PREDICTION, k)
         cdef double* shift = self.plane(memory, SHIFT, k)
-        cdef double[BLOCK] total
-        cdef double slope
-        for r in range(BLOCK):
-            total[r] = number.intercept
-        for j in range(k - number.first):
-            slope = number.slopes[j]
-            for r in range(BLOCK):
-                total[r] += slope * x[j * BLOCK + r]
-        for r in range(BLOCK):
-            prediction[r] = shift[r] = total[r]
+        if n_rows == 1:
+            regress(number, k - number.first, x, 1, prediction)
+        else:
+            regress(number, k - number.first, x, BLOCK, prediction)
+        for r in range(n_rows):
+            shift[r] = prediction[r]
             if number.plain:
-                shift[r] = warped(&number.of_head, number.centre + number.spread * total[r])
+                shift[r] = number.centre + number.spread * prediction[r]
+        if number.plain:
+            self.doubles.warp(&number.of_head, shift, n_rows, shift, NULL)
 
     cdef void set_inputs(self, double* memory, int s, Block* block) noexcept nogil:
         """After ``predict``, and after the site's head has set its own"""
@@ -120,29 +129,27 @@ cdef class Residuals:
         cdef double* z = self.plane(memory, PLAIN, k)
         cdef const double* prediction = self.plane(memory, PREDICTION, k)
         cdef double* inputs = block.inputs + at * BLOCK
-        cdef double value, residual, ratio, square
+        cdef double[BLOCK] value, residual
+        cdef int n_rows = block.n_rows
+        # At the ratio e / knee, this warp is its asinh, and log(1 + ratio^2) twice its log stretch.
+        cdef Warp magnitude = Warp(0, number.knee, -INFINITY, INFINITY, 0, 1, -INFINITY, INFINITY)
         block.active[at] = block.active[at + 1] = block.active[at + 2] = present
-        for r in range(BLOCK):
+        for r in range(n_rows):
+            t[r] = block.inputs[first * BLOCK + r] if present >> r & 1 else 0
+        self.doubles.unwarp(&number.of_head, t, n_rows, value)
+        if number.straightened:
+            self.doubles.warp(&number.warp, value, n_rows, t, NULL)
+            for r in range(n_rows):
+                block.inputs[first * BLOCK + r] = t[r] = clamp(t[r], -LIMIT, LIMIT)
+        for r in range(n_rows):
+            z[r] = (value[r] - number.centre) / number.spread
             if not present >> r & 1:
                 t[r] = z[r] = 0
-                continue
-            t[r] = block.inputs[first * BLOCK + r]
-            if number.of_head.low < number.of_head.high:
-                value = unwarped(&number.of_head, t[r])
-            else:
-                value = number.of_head.origin + number.of_head.spread * (
-                    number.of_head.mean + number.of_head.deviation * t[r]
-                )
-            if number.straightened:
-                t[r] = clamp(warped(&number.warp, value), -LIMIT, LIMIT)
-                block.inputs[first * BLOCK + r] = t[r]
-            z[r] = (value - number.centre) / number.spread
-            residual = (z[r] if number.plain else t[r]) - prediction[r]
-            ratio = residual / number.knee
-            square = 1 + ratio * ratio
-            inputs[r] = clamp(residual / number.deviation, -LIMIT, LIMIT)
-            inputs[BLOCK + r] = copysign(log(fabs(ratio) + sqrt(square)), ratio)
-            inputs[2 * BLOCK + r] = log(square) - 1
+            residual[r] = (z[r] if number.plain else t[r]) - prediction[r]
+            inputs[r] = clamp(residual[r] / number.deviation, -LIMIT, LIMIT)
+        self.doubles.warp(&magnitude, residual, n_rows, inputs + BLOCK, inputs + 2 * BLOCK)
+        for r in range(2 * BLOCK, 2 * BLOCK + n_rows):
+            inputs[r] = 2 * inputs[r] - 1
 
     cdef void pull_back(
         self, double* memory, int s, const Block* block, double* pulls, double* by_input

@@ -38,6 +38,7 @@ cdef class Trunk:
     cdef void list_inputs(self, int first, int end) noexcept nogil
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil
     cdef void forward(self, int first, int end) noexcept nogil
+    cdef void skip_to(self, int output) noexcept nogil
     cdef uint32_t escaped(self) noexcept nogil
     cdef void clear_direct(self, const Panel* panel) noexcept nogil
     cdef void feed(self, const Panel* panel, int end, bint backward) noexcept nogil

@@ -19,6 +19,8 @@ cdef void fill_outputs(
     cdef const floating* direct_sums = <const floating*>trunk.direct_sums
     cdef const Panel* panel
     cdef Py_ssize_t o, r, stop
+    cdef const floating* own
+    cdef floating[BLOCK] sums
     cdef floating bias
     for o in range(first, end):
         bias = b[o]
@@ -30,9 +32,16 @@ cdef void fill_outputs(
         if first == panel.first_unit:
             trunk.clear_direct(panel)
         trunk.feed(panel, stop, False)
-        for o in range(first, stop):
-            for r in range(BLOCK):
-                out[o * BLOCK + r] += direct_sums[r * panel.width + o - panel.first_unit]
+        own = direct_sums - panel.first_unit
+        if trunk.block.n_rows == 1:
+            for o in range(first, stop):
+                out[o * BLOCK] += own[o]
+        else:
+            for o in range(first, stop):
+                for r in range(BLOCK):
+                    sums[r] = own[r * panel.width + o]
+                for r in range(BLOCK):
+                    out[o * BLOCK + r] += sums[r]
         first = stop
 
 
@@ -45,7 +54,7 @@ cdef void add_shifts(Trunk trunk, int first, int end, floating* out) noexcept no
         gain = trunk.residuals.gains[o]
         if gain:
             shift = trunk.residuals.shift_of(trunk.regression, o)
-            for r in range(BLOCK):
+            for r in range(trunk.block.n_rows):
                 out[o * BLOCK + r] += <floating>(gain * shift[r])
 
 
@@ -78,13 +87,18 @@ cdef class Trunk:
         self.linked.active = <uint32_t*>(<char*>self.linked.by_row + word_bytes)
 
     cdef bint begin_next(self, bint load) noexcept nogil:
-        """Take up the next block of rows, in the faster form of state that the weights allow."""
+        """Take up the next block of rows, in the faster form of state that the weights allow.
+        ``load`` sets all its inputs. Without it, values are read only if some are given."""
         self.block.additive = not self.weights.multiplicative
-        if not (self.heads.load_next() if load else self.heads.begin_next()):
+        if not load:
+            if self.heads.conditional:
+                return self.heads.load_next_values()
+            return self.heads.begin_next()
+        if not self.heads.load_next():
             return False
         cdef int s
-        for s in range(self.sites.n_sites if load and self.residuals is not None else 0):
-            self.residuals.predict(self.regression, s)
+        for s in range(self.sites.n_sites if self.residuals is not None else 0):
+            self.residuals.predict(self.regression, s, self.block.n_rows)
             self.observe(s)
         return True
 
@@ -95,10 +109,11 @@ cdef class Trunk:
         for i in range(self.weights.linked.at[s].first_input, self.weights.linked.at[s].end_input):
             j = self.residuals.sources[i]
             self.linked.active[i] = self.block.active[j]
-            memcpy(
-                self.linked.inputs + i * BLOCK, self.block.inputs + j * BLOCK,
-                BLOCK * sizeof(double),
-            )
+            if self.block.active[j]:
+                memcpy(
+                    self.linked.inputs + i * BLOCK, self.block.inputs + j * BLOCK,
+                    BLOCK * sizeof(double),
+                )
 
     cdef void list_inputs(self, int first, int end) noexcept nogil:
         """List by row the inputs that these outputs are the first to see."""
@@ -135,6 +150,20 @@ cdef class Trunk:
             p = n_panels - 1 - i if self.reverse else i
             self.kernels.forward(
                 self.block, &self.weights.panels[p], state_of(self, p), first, end, self.outputs
+            )
+
+    cdef void skip_to(self, int output) noexcept nogil:
+        """Leave the trunk as if `start_outputs` and `forward` had gone from 0 to this output, with
+        no work for the outputs on the way, and none for their hidden units."""
+        cdef int p
+        self.n_listed = 0
+        if self.weights.direct and output < self.sites.n_outputs:
+            self.clear_direct(&self.weights.direct_panels[output // self.kernels.units])
+        if self.block.additive:
+            self.list_inputs(0, output)
+        for p in range(self.weights.n_panels):
+            self.kernels.forward(
+                self.block, &self.weights.panels[p], state_of(self, p), 0, output, NULL
             )
 
     cdef uint32_t escaped(self) noexcept nogil:

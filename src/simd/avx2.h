@@ -38,6 +38,12 @@ static inline vec v_low_bits_to_exponent(vec x)
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(x), 23));
 }
 
+static inline vec v_exponent_to_low_bits(vec x)
+{
+    __m256i field = _mm256_srli_epi32(_mm256_castps_si256(x), 23);
+    return _mm256_or_ps(_mm256_castsi256_ps(field), v_set(0x1.8p23));
+}
+
 static inline vec v_from_bits(uint32_t bits)
 {
     __m256i lane = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
@@ -73,6 +79,12 @@ static inline vec v_reciprocal(vec x) { return v_div(v_set(1), x); }
 static inline vec v_low_bits_to_exponent(vec x)
 {
     return _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(x), 52));
+}
+
+static inline vec v_exponent_to_low_bits(vec x)
+{
+    __m256i field = _mm256_srli_epi64(_mm256_castpd_si256(x), 52);
+    return _mm256_or_pd(_mm256_castsi256_pd(field), v_set(0x1.8p52));
 }
 
 static inline vec v_from_bits(uint32_t bits)

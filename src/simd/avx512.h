@@ -39,6 +39,12 @@ static inline vec v_low_bits_to_exponent(vec x)
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));
 }
 
+static inline vec v_exponent_to_low_bits(vec x)
+{
+    __m512i field = _mm512_srli_epi32(_mm512_castps_si512(x), 23);
+    return _mm512_castsi512_ps(_mm512_or_si512(field, _mm512_castps_si512(v_set(0x1.8p23))));
+}
+
 static inline vec v_from_bits(uint32_t bits) { return _mm512_maskz_mov_ps((__mmask16)bits, v_set(1)); }
 
 static inline vec fold_two(vec a, vec b)
@@ -65,6 +71,12 @@ static inline void v_add_totals(const vec *s, real *out)
 static inline vec v_low_bits_to_exponent(vec x)
 {
     return _mm512_castsi512_pd(_mm512_slli_epi64(_mm512_castpd_si512(x), 52));
+}
+
+static inline vec v_exponent_to_low_bits(vec x)
+{
+    __m512i field = _mm512_srli_epi64(_mm512_castpd_si512(x), 52);
+    return _mm512_castsi512_pd(_mm512_or_si512(field, _mm512_castpd_si512(v_set(0x1.8p52))));
 }
 
 static inline vec v_from_bits(uint32_t bits) { return _mm512_maskz_mov_pd((__mmask8)bits, v_set(1)); }

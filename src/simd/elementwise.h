@@ -23,34 +23,55 @@ INLINE vec signs(uint32_t ones, int first)
     return v_fma(v_from_bits(ones >> first), v_set(2), v_set(-1));
 }
 
-/* total[r] += v z - softplus(z) = min(t, 0) - log(1 + exp(-|t|)) with t = (2 v - 1) z, over a run
- * of sites and for a whole block. The two halves of that long chain are separate loops, each short
- * enough for the processor to overlap several sites. */
-static void bernoulli_log(const void *z, const uint16_t *ones, const int *columns, int n_sites,
-                          double *total)
+/* t = min(t, 0) - log(1 + exp(-|t|)), which is log sigmoid(t). The two halves of that long chain
+ * are separate loops, each short enough for the processor to overlap several vectors. */
+enum { SIGMOIDS = 16 * NADE_BLOCK };
+
+INLINE void log_sigmoids(real *t, ptrdiff_t n)
 {
-    enum { RUN = 16 };
-    real terms[RUN * NADE_BLOCK], odds[RUN * NADE_BLOCK];
-    double sum[NADE_BLOCK];
-    memcpy(sum, total, sizeof sum);
-    for (ptrdiff_t first = 0; first < n_sites; first += RUN) {
-        const ptrdiff_t n = n_sites - first < RUN ? n_sites - first : RUN;
+    real odds[SIGMOIDS];
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        v_store(odds + i, v_exp_of_negative(v_min(v_load(t + i), v_negate(v_load(t + i)))));
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        v_store(t + i, v_sub(v_min(v_set(0), v_load(t + i)), v_log1p(v_load(odds + i))));
+}
+
+/* total[r] += log sigmoid((2 v - 1) z) over a run of sites, for one row or else a whole block */
+static void bernoulli_log(const void *z, const uint16_t *ones, const int *columns, int n_sites,
+                          int n_rows, double *total)
+{
+    const ptrdiff_t run = n_rows == 1 ? SIGMOIDS - LANES : SIGMOIDS / NADE_BLOCK;
+    real t[SIGMOIDS];
+    for (ptrdiff_t first = 0; first < n_sites; first += run) {
+        const ptrdiff_t n = n_sites - first < run ? n_sites - first : run;
+        const real *logits = (const real *)z + first * NADE_BLOCK;
+        double sum[NADE_BLOCK];
+        if (n_rows == 1) {
+            static const real sign[] = {-1, 1};
+            v_store(t + (n & -LANES), v_set(0));
+            for (ptrdiff_t s = 0; s < n; s++)
+                t[s] = sign[ones[columns[first + s]] & 1] * logits[s * NADE_BLOCK];
+            log_sigmoids(t, n);
+            double own = *total;
+            for (ptrdiff_t s = 0; s < n; s++)
+                own += t[s];
+            *total = own;
+            continue;
+        }
         for (ptrdiff_t s = 0; s < n; s++) {
             UNROLL
             for (int r = 0; r < NADE_BLOCK; r += LANES) {
-                vec logit = v_load((const real *)z + (first + s) * NADE_BLOCK + r);
-                vec t = v_mul(signs(ones[columns[first + s]], r), logit);
-                v_store(terms + s * NADE_BLOCK + r, v_min(v_set(0), t));
-                v_store(odds + s * NADE_BLOCK + r, v_exp(v_min(logit, v_negate(logit))));
+                const vec logit = v_load(logits + s * NADE_BLOCK + r);
+                v_store(t + s * NADE_BLOCK + r, v_mul(signs(ones[columns[first + s]], r), logit));
             }
         }
-        for (ptrdiff_t i = 0; i < n * NADE_BLOCK; i += LANES)
-            v_store(terms + i, v_sub(v_load(terms + i), v_log1p(v_load(odds + i))));
+        log_sigmoids(t, n * NADE_BLOCK);
+        memcpy(sum, total, sizeof sum);
         for (ptrdiff_t s = 0; s < n; s++)
             for (int r = 0; r < NADE_BLOCK; r++)
-                sum[r] += terms[s * NADE_BLOCK + r];
+                sum[r] += t[s * NADE_BLOCK + r];
+        memcpy(total, sum, sizeof sum);
     }
-    memcpy(total, sum, sizeof sum);
 }
 
 /* v - sigmoid(z) = (2 v - 1) sigmoid(-t), which does not cancel, for a whole block */

@@ -35,38 +35,57 @@ INLINE void apply(int width, const nade_block *block, const nade_panel *panel, S
 
 /* The structures come by value, so that no store to the state can be taken to change them. */
 INLINE void forward_known(int width, nade_block block, nade_panel panel, State *state, int first,
-                       int end, real *outputs)
+                          int end, real *outputs)
 {
     ptrdiff_t j = first ? block.n_before[first - 1] : 1;
+    if (!outputs) {
+        apply(width, &block, &panel, state, j, block.n_before[end - 1]);
+        return;
+    }
     for (ptrdiff_t o = first; o < end; j = block.n_before[o++]) {
         apply(width, &block, &panel, state, j, block.n_before[o]);
-        if (outputs)
-            project(width, block.n_rows, &state->h, row_of(panel.u, o, width),
-                    outputs + o * NADE_BLOCK);
+        project(width, block.n_rows, &state->h, row_of(panel.u, o, width), outputs + o * NADE_BLOCK);
     }
 }
 
-/* The same for a block of one row, and to the same bits. A group is then of outputs, whose dot
- * products are reduced together. */
+INLINE vec lane_products(int width, const real *u, const vec *h)
+{
+    vec sum = v_mul(get(u, 0), h[0]);
+    EACH_VECTOR(i) sum = i ? v_fma(get(u, i), h[i], sum) : sum;
+    return sum;
+}
+
+/* The same, and to the same bits, where all rows have one state: in a block of one row, or before
+ * any input. A group is then of outputs, whose dot products are reduced together. */
 INLINE void forward_lone(int width, nade_block block, nade_panel panel, State *state, int first,
                          int end, real *outputs)
 {
     ptrdiff_t j = first ? block.n_before[first - 1] : 1;
     for (ptrdiff_t start = first; start < end; start += NADE_GROUP) {
         const ptrdiff_t n = end - start < NADE_GROUP ? end - start : NADE_GROUP;
-        vec sum[NADE_GROUP];
+        const real *u = row_of(panel.u, start, width);
+        vec sum[NADE_GROUP], h[VECTORS];
         real totals[NADE_GROUP] = {0};
-        EACH_IN_GROUP(k) sum[k] = v_set(0);
-        for (ptrdiff_t k = 0; k < n; j = block.n_before[start + k++]) {
-            apply(width, &block, &panel, state, j, block.n_before[start + k]);
-            const real *u = row_of(panel.u, start + k, width), *h = state->h.row[0];
-            vec own = v_mul(get(u, 0), get(h, 0));
-            EACH_VECTOR(i) own = i ? v_fma(get(u, i), get(h, i), own) : own;
-            sum[k] = own;
+        if (n == NADE_GROUP && block.n_before[start + n - 1] == j) {
+            EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
+            EACH_IN_GROUP(k) sum[k] = lane_products(width, u + k * width, h);
+            v_add_totals(sum, totals);
+        } else {
+            vec each[NADE_GROUP];
+            EACH_IN_GROUP(k) each[k] = v_set(0);
+            for (ptrdiff_t k = 0; k < n; j = block.n_before[start + k++]) {
+                apply(width, &block, &panel, state, j, block.n_before[start + k]);
+                EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
+                each[k] = lane_products(width, u + k * width, h);
+            }
+            v_add_totals(each, totals);
         }
-        v_add_totals(sum, totals);
         for (ptrdiff_t k = 0; k < n; k++)
-            outputs[(start + k) * NADE_BLOCK] += totals[k];
+            if (block.n_rows == 1)
+                outputs[(start + k) * NADE_BLOCK] += totals[k];
+            else
+                for (int r = 0; r < NADE_BLOCK; r++)
+                    outputs[(start + k) * NADE_BLOCK + r] += totals[k];
     }
 }
 
@@ -82,10 +101,13 @@ static void forward(const nade_block *block, const nade_panel *panel, void *stat
         fetch(UNITS, row_of(panel->u, end, panel->width), 1);
         fetch(UNITS, row_of(w, block->n_before[first - 1], panel->width), 2);
     }
-    if (block->n_rows == 1 && outputs)
-        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, end, outputs);
-    else
-        WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, first, end, outputs);
+    int alike = outputs && block->n_rows == 1 ? end : first;
+    while (outputs && alike < end && block->n_before[alike] == 1)
+        alike++;
+    if (first < alike)
+        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, alike, outputs);
+    if (alike < end)
+        WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, alike, end, outputs);
 }
 
 /* The tangent of an input that has just been applied: da += x dw, dh = slope da */

@@ -1,7 +1,9 @@
 /* The microkernels, written once. An instruction set's header defines the vocabulary (real, vec, LANES,
  * VECTORS and the v_ verbs) and then includes this file, once for each precision.
  *
- * A panel is VECTORS wide, few enough for one row of it to stay in registers.
+ * A panel is VECTORS wide, few enough for one row of it to stay in registers. The heads give each
+ * lane a row, or in a block of one row, an output. A lane's steps are the same either way, and
+ * sums are in the same order, so a row gets the same bits alone as in any batch.
  */
 #include <float.h>
 #include <string.h>
@@ -51,6 +53,25 @@ INLINE int lowest_bit(uint64_t bits)
 INLINE vec get(const real *array, ptrdiff_t i) { return v_load(array + i * LANES); }
 INLINE void put(real *array, ptrdiff_t i, vec value) { v_store(array + i * LANES, value); }
 
+/* One lane for each of n items that lie a step apart. The last fills the lanes that are left. */
+INLINE vec collect(const real *items, ptrdiff_t step, ptrdiff_t n)
+{
+    real own[LANES];
+    if (step == 1 && n >= LANES)
+        return v_load(items);
+    UNROLL for (ptrdiff_t k = 0; k < LANES; k++) own[k] = items[(k < n ? k : n - 1) * step];
+    return v_load(own);
+}
+
+/* The reverse, which leaves all but those items as they are */
+INLINE void distribute(real *items, ptrdiff_t step, ptrdiff_t n, vec value)
+{
+    real own[LANES];
+    v_store(step == 1 && n >= LANES ? items : own, value);
+    for (ptrdiff_t k = 0; !(step == 1 && n >= LANES) && k < LANES && k < n; k++)
+        items[k * step] = own[k];
+}
+
 INLINE real *row_of(const void *matrix, ptrdiff_t row, int width)
 {
     return (real *)matrix + row * width;
@@ -77,12 +98,14 @@ INLINE void fetch(int width, const real *row, int steps)
 #include "logistic.h"
 #include "products.h"
 #include "softmax.h"
+#include "warps.h"
 #include "windows.h"
 
 const nade_microkernels TABLE = {
     sizeof(real), UNITS, GRAIN, sizeof(State), offsetof(State, h), offsetof(State, da),
     forward, forward_tangent, escaped, backward, list_inputs, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
+    warp, unwarp, logarithms,
     activate, modulate, add_rows, add_product, add_dots,
     window_forward, window_backward, window_updates,
 };

@@ -49,6 +49,12 @@ typedef struct {
     double log_scale, least_log_scale, most_log_scale;
 } nade_component;
 
+/* nade._networks.warp.Warp defines it. */
+typedef struct {
+    double origin, spread, low, high, mean, deviation;
+    double asinh_low, asinh_high;
+} nade_warp;
+
 /* Each row's interval on the warped scale, inside the window that the logistics are truncated to.
  * With `point`, low = high, and `width` is a term to add to the log density. */
 typedef struct {
@@ -99,15 +105,20 @@ typedef struct {
     /* elementwise.h */
     int (*exponentiate)(const void *w, int width, double scale, void *factor);
     void (*bernoulli_log)(const void *z, const uint16_t *ones, const int *columns, int n_sites,
-                          double *total);
+                          int n_rows, double *total);
     void (*bernoulli_residual)(const void *z, uint32_t ones, double *residual);
 
     /* softmax.h and logistic.h */
-    void (*softmax)(const void *z, const void *factors, ptrdiff_t n, void *p, double *top,
-                    double *total);
+    void (*softmax)(const void *z, const void *factors, ptrdiff_t n, int n_rows, void *p,
+                    double *top, double *total);
     void (*logistic)(const nade_component *, int n, const nade_bins *, const void *mean,
                      const void *log_scale, int training, void *exponent, void *factor,
                      void *by_mean, void *by_log_scale);
+
+    /* warps.h */
+    void (*warp)(const nade_warp *, const void *y, ptrdiff_t n, void *t, void *log_stretch);
+    void (*unwarp)(const nade_warp *, const void *t, ptrdiff_t n, void *y);
+    void (*logarithms)(void *x, ptrdiff_t n);
 
     /* layers.h */
     void (*activate)(void *z, const void *skip, ptrdiff_t n, void *h);

@@ -23,6 +23,7 @@ typedef float64x2_t vec;
 #define v_sub OP(vsubq)
 #define v_mul OP(vmulq)
 #define v_div OP(vdivq)
+#define v_sqrt OP(vsqrtq)
 #define v_min OP(vminq)
 #define v_max OP(vmaxq)
 #define v_fma(a, b, c) OP(vfmaq)(c, a, b)
@@ -31,9 +32,13 @@ typedef float64x2_t vec;
 
 #if BITS == 32
 #define v_low_bits_to_exponent(x) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23))
+#define v_exponent_to_low_bits(x) \
+    vreinterpretq_f32_u32(vsraq_n_u32(vreinterpretq_u32_f32(v_set(0x1.8p23)), vreinterpretq_u32_f32(x), 23))
 #define fold(s) vpaddq_f32(vpaddq_f32((s)[0], (s)[1]), vpaddq_f32((s)[2], (s)[3]))
 #else
 #define v_low_bits_to_exponent(x) vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(x), 52))
+#define v_exponent_to_low_bits(x) \
+    vreinterpretq_f64_u64(vsraq_n_u64(vreinterpretq_u64_f64(v_set(0x1.8p52)), vreinterpretq_u64_f64(x), 52))
 #define fold(s) vpaddq_f64((s)[0], (s)[1])
 #endif
 

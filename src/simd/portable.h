@@ -1,5 +1,6 @@
 /* The vocabulary in plain C, and the definition of each verb. A vector is 16 bytes, which
  * compilers map onto whatever registers the baseline has. */
+#include <math.h>
 #include <string.h>
 
 #include "microkernels.h"
@@ -43,6 +44,7 @@ static inline vec v_add(vec a, vec b) ARITHMETIC(+)
 static inline vec v_sub(vec a, vec b) ARITHMETIC(-)
 static inline vec v_mul(vec a, vec b) ARITHMETIC(*)
 static inline vec v_div(vec a, vec b) ARITHMETIC(/)
+static inline vec v_sqrt(vec x) LANEWISE((real)sqrt(x.lane[k]))
 static inline vec v_min(vec a, vec b) LANEWISE(a.lane[k] < b.lane[k] ? a.lane[k] : b.lane[k])
 static inline vec v_max(vec a, vec b) LANEWISE(a.lane[k] > b.lane[k] ? a.lane[k] : b.lane[k])
 static inline vec v_fma(vec a, vec b, vec c) { return v_add(v_mul(a, b), c); }
@@ -67,6 +69,14 @@ static inline vec v_low_bits_to_exponent(vec x)
         bits[k] <<= MANTISSA;
     memcpy(&x, bits, sizeof x);
     return x;
+}
+
+/* The reverse, for x > 0: 1.5 * 2^MANTISSA plus x's exponent field */
+static inline vec v_exponent_to_low_bits(vec x)
+{
+    word bits[LANES];
+    memcpy(bits, &x, sizeof x);
+    LANEWISE((real)(((word)3 << (MANTISSA - 1)) + (bits[k] >> MANTISSA)))
 }
 
 /* out[r] += the sum of the lanes of s[r], for a group of rows */

@@ -3,7 +3,7 @@
  * The pre-activation a of a hidden unit is carried in one of two forms:
  *   multiplicative  exp(-a). An input multiplies it by a stored exp(-x w), so the loop has no
  *                   exponential. Past |a| = EXP_LIMIT it sticks at 0 or infinity: see `escaped`.
- *   additive        a itself, as a sum and its rounding error. Exact for any a and any input.
+ *   additive        a itself, for any input. Under a sigmoid it is a sum and its rounding error.
  */
 
 /* A whole number of L1's ways, which it fills evenly. The padding keeps a store to one plane from
@@ -29,13 +29,21 @@ INLINE vec slope(const State *state, ptrdiff_t r, ptrdiff_t i, int additive)
 }
 
 /* a += sign W x over some of row r's inputs. That is by Knuth's two-sum, so that an a that goes far
- * and comes back keeps its digits. `activate_rows` must follow. */
+ * and comes back keeps its digits. SiLU's inputs are bounded, and need none. `activate_rows` must
+ * follow. */
 INLINE void add_exactly(int width, const nade_block *block, const void *w, State *state, ptrdiff_t r,
                         ptrdiff_t first, ptrdiff_t end, int sign)
 {
     vec steps[VECTORS];
     EACH_VECTOR(i) steps[i] = v_set(0);
     gather(width, block, r, first, end, w, steps);
+    if (block->silu) {
+        EACH_VECTOR(i) {
+            const vec a = get(state->a.row[r], i);
+            put(state->a.row[r], i, sign > 0 ? v_add(a, steps[i]) : v_sub(a, steps[i]));
+        }
+        return;
+    }
     EACH_VECTOR(i) {
         vec a = get(state->a.row[r], i), step = sign > 0 ? steps[i] : v_negate(steps[i]);
         vec sum = v_add(a, step);
@@ -48,24 +56,32 @@ INLINE void add_exactly(int width, const nade_block *block, const void *w, State
 
 /* h and its slope, in stages that are each short enough for the processor to overlap several
  * vectors */
-OUTLINE void activate_rows(int width, State *state, uint32_t rows, int silu)
+INLINE void activate_known(int width, State *state, uint32_t rows, int silu)
 {
     EACH_SELECTED(r, rows)
-        for (ptrdiff_t i = 0; i < width / LANES; i++) {
-            vec a = v_add(get(state->a.row[r], i), get(state->error.row[r], i));
-            put(state->h.row[r], i, v_exp(v_negate(a)));
+        EACH_VECTOR(i) {
+            vec power, a = get(state->a.row[r], i);
+            a = silu ? a : v_add(a, get(state->error.row[r], i));
+            put(state->h.row[r], i, v_reduce_logit(a, &power));
+            put(state->slope.row[r], i, power);
         }
     EACH_SELECTED(r, rows)
-        for (ptrdiff_t i = 0; i < width / LANES; i++) {
-            const vec gate = v_sigmoid_of_odds(get(state->h.row[r], i));
-            vec h = gate, rise = gate;
-            if (silu) {
-                h = v_mul(gate, v_add(get(state->a.row[r], i), get(state->error.row[r], i)));
-                rise = v_add(gate, h);
-            }
-            put(state->h.row[r], i, h);
-            put(state->slope.row[r], i, v_fnma(h, gate, rise));
+        EACH_VECTOR(i) {
+            const vec series = v_exp_near_zero(get(state->h.row[r], i));
+            put(state->h.row[r], i, v_fma(series, get(state->slope.row[r], i), v_set(1)));
         }
+    EACH_SELECTED(r, rows)
+        EACH_VECTOR(i) {
+            const vec gate = v_div(v_set(1), get(state->h.row[r], i));
+            const vec h = silu ? v_mul(gate, get(state->a.row[r], i)) : gate;
+            put(state->h.row[r], i, h);
+            put(state->slope.row[r], i, v_fnma(h, gate, silu ? v_add(gate, h) : gate));
+        }
+}
+
+OUTLINE void activate_rows(int width, State *state, uint32_t rows, int silu)
+{
+    silu ? activate_known(width, state, rows, 1) : activate_known(width, state, rows, 0);
 }
 
 /* exp(-a) *= factor */

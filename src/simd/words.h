@@ -61,6 +61,13 @@ static void list_inputs(const nade_block *block, int first, int end)
 {
     EACH_WORD(from, to, first, end) {
         uint64_t *words = block->by_row + from / NADE_WORD * NADE_BLOCK, listed[NADE_BLOCK];
+        if (block->n_rows == 1) {
+            uint64_t own = 0;
+            for (ptrdiff_t j = to - 1; j >= from; j--)
+                own = 2 * own + (block->active[j] & 1);
+            *words = (*words & ~word_mask(from, to)) | own << from % NADE_WORD;
+            continue;
+        }
         for (int r = 0; r < NADE_BLOCK; r++)
             listed[r] = words[r] & ~word_mask(from, to);
         for (ptrdiff_t j = from; j < to; j++) {

@@ -6,6 +6,7 @@
 #define v_sub OP(sub)
 #define v_mul OP(mul)
 #define v_div OP(div)
+#define v_sqrt OP(sqrt)
 #define v_min OP(min)
 #define v_max OP(max)
 #define v_fma OP(fmadd)

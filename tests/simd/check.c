@@ -76,7 +76,11 @@ static void check_passes(char *state, int width, int additive, int squared)
     kernels->forward_tangent(&block, &panel, &panel, state, z_again.memory, dz.memory);
     for (int s = 0; s < SITES; s++) {
         double log_p[NADE_BLOCK] = {0}, residual[NADE_BLOCK];
-        kernels->bernoulli_log(at(&z, s * NADE_BLOCK), &(uint16_t){active[s]}, &(int){0}, 1, log_p);
+        double alone = 0;
+        const uint16_t ones = active[s];
+        kernels->bernoulli_log(at(&z, s * NADE_BLOCK), &ones, &(int){0}, 1, ROWS, log_p);
+        kernels->bernoulli_log(at(&z, s * NADE_BLOCK), &ones, &(int){0}, 1, 1, &alone);
+        expect("a lone bit", alone == *log_p, 1);
         kernels->bernoulli_residual(at(&z, s * NADE_BLOCK), active[s], residual);
         for (int r = 0, i = s * NADE_BLOCK; r < ROWS; r++, i++) {
             double sum = 0, tangent = 0, logit = get(&z, i), bit = active[s] >> r & 1;
@@ -153,8 +157,15 @@ static void check_softmax(int n, int weighted)
     Array z = {0}, factors = {0}, p = {0};
     double top[NADE_BLOCK], total[NADE_BLOCK];
     for (int i = 0; i < n * NADE_BLOCK; i++)
-        set(&z, i, noise() * (i % 2 ? 3 : 900)), set(&factors, i, weighted ? 2 + noise() : 1);
-    kernels->softmax(z.memory, weighted ? factors.memory : NULL, n, p.memory, top, total);
+        set(&z, i, noise() * (i % 2 ? 900 : 3)), set(&factors, i, weighted ? 2 + noise() : 1);
+    Array lone = {0};
+    double lone_top, lone_total;
+    const void *given = weighted ? factors.memory : NULL;
+    kernels->softmax(z.memory, given, n, NADE_BLOCK, p.memory, top, total);
+    kernels->softmax(z.memory, given, n, 1, lone.memory, &lone_top, &lone_total);
+    expect("a lone total", lone_top == *top && lone_total == *total, 1);
+    for (int i = 0; i < n * NADE_BLOCK; i += NADE_BLOCK)
+        expect("a lone share", get(&lone, i) == get(&p, i), 1);
     for (int r = 0; r < NADE_BLOCK; r++) {
         double most = -INFINITY, sum = 0;
         for (int i = r; i < n * NADE_BLOCK; i += NADE_BLOCK)
@@ -222,6 +233,46 @@ static void fill(Array *array, int n, double scale)
 {
     for (int i = 0; i < n; i++)
         set(array, i, scale * noise());
+}
+
+/* One row gets the same bits as in a block. */
+static void check_lone_logistics(int n, int point)
+{
+    nade_component c[NADE_BLOCK];
+    nade_bins bins = {point, NADE_BLOCK, {0.3}, {point ? 0.3 : 0.5}, {0.2}, {-2}, {3}};
+    Array mean = {0}, log_scale = {0}, exponent[2] = {0}, factor[2] = {0};
+    fill(&mean, n * NADE_BLOCK, 2), fill(&log_scale, n * NADE_BLOCK, 2);
+    for (int k = 0; k < n; k++)
+        c[k] = (nade_component){noise(), 1.5 + noise(), -2, 3, noise(), -2, 1};
+    for (int lone = 0; lone < 2; lone++, bins.n_rows = 1)
+        kernels->logistic(c, n, &bins, mean.memory, log_scale.memory, 0, exponent[lone].memory,
+                          factor[lone].memory, NULL, NULL);
+    for (int i = 0; i < n * NADE_BLOCK; i += NADE_BLOCK) {
+        expect("a lone exponent", get(exponent, i) == get(exponent + 1, i), 1);
+        expect("a lone factor", get(factor, i) == get(factor + 1, i), 1);
+    }
+}
+
+/* Straight, or bent on one side or on both, with values inside the bend and beyond it */
+static void check_warp(int n, int sides)
+{
+    const double low = sides > 1 ? -4 : 0, high = sides ? 9 : 0;
+    const nade_warp w = {0.5, 0.25, low, high, 0.125, 1.5, asinh(low), asinh(high)};
+    Array y = {0}, t = {0}, stretch = {0}, back = {0}, logs = {0};
+    fill(&y, n, 3);
+    for (int i = 0; i < n; i++)
+        set(&logs, i, exp(20 * get(&y, i)));
+    kernels->warp(&w, y.memory, n, t.memory, stretch.memory);
+    kernels->unwarp(&w, t.memory, n, back.memory);
+    kernels->logarithms(logs.memory, n);
+    for (int i = 0; i < n; i++) {
+        const double ratio = (get(&y, i) - w.origin) / w.spread, x = fmin(fmax(ratio, low), high);
+        expect("warped", get(&t, i), (asinh(x) + (ratio - x) / hypot(1, x) - w.mean) / w.deviation);
+        expect("stretch", get(&stretch, i), log(hypot(1, x)));
+        expect("unwarped", get(&back, i), get(&y, i));
+        expect("logarithm", get(&logs, i), 20 * get(&y, i));
+    }
+    expect("past the warp", get(&t, n) + get(&stretch, n) + get(&back, n) + get(&logs, n), 0);
 }
 
 static void check_activation(int residual)
@@ -360,7 +411,9 @@ int main(void)
         }
         free(state);
         for (int form = 0; form < 16; form++) {
-            check_softmax(1 + 8 * (form / 2), form & 1);
+            check_softmax(1 + 11 * (form / 2), form & 1);
+            check_lone_logistics(1 + 5 * (form / 4), form & 1);
+            check_warp(1 + form, form % 3);
             check_logistic(form & 1, form >> 1 & 1);
             check_activation(form & 1);
             check_window(1 + form, 5 * form % 12, NADE_WINDOW_UNITS << form % 2);
