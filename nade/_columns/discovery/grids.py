@@ -42,7 +42,8 @@ def grid_test(counts: Doubles, strays: bool = False) -> Callable[[Mask], bool]:
     weights = np.minimum(counts, np.sort(counts)[-3:][0])
     popular = counts >= max(POPULAR * counts.sum(), 5)
     popular &= not strays
-    return lambda on: bool(weights[on].sum() >= ON_GRID * weights.sum() and on[popular].all())
+    enough = ON_GRID * weights.sum()
+    return lambda on: bool(weights[on].sum() >= enough and on[popular].all())
 
 
 def find_grid(
@@ -89,10 +90,12 @@ def _finest(
             return None
         ticks = (values - phase) / step
         on: Mask = np.abs(ticks - np.round(ticks)) * step <= slack + 2 * np.spacing(largest)
+        if not fits(on):
+            return None
         evidence = np.log(np.maximum(step / (2 * slack[on] + 4 * np.spacing(largest)), 1)).sum()
         # In a step of only a few roundings, most values would lie on the grid by chance.
         is_clear = step > 4 * np.median(slack) + 64 * np.spacing(largest)
-        return on if fits(on) and evidence >= EVIDENCE and is_clear else None
+        return on if evidence >= EVIDENCE and is_clear else None
 
     # Values too small for a grid's first step all round to 0, which says nothing for it.
     first = -math.floor(math.log10(largest)) if largest else 0

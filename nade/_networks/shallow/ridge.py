@@ -50,15 +50,17 @@ def ridge(x: Doubles, weights: Doubles) -> Fit:
     means = np.einsum("n,nk->k", weights, x) / n
     centred = (x - means) * np.sqrt(weights)[:, None]
     gram = symmetric_product(centred.T, centred)
-    best, slopes, freedom = np.full(width, -np.inf), np.zeros((width, width)), np.zeros(width)
+    best, identity, freedom = np.full(width, -np.inf), np.eye(width), np.zeros(width)
+    chosen = identity.copy()  # each column's row of L^-1, at its best penalty so far
     for penalty in n * PENALTIES:
-        root = inverse_cholesky(gram + penalty * np.eye(width))
+        root = inverse_cholesky(gram + penalty * identity)
         pivots = root.diagonal() ** -2
         terms = np.log(pivots / penalty), 1 - penalty * row_dots(root, root)
-        log_determinant, own_freedom = (np.cumsum(each) - each for each in terms)
+        log_determinant, own_freedom = (each.cumsum() - each for each in terms)
         errors = np.maximum(pivots - penalty, n * 1e-12)
         evidence = -(n - 1) * np.log(errors) - log_determinant
         better = evidence >= best
         best[better], freedom[better] = evidence[better], own_freedom[better]
-        slopes[better] = np.tril(-root / root.diagonal()[:, None], -1)[better]
+        chosen[better] = root[better]
+    slopes = np.tril(-chosen / chosen.diagonal()[:, None], -1)
     return Fit(slopes, means - row_dots(slopes, means), n / np.maximum(n - 1 - freedom, 1))
