@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from nade._columns.equations import Equation
 from nade._core.encoder import Encoder
 from nade._data.tables import Table
 from nade._networks.heads import Head
 from nade._networks.logistics import OPEN
 from nade._utils.arrays import Array, Doubles, Indices, Mask
-from nade._utils.cached import cached_property
+from nade._utils.cached import cached_property, without_cache
 
 
 class Survey(NamedTuple):
@@ -87,9 +88,7 @@ class Column:
     kind: ClassVar[str]
     is_numeric: ClassVar[bool] = False
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which may be compiled"""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = without_cache
 
     @classmethod
     def infer(cls, survey: Survey) -> "Column":
@@ -147,9 +146,8 @@ class Column:
             for x in self.labels
         )
 
-    @property
-    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles, float] | None:
-        """See Columns.relations."""
+    def equation(self, last_variable: int) -> Equation | None:
+        """If it is a sum or a product of other columns"""
         return None
 
     def variables_of(self, last_variables: Doubles) -> Doubles:

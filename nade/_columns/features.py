@@ -112,12 +112,11 @@ def _features(columns: Columns, rows: Array, j: int) -> Iterator[Feature]:
             < FOLLOWS * max(plain.deviation, number(((other, 1.0),)).deviation)
         ]
         feature = min(lags, key=lambda lag: lag.deviation, default=plain)
-    for total, parents, _ in columns.sums:
-        if total == own[0][0]:
-            residual = number((*own, *((other, -c) for other, c in parents)))
-            grows = total not in times and any(other in times for other, _ in parents)
-            if grows or residual.deviation < TIGHT * feature.deviation:
-                feature = residual
+    if terms := columns.sums.get(total := own[0][0]):
+        residual = number((*own, *((other, -c) for other, c in terms.items())))
+        grows = total not in times and any(other in times for other in terms)
+        if grows or residual.deviation < TIGHT * feature.deviation:
+            feature = residual
     if isinstance(column, Datetime):
         low, high = _quantiles(_summed(rows, feature.terms), [0.01, 0.99])
         longest = (high - low) / FEWEST_PERIODS

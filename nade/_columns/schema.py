@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nade._columns.base import Column
+from nade._columns.equations import Equation
 from nade._columns.kinds.bits import threshold, unthresholded
 from nade._columns.kinds.keys import Key
 from nade._core.bits import as_bits
@@ -19,7 +20,7 @@ from nade._data.tables import Filling, Records, Table, Which
 from nade._data.values import missing_in
 from nade._networks.heads import Head, Variables, variable_dtype
 from nade._utils.arrays import Array, Doubles, Indices, Mask, Rows
-from nade._utils.cached import cached_property
+from nade._utils.cached import cached_property, without_cache
 from nade._utils.options import check_choice, draw_seed
 from nade._utils.registry import stored
 
@@ -54,9 +55,7 @@ class Columns:
     def __deepcopy__(self, memo: object) -> "Columns":
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which may be compiled"""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = without_cache
 
     def __repr__(self) -> str:
         lines = [
@@ -129,16 +128,15 @@ class Columns:
         return tuple(tuple(sorted(others - {j})) for j, others in enumerate(found))
 
     @cached_property
-    def relations(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles, float]]:
-        """Of each column that is a sum or a product: its last variable, the (variable, coefficient
-        or exponent) of each term, some residuals that cut their usual range into pieces, and a
-        product's factor, or 0"""
+    def equations(self) -> list[Equation]:
+        """One for each column that is a sum or a product"""
         pairs = zip(self.places, self, strict=True)
-        return [(at.stop - 1, *found) for at, column in pairs if (found := column.relation)]
+        return [found for at, column in pairs if (found := column.equation(at.stop - 1))]
 
     @cached_property
-    def sums(self) -> list[tuple[int, tuple[tuple[int, float], ...], Doubles]]:
-        return [relation[:3] for relation in self.relations if not relation[3]]
+    def sums(self) -> dict[int, dict[int, float]]:
+        """The terms of each variable that is a sum"""
+        return {each.total: each.terms for each in self.equations if not each.factor}
 
     @cached_property
     def n_states(self) -> float:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
+from nade._columns.equations import Equation
 from nade._columns.kinds.numbers import Number
 from nade._columns.schema import Columns
 from nade._core.heads import Role
@@ -17,8 +18,6 @@ from nade._utils.arrays import Array, Doubles, Indices, Mask
 # Labels are enumerated in full if they have so many combinations, and else in part. The labels of
 # one column alone always are.
 MOST_COMBINATIONS, MOST_PARTIAL = 1024, 64
-
-Terms: TypeAlias = tuple[tuple[int, float], ...]  # (variable, coefficient)
 
 
 class Branch(NamedTuple):
@@ -86,8 +85,9 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
     rows, roles, limits = evidence[:3]
     known, taken = (roles == Role.KNOWN) & ~np.isnan(rows), np.zeros(roles.shape, bool)
     held = known if limits is None else known | np.isfinite(limits).any(axis=2)
-    for total, parents, residuals, factor in columns.relations:
-        terms = {variable: columns.items[columns.owners[variable]] for variable, _ in parents}
+    for equation in columns.equations:
+        total, factor = equation.total, equation.factor
+        terms = {variable: columns.items[columns.owners[variable]] for variable in equation.terms}
         for variable, column in terms.items():
             others = [other for other in terms if other != variable]
             is_time = [other for other in terms if terms[other].kind == "datetime"] == [variable]
@@ -99,12 +99,11 @@ def relation_branches(columns: Columns, evidence: Evidence, confounders: Mask) -
             rough = free & ~sharp & held[:, total] & (has_rest | is_time) & (not factor)
             taken[:, variable] |= sharp | rough
             missing = column.missing & (roles[:, variable] == Role.FREE)
-            for applies, cuts, n_cuts in (
-                (sharp, partial(_sharp_cuts, factor), len(residuals)),
-                (rough, partial(_rough_cuts), 2),
+            for applies, find, n_cuts in (
+                (sharp, partial(_sharp_cuts, equation, variable), len(equation.cuts)),
+                (rough, partial(_rough_cuts, columns, equation, variable), 2),
             ):
                 if applies.any():
-                    find = partial(cuts, columns, total, parents, residuals, variable)
                     settle = partial(_settle_term, columns, variable, find)
                     yield Branch(np.where(applies, n_cuts + 1 + missing, 1), applies, settle)
 
@@ -116,9 +115,9 @@ def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) 
     known = roles == Role.KNOWN
     missing = known & np.isnan(rows)
     held = known if limits is None else known | np.isfinite(limits).any(axis=2)
-    at_stake, aimed = np.zeros((2, len(rows), len(columns.relations)), bool)
-    for k, (total, parents, *_) in enumerate(columns.relations):
-        variables = [variable for variable, _ in parents]
+    at_stake, aimed = np.zeros((2, len(rows), len(columns.equations)), bool)
+    for k, equation in enumerate(columns.equations):
+        total, variables = equation.total, list(equation.terms)
         applies = held[:, total] & ~missing[:, [total, *variables]].any(axis=1)
         at_stake[:, k] = applies & confounders[:, variables].any(axis=1)
         aimed[:, k] = known[:, total] & ((~known[:, variables]).sum(axis=1) == 1)
@@ -128,65 +127,29 @@ def relations_at_stake(columns: Columns, evidence: Evidence, confounders: Mask) 
 def keep_relations(columns: Columns, rows: Array, at_stake: Mask) -> Mask:
     kept = np.ones(len(rows), bool)
     for k in np.flatnonzero(at_stake.any(axis=0)).tolist():
-        total, parents, _, factor = columns.relations[k]
-        column = columns.items[columns.owners[total]]
+        equation = columns.equations[k]
+        column = columns.items[columns.owners[equation.total]]
         assert isinstance(column, Number)
-        residuals = rows[:, total] - _predicted(rows, parents, factor)[:, 0]
-        kept &= column.is_usual(residuals) | ~at_stake[:, k]
+        kept &= column.is_usual(equation.residuals(rows)) | ~at_stake[:, k]
     return kept
 
 
-def _predicted(rows: Array, parents: Terms, factor: float) -> Doubles:
-    """(rows, 1): the parents' weighted sum or, with a factor, their product"""
-    values, powers = rows[:, [variable for variable, _ in parents]], [c for _, c in parents]
-    with np.errstate(all="ignore"):
-        found: Doubles = (
-            factor * np.prod(values**powers, axis=1) if factor else (values * powers).sum(axis=1)
-        )
-    return found[:, None]
+def _sharp_cuts(equation: Equation, variable: int, own: Evidence) -> Doubles:
+    return np.sort(equation.solved_for(variable, own.rows))
 
 
-def implied_values(
-    rows: Array, total: int, parents: Terms, factor: float, variable: int, residuals: Doubles
-) -> Doubles:
-    """(rows, residuals): the values of the total, or of a term, that leave these residuals"""
-    rest = _predicted(rows, tuple(term for term in parents if term[0] != variable), factor)
-    if variable == total:
-        return rest + residuals
-    own, c = rows[:, [total]] - residuals, dict(parents)[variable]
-    with np.errstate(all="ignore"):
-        values: Doubles = (
-            np.sign(own / rest) * np.abs(own / rest) ** (1 / c) if factor else (own - rest) / c
-        )
-    return values
-
-
-def _sharp_cuts(
-    factor: float,
-    columns: Columns,
-    total: int,
-    parents: Terms,
-    residuals: Doubles,
-    variable: int,
-    own: Evidence,
-) -> Doubles:
-    return np.sort(implied_values(own.rows, total, parents, factor, variable, residuals))
-
-
-def _rough_cuts(
-    columns: Columns, total: int, parents: Terms, residuals: Doubles, variable: int, own: Evidence
-) -> Doubles:
+def _rough_cuts(columns: Columns, equation: Equation, variable: int, own: Evidence) -> Doubles:
     """The least and the greatest value that a usual residual allows"""
     assert own.limits is not None
-    sums = np.tile(residuals[[0, -1]], (len(own.rows), 1))
-    for other, coefficient in ((total, -1.0), *parents):
+    total, sums = equation.total, np.tile(equation.cuts[[0, -1]], (len(own.rows), 1))
+    for other, coefficient in ((total, -1.0), *equation.terms.items()):
         if other != variable:
             column, value = columns.items[columns.owners[other]], own.rows[:, [other]]
             usual = column.bounds or (0, column.n_outcomes - 1)
             is_known = (own.roles[:, [other]] == Role.KNOWN) & ~np.isnan(value)
             ends = np.where(is_known, value, own.limits[:, other] if other == total else usual)
             sums += np.sort(coefficient * ends)
-    return np.sort(-sums / dict(parents)[variable])
+    return np.sort(-sums / equation.terms[variable])
 
 
 def _settle_term(

@@ -12,7 +12,6 @@ from scipy.special import expit, logsumexp
 
 from nade._columns.kinds.numbers import Number
 from nade._core.heads import Role
-from nade._inference.branches import implied_values
 from nade._inference.model import Model
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Mask
@@ -71,9 +70,9 @@ class Slice:
         column, n_rows = self.column, len(self.rows)
         assert isinstance(column, Number)
         marks = [np.tile(column.landmarks(), (n_rows, 1)), *([] if cuts is None else [cuts])]
-        for total, parents, residuals, factor in self.model.columns.relations:
-            if (variable := self.place.stop - 1) in (total, *dict(parents)):
-                marks.append(implied_values(self.rows, total, parents, factor, variable, residuals))
+        for equation in self.model.columns.equations:
+            if (variable := self.place.stop - 1) in (equation.total, *equation.terms):
+                marks.append(equation.solved_for(variable, self.rows))
         bins = self._binned(column, np.tile(column.spread(FIRST_BINS), (n_rows, 1)))
         bins = self._binned(column, bins.quantiles(_levels(MIDDLE_BINS)))
         return self._binned(column, np.hstack([bins.quantiles(_levels(n_bins)), *marks]))

@@ -22,10 +22,10 @@ def _features(
     columns: Any, is_number: Any, is_residual: Any, centres: Any, deviations: Any
 ) -> tuple[Feature, ...]:
     """A detector's features were its columns' variables, or their residuals."""
-    parents = {total: terms for total, terms, _ in columns.sums if is_residual[total]}
+    parents = {total: terms for total, terms in columns.sums.items() if is_residual[total]}
     return tuple(
         Feature(
-            ((j, 1.0), *((k, -c) for k, c in parents.get(j, ()))),
+            ((j, 1.0), *((k, -c) for k, c in parents.get(j, {}).items())),
             "number" if is_number[j] else "label",
             float(centres[j]),
             float(deviations[j]),

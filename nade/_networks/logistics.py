@@ -52,6 +52,10 @@ class Window:
     def nearest(self, values: Any) -> Any:
         return self._snapped(np.floor, values, logistics.ROUNDS_UP)
 
+    def alike(self, a: Any, b: Any) -> Any:
+        """Whether they differ by no more than rounding: a thousandth of a step, as in the core"""
+        return np.abs(a - b) <= 1e-3 * self.step
+
     def _snapped(self, rounding: Any, values: Any, lift: float) -> Any:
         if not self.step:
             return values

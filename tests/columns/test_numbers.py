@@ -211,7 +211,7 @@ def test_a_few_wild_cells_do_not_hide_a_sum(column, wrong):
     X = np.c_[terms, terms.sum(axis=1)].round(2)
     X[::20, column] = wrong(X[::20, column])
     model = NADE(4, max_iter=1, early_stopping=False, random_state=0).fit(X)
-    assert model.columns_[3].relation[0] == ((0, 1), (1, 1), (2, 1))
+    assert model.columns_.sums == {3: {0: 1, 1: 1, 2: 1}}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -76,3 +76,10 @@ def test_what_the_user_fixed_stays_and_a_refusal_changes_nothing(fixed):
     with pytest.raises(ValueError, match=r"'d', which it never did in training\. Fit afresh"):
         model.partial_fit(sales("abcd", 200, 1))
     np.testing.assert_array_equal(model.parameters_, before)
+
+
+def test_a_declared_kind_outlasts_a_new_scale():
+    rng = np.random.default_rng(0)
+    model = NADE(0, columns="integer", warm_start=True, max_iter=1, early_stopping=False)
+    model.fit(rng.integers(3, size=(200, 1))).fit(rng.integers(50, 53, size=(200, 1)))
+    assert model.columns_[0].bounds[1] == 52 and not model.columns_[0].labels

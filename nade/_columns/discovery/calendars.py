@@ -9,6 +9,7 @@ import numpy as np
 from nade._columns.base import Survey
 from nade._columns.discovery.counting import count
 from nade._columns.discovery.grids import Grid, find_grid, grid_test
+from nade._columns.discovery.levels import has_levels
 from nade._columns.discovery.parts import fit_part, fit_residual
 from nade._columns.kinds.times import (
     DAY,
@@ -112,7 +113,9 @@ def without_calendar(column: Datetime, numbers: Doubles) -> Datetime:
 
 
 def _absolute(head: Logistics, window: Window, times: Doubles, counts: Doubles) -> Logistics:
-    part = fit_part(*count(times.clip(*window.span), counts), window.step, window.step, atoms=1)
+    times, counts = count(times.clip(*window.span), counts)
+    levels = has_levels(times, counts, window.step)
+    part = fit_part(times, counts, window.step, window.step, atoms=1, levels=levels)
     part = replace(part, bounds=window.span, held=True)
     return replace(head, window=window, parts=(part,), resolution=window.step)
 

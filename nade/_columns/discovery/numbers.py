@@ -35,27 +35,25 @@ def infer_number(kind: type[Number], survey: Survey) -> Number:
     if not low <= numbers[0] <= numbers[-1] <= high:
         odd = survey.distinct[[0 if numbers[0] < low else -1]].tolist()[0]
         raise ValueError(f"Column {blank.name!r} holds {odd}, outside its bounds {survey.bounds}.")
-    blank = replace(blank, declared=(low, high))
-    return _fitted(blank, numbers, counts, survey.n_missing, survey.declared, roomy=False)
+    blank = replace(blank, declared=(low, high), kind_is_declared=survey.declared)
+    return _fitted(blank, numbers, counts, survey.n_missing, roomy=False)
 
 
 def refitted(column: Number, numbers: Doubles, n_rows: float) -> Number:
     """For a stream that has moved to these, with NaN for a missing value, and may move on"""
     present = numbers[~np.isnan(numbers)].clip(*column.declared)
-    declared = not (column.step or len(column.keys)) and are_whole(np.array([column.typical]))
     if isinstance(column, Integer) and not are_whole(present):
         column = Real(
             column.name, "float64", column.labels, column.missing, 0, 0, declared=column.declared
         )
     n_missing = len(numbers) - len(present)
-    fitted = _fitted(column, *count(present), n_missing, declared, roomy=True)
+    fitted = _fitted(column, *count(present), n_missing, roomy=True)
     return replace(fitted, unseen_score=unseen_score(n_rows, fitted.extent))
 
 
-def _fitted(
-    column: Number, seen: Doubles, rows: Doubles, n_missing: float, declared: bool, roomy: bool
-) -> Number:
+def _fitted(column: Number, seen: Doubles, rows: Doubles, n_missing: float, roomy: bool) -> Number:
     """From different values, ascending, and the number of rows that hold each"""
+    declared = column.kind_is_declared
     smooth = declared and not column.is_whole and are_whole(seen)  # as the user has asked
     window = Window(-math.inf, math.inf, *(Grid() if smooth else _grid(column, seen, rows)))
     low, high = column.allowed
@@ -71,16 +69,15 @@ def _fitted(
         seen, rows = on_grid(others, np.full(len(others), rows.sum() / len(others)))
 
     # A popular float that is off the grid, as 0 is among prices that end in .99, stays as it is.
-    stray = (np.abs(window.nearest(seen) - seen) > 1e-3 * step) & (not column.is_whole)
+    stray = ~window.alike(window.nearest(seen), seen) & (not column.is_whole)
     stray &= rows >= max(fewest_rows(n_rows), 2)
     values, counts = on_grid(*without_extremes(*on_grid(seen[~stray], rows[~stray]), n_rows))
     resolution = step or resolution_of(values)
-    if not (column.is_whole or smooth) and has_levels(values, counts, step):
+    levels = not smooth and has_levels(values, counts, step)
+    if levels and not column.is_whole:
         resolution = bin_width(values, counts, step)
     is_time = isinstance(column, Datetime)
-    part = fit_part(
-        values, counts, step, resolution, levels=not smooth, signed=is_time, roomy=roomy
-    )
+    part = fit_part(values, counts, step, resolution, levels=levels, signed=is_time, roomy=roomy)
     part = with_atoms(part, seen[stray], rows[stray] / rows.sum())
 
     ends = np.where(np.isfinite(column.declared), column.declared, part.bounds)
@@ -149,7 +146,7 @@ def _spelt(column: Real, values: Doubles, counts: Doubles) -> Real:
     if not column.step:
         return column
     written = column.decode(column.window.nearest(values)[:, None])
-    near = (np.abs(written - values) < 1e-3 * column.step) & (counts >= 2)
+    near = column.window.alike(written, values) & (counts >= 2)
     near &= (written >= column.bounds[0] - column.step / 2) & (
         written <= column.bounds[1] + column.step / 2
     )

@@ -64,6 +64,7 @@ def fit_residual(
     # Residuals that are mostly alike are exact, however far apart the others lie.
     spacing = resolution_of(values) if 2 * len(values) > len(residuals) else 0
     resolution = step or max(least_resolution, spacing)
+    levels = levels and has_levels(values, counts, step)
     part = fit_part(values, counts, step, resolution, float(atoms), levels, signed=True)
     rounding = 0 if step else 4 * least_resolution  # which an exact relation's new rows may carry
     return replace(part, bounds=(part.bounds[0] - rounding, part.bounds[1] + rounding))
@@ -75,14 +76,14 @@ def fit_part(
     step: float,
     resolution: float,
     atoms: float = 0.5,
-    levels: bool = True,
+    levels: bool = False,
     signed: bool = False,
     roomy: bool = False,
 ) -> Part:
     """From different values, ascending and on the grid if there is one, and their counts. Where
     they are few, ``atoms`` is the share of the mass that starts in atoms. With the rest in the
-    components, neighbours learn together, and the next value has a place."""
-    levels = levels and has_levels(values, counts, step)
+    components, neighbours learn together, and the next value has a place. ``levels`` is what
+    ``has_levels`` says of them."""
     binned, excess = bool(step or levels), np.zeros(len(values))
     if few := atoms and binned and are_few(counts):
         excess = atoms * counts * (counts >= 2)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._columns.discovery.grids import precision_of
+from nade._columns.equations import predicted
 from nade._columns.kinds.numbers import Number
 from nade._utils.arrays import Array, Doubles, Mask
 
@@ -34,12 +35,7 @@ class Relation(NamedTuple):
     entries: tuple[float, ...] = ()
 
     def residuals(self, numbers: Doubles, j: int) -> Doubles:
-        """In the core's order of operations, so that they carry the same rounding"""
-        shift = np.full(len(numbers), self.factor)
-        with np.errstate(all="ignore"):
-            for parent, c in self.parents.items():
-                x = numbers[:, parent]
-                shift = shift * x**c if self.factor else shift + c * x
+        shift = predicted(numbers, self.parents.items(), self.factor)
         if self.keys:
             at = np.searchsorted(self.keys, shift).clip(max=len(self.keys) - 1)
             shift = np.where(np.take(self.keys, at) == shift, np.take(self.entries, at), np.nan)
@@ -107,8 +103,9 @@ def _core(z: Doubles) -> Mask:
     sizes = np.abs(z)
     usual = np.array([np.median(size[size > 0]) if size.any() else 1 for size in sizes.T])
     design, errors = np.column_stack([z[:, :-1], np.ones(len(z))]), (sizes / usual).max(axis=1)
+    last = int(CORE * (len(z) - 1))
     for _ in range(CORE_ROUNDS):
-        kept = errors <= np.quantile(errors, CORE)
+        kept = errors <= np.partition(errors, last)[last]
         gram = np.einsum("ni,nj->ij", design[kept], design[kept])
         solution = np.linalg.lstsq(gram, np.einsum("ni,n->i", design[kept], z[kept, -1]))[0]
         errors = np.abs(z[:, -1] - np.einsum("ni,i->n", design, solution))
@@ -200,7 +197,10 @@ def _robust_fit(z: Doubles) -> tuple[Doubles, Mask]:
         errors = np.abs(z[:, -1] - np.einsum("ni,i->n", design, solution))
         # Where most rows are at rest, as in a column of zeros, the others must still count.
         moving = np.abs(z[:, -1]) > 0
-        kept = errors <= TRIM * np.median(errors[moving] if moving.any() else errors) + 1e-12
+        cut = TRIM * np.median(errors[moving] if moving.any() else errors) + 1e-12
+        kept, before = errors <= cut, kept
+        if np.array_equal(kept, before):
+            break
     return solution[:-1], kept
 
 

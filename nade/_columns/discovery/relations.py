@@ -164,13 +164,13 @@ def _both_ways(columns: Columns, rows: Array) -> dict[int, Head]:
     for j, total in enumerate(columns):
         if not _has_parts(total):
             continue
-        parents = total.relation[0] if total.relation and not total.relation[2] else ()
-        terms = {j: -1.0} | {int(columns.owners[variable]): c for variable, c in parents}
+        parents = columns.sums.get(int(last_variables[j]), {})
+        terms = {j: -1.0} | {int(columns.owners[variable]): c for variable, c in parents.items()}
         for k in list(terms)[1:]:
             term, solved = items[k], _solved(terms, k)
             if (
                 _has_parts(term)
-                and not term.relation
+                and not term.equation(int(last_variables[k]))
                 and (relation := worthwhile(numbers, k, term, solved))
             ):
                 heads = _with_relation(term, _own_heads(term), numbers, k, relation, last_variables)

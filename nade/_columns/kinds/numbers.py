@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nade._columns.base import Coding, Column, refuse_infinity
+from nade._columns.equations import Equation
 from nade._data.dtypes import core, family, numpy_dtype
 from nade._data.values import LARGEST_INTEGER, from_list, missing_in
 from nade._networks.heads import Head
@@ -26,6 +27,7 @@ class Number(Column):
     Gaussians."""
 
     declared: tuple[float, float] = OPEN  # by bounds=
+    kind_is_declared: bool = False  # by columns=
 
     is_numeric = True
     is_whole: ClassVar[bool] = True  # whether a score is a probability, and not a density
@@ -72,7 +74,7 @@ class Number(Column):
         if not self.step:
             return tuple(self.scale.atoms)
         atoms = np.array(self.scale.atoms if self.n_variables == 1 else ())
-        return tuple(atoms[np.abs(self.window.nearest(atoms) - atoms) > 1e-3 * self.step].tolist())
+        return tuple(atoms[~self.window.alike(self.window.nearest(atoms), atoms)].tolist())
 
     @property
     def outcomes(self) -> Doubles:
@@ -148,15 +150,15 @@ class Number(Column):
         refuse_infinity(self.name, values)
         return values.astype(np.float64)
 
-    @property
-    def relation(self) -> tuple[tuple[tuple[int, float], ...], Doubles, float] | None:
+    def equation(self, last_variable: int) -> Equation | None:
         if not isinstance(self.scale, Logistics) or len(self.scale.parts) == 1:
             return None
         if (part := self.scale.parts[1]).keys:
             return None
         quantiles = part.quantiles[:: 1 + (len(part.quantiles) == N_QUANTILES)]
         marks = np.array([*quantiles, *part.atoms[:8]])
-        return part.parents, np.unique([marks - self._slack, marks + self._slack]), part.factor
+        cuts = np.unique([marks - self._slack, marks + self._slack])
+        return Equation(last_variable, dict(part.parents), part.factor, cuts)
 
     def is_usual(self, residuals: Doubles) -> Mask:
         """Whether each lies among the bulk of its relation's or, where those tie, at one of them"""
@@ -352,9 +354,9 @@ class Real(Number):
         written = _as_written(numbers, self.window)
         if self.spellings:
             spelt = _nearest_of(np.array(self.spellings), written)
-            written = np.where(np.abs(spelt - written) < 1e-3 * self.step, spelt, written)
+            written = np.where(self.window.alike(spelt, written), spelt, written)
         # A value that was given, and not drawn, may be off the grid.
-        return np.where(np.abs(written - numbers) < 1e-3 * self.step, written, numbers)
+        return np.where(self.window.alike(written, numbers), written, numbers)
 
 
 def _as_written(values: Doubles, window: Window) -> Doubles:
