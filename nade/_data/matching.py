@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
+from nade._data.frames import container_of
 from nade._data.tables import FrameTable, Records, SelectedColumns, Table, as_table
+from nade._utils.arrays import Array
 
 
 def match(
@@ -50,6 +52,17 @@ def match(
     if not (position.keys() >= set(due) if by_name else list(names) == due):
         raise ValueError(_mismatch(due, [n for n in names if not by_name or n in due]))
     return SelectedColumns(table, fitted, [position.get(name) for name in fitted])
+
+
+def in_fitted_order(name: str, given: Any, values: Array, fitted: Sequence[Any] | None) -> Array:
+    """``values`` is the matrix of ``given``. If that is a frame with any of the fitted names, its
+    columns go by name, and otherwise by position."""
+    names = as_table(given).names if fitted and container_of(given) else None
+    if not (names and fitted) or set(names).isdisjoint(fitted):
+        return values
+    if set(names) != set(fitted):
+        raise ValueError(f"{name} has the columns {list(names)}, but fit had {list(fitted)}.")
+    return values[:, [names.index(each) for each in fitted]]
 
 
 def _one_row_or_table(X: Any, fitted: tuple[Any, ...]) -> Table:

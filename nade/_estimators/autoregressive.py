@@ -47,7 +47,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         float64 array of shape (n_rows, n_columns)
-            In the order of X's columns. Each row sums to its ``score_samples``.
+            In the order of the fitted columns. Each row sums to its ``score_samples``.
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:
@@ -63,8 +63,8 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         float64 array of shape (n_rows, n_columns)
-            d log p / dx, in the order of X's columns. It is 0 for a missing value, and for a column
-            whose kind is not "real". At a point mass it is the slope of the density around it.
+            d log p / dx, in the order of the fitted columns. It is 0 for a missing value, and for a
+            column whose kind is not "real". At a point mass it is the slope of the density around.
         """
         model = self._model()
         with Workers(self.n_jobs) as workers:
@@ -86,7 +86,7 @@ class Autoregressive(Density, DensityMixin, Estimator):
         Returns
         -------
         float64 array of shape (n_rows, n_columns)
-            From 0 to 1, in the order of X's columns, with NaN for one that is not modelled.
+            From 0 to 1, in the order of the fitted columns, with NaN for one not modelled.
         """
         model, rng = self._model(), generator(random_state)
         with Workers(self.n_jobs) as workers:
@@ -98,8 +98,9 @@ class Autoregressive(Density, DensityMixin, Estimator):
 
         Parameters
         ----------
-        U : array of shape (n_rows, n_columns)
-            From 0 to 1. What it holds for an ignored column is not read.
+        U : array or data frame of shape (n_rows, n_columns)
+            From 0 to 1, in the order of the fitted columns or under their names. What it holds
+            for an ignored column is not read.
 
         Returns
         -------

@@ -1,7 +1,8 @@
 """The distribution of a model's last columns given the others, as predictions."""
 
+import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.special import log_softmax
@@ -27,6 +28,9 @@ FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4
 COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(64, 1e-3)
 # The marginals of several targets are those of so many Sobol points or, in a mixture, random draws.
 N_SOBOL, N_DRAWS = 256, 1024
+# Those serve down to the first of these levels. Further out they are multiplied, so that as many
+# lie beyond the quantile.
+USUAL_TAIL, LEAST_TAIL = 0.04, 1e-4
 N_BINS, NODES_AT_ONCE = 48, 2**15
 
 
@@ -68,6 +72,8 @@ class Prediction:
         """(rows, targets)"""
         if self.is_joint:
             return self._of_bins(lambda bins: bins.means()[:, None], 1)
+        if len(self.targets) > 1:
+            return self._of_draws(lambda nodes: nodes.means()[:, None], 1)[:, :, 0]
         target = self._number(self.targets[0])
         _, lower, _, upper, _ = target.spread(4)
         is_coarse = upper - lower < COARSE_GRID * target.scale.resolution
@@ -87,10 +93,17 @@ class Prediction:
             return self._at_levels(copies, each[:, None]).reshape(len(rows), -1)
 
         question = partial(Nodes.quantiles, levels=levels)
-        found = self._of_nodes(
-            question, len(levels), FOR_QUANTILES, exactly if self.is_chain else None
-        )
-        return self._decoded(found)
+        if len(self.targets) == 1:
+            exact = exactly if self.is_chain else None
+            return self._decoded(self._of_nodes(question, len(levels), FOR_QUANTILES, exact))
+        if levels.min() < LEAST_TAIL or levels.max() > 1 - LEAST_TAIL:
+            raise ValueError(
+                f"With several targets, quantiles come from draws, and must lie from {LEAST_TAIL} "
+                f"to {1 - LEAST_TAIL}. For a level further out, fit a regressor to that target."
+            )
+        tail = min(levels.min(), 1 - levels.max(), USUAL_TAIL)
+        effort = 2 ** math.ceil(math.log2(USUAL_TAIL / tail))
+        return self._decoded(self._of_draws(question, len(levels), effort))
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> Doubles:
         """(rows, targets, draws)"""
@@ -128,8 +141,8 @@ class Prediction:
         rule: Rule,
         exactly: Callable[[Array], Doubles] | None = None,
     ) -> Doubles:
-        """(rows, targets, width). ``exactly`` answers for one target with no feature unknown."""
-        model, n_targets = self.model, len(self.targets)
+        """(rows, 1, width), for one target. ``exactly`` answers where no feature is unknown."""
+        model = self.model
 
         def in_one_pass(encoded: Encoded) -> Doubles:
             out = np.empty((len(encoded.rows), width))
@@ -146,21 +159,26 @@ class Prediction:
                     out[row] = question(nodes_given_context(model.network, rows, own).pooled(1))[0]
             return out
 
+        return self._answer(in_one_pass, width, len(rule.levels) // 2)[:, None]
+
+    def _of_draws(
+        self, question: Callable[[Nodes], Doubles], width: int, effort: int = 1
+    ) -> Doubles:
+        """(rows, targets, width), for several targets. ``effort`` multiplies the draws."""
+        n_draws = effort * (N_SOBOL if self.is_chain else N_DRAWS)
+
         def from_draws(encoded: Encoded) -> Doubles:
             evidence = self._evidence(encoded)
-            found = (self._common_draws(evidence, row) for row in range(len(encoded.rows)))
+            found = (self._common_draws(evidence, row, n_draws) for row in range(len(encoded.rows)))
             return np.array([question(Nodes(each, np.zeros(each.shape))).ravel() for each in found])
 
-        if n_targets > 1:
-            answers = self._answer(from_draws, n_targets * width, N_DRAWS)
-        else:
-            answers = self._answer(in_one_pass, width, len(rule.levels) // 2)
-        return answers.reshape(-1, n_targets, width)
+        answers = self._answer(from_draws, len(self.targets) * width, N_DRAWS)
+        return answers.reshape(-1, len(self.targets), width)
 
-    def _common_draws(self, evidence: Evidence, row: int) -> Doubles:
+    def _common_draws(self, evidence: Evidence, row: int, n_draws: int) -> Doubles:
         """(targets, draws), from the same numbers for every row"""
         model, n_targets = self.model, len(self.targets)
-        points = _sobol_points(n_targets + 1, N_SOBOL if self.is_chain else N_DRAWS)
+        points = _sobol_points(n_targets + 1, n_draws)
         rows, roles, *_ = evidence.take(np.full(len(points), row))
         if model.stand_ins and (unknown := roles != Role.KNOWN)[0, :-n_targets].any():
             cases = (points[:, -1] * N_STAND_INS).astype(np.intp)
@@ -191,7 +209,7 @@ class Prediction:
         )
 
 
-@cache
+@lru_cache(4)
 def _sobol_points(n_dimensions: int, n_points: int) -> Doubles:
     """Each in the middle of its cell"""
     points: Doubles = qmc.Sobol(n_dimensions, scramble=False).random(n_points) + 0.5 / n_points

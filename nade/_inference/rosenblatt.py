@@ -10,6 +10,7 @@ import numpy as np
 
 from nade._columns.schema import Encoded
 from nade._core.heads import Role
+from nade._data.matching import in_fitted_order
 from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._networks.heads import variable_dtype
@@ -54,7 +55,8 @@ def from_uniform(model: Model, U: Any, workers: Workers) -> Array:
     levels = np.asarray(U, np.float64)
     if levels.ndim != 2 or levels.shape[1] != len(columns) or not len(levels):
         raise ValueError(f"U must have shape (n_rows, {len(columns)}); got {levels.shape}.")
-    levels = levels[:, columns.owners]
+    names = columns.names if columns.form.is_frame else None
+    levels = in_fitted_order("U", U, levels, names)[:, columns.owners]
     if not np.all((levels >= 0) & (levels <= 1)):
         raise ValueError("U must hold numbers from 0 to 1.")
     roles = np.where(np.diff(columns.owners, prepend=-1), Role.QUANTILE, Role.CONTINUED)
@@ -70,7 +72,7 @@ def _one_ordering(model: Model, name: str) -> Network:
     if isinstance(network, HasMembers):
         raise ValueError(
             f"{name} needs one chain of conditionals, and an ensemble or an order-agnostic network "
-            "is a mixture of several. Use NADE, a DeepNADE with one ordering, or one of an "
+            "is a mixture of several. Use NADE, DeepNADE(ordering='auto'), or one of an "
             "ensemble's estimators_."
         )
     if any(h.is_numeric and not isinstance(h, Logistics) for h in network.heads.values()):

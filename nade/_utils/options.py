@@ -56,8 +56,11 @@ def finite_reals(
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
         raise ValueError(f"{name} must be real numbers; got {array.dtype}.")
-    with np.errstate(over="ignore"):
-        array = array.astype(dtype)
+    try:
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must be real numbers: {error}") from error
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
     if not np.isfinite(array).all():

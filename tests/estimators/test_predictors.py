@@ -68,6 +68,29 @@ def test_several_targets_are_drawn_and_scored_jointly(density, tmp_path):
     assert drawn[1, 1].std() > 1.8 * drawn[0, 1].std()
     with pytest.raises(ValueError, match="y has 1 columns, but fit had 2"):
         model.log_density(features, y["b"])
+    swapped = model.log_density(features[:9], y[["b", "x"]][:9])
+    np.testing.assert_array_equal(swapped, model.log_density(features[:9], y[:9].to_numpy()))
+    with pytest.raises(ValueError, match=r"y has the columns \['b', 'c'\], but fit had"):
+        model.log_density(features, y.set_axis(["b", "c"], axis=1))
+
+
+def test_far_quantiles_of_several_targets_leave_their_share_beyond():
+    y = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 0.8], [0, 0.6]]
+    model = NADERegressor(NADE(2, max_iter=1), random_state=0).fit(X[:200], y)
+    drawn, ends = model.sample_y([[0]], 60_000, 0)[0], model.predict_quantiles([[0]], [1e-3, 0.99])
+    np.testing.assert_allclose((drawn < ends[0, :, :1]).mean(axis=1), 1e-3, rtol=0.55)
+    np.testing.assert_allclose((drawn > ends[0, :, 1:]).mean(axis=1), 1e-2, rtol=0.2)
+    with pytest.raises(ValueError, match="several targets, quantiles come from draws"):
+        model.predict_quantiles([[0]], 1e-6)
+    with pytest.raises(ValueError, match="y must be real numbers"):
+        model.fit(X[:9], pd.DataFrame({"a": y[:9, 0], "b": "text"}))
+
+
+def test_declared_bounds_hold_for_a_target():
+    y = np.random.default_rng(0).uniform(size=(60, 2))
+    density = NADE(2, max_iter=1, bounds={1: (0, 1), 2: (0, 1)})
+    drawn = NADERegressor(density, random_state=0).fit(X[:60], y).sample_y(X[:9], 999, 0)
+    assert 0 <= drawn.min() < 0.01 and 0.99 < drawn.max() <= 1
 
 
 def test_an_ensembles_answers_ignore_the_batch_and_follow_its_density():

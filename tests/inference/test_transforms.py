@@ -109,6 +109,13 @@ def test_draws_of_every_kind_become_independent_uniforms_and_come_back(name, req
     pd.testing.assert_frame_equal(pd.DataFrame(back), pd.DataFrame(X[:100]), rtol=1e-3)
 
 
+def test_a_frame_of_levels_goes_by_its_names(people, people_model):
+    U = pd.DataFrame(np.random.default_rng(0).random((5, people.shape[1])))
+    named = U.set_axis(people.columns, axis=1)
+    for same in (U, named.iloc[:, ::-1]):
+        assert people_model.from_uniform(same).equals(people_model.from_uniform(U.to_numpy()))
+
+
 def test_a_deep_network_of_one_ordering_has_the_transform():
     model = nade.DeepNADE((8, 8), ordering="auto", **BRIEFLY).fit(reals(300)[:, :3])
     U = np.random.default_rng(0).random((50, 3))

@@ -13,6 +13,7 @@ from nade._columns.discovery.inference import extended
 from nade._columns.kinds.labels import are_whole
 from nade._columns.schema import Columns
 from nade._data.joined import Joined
+from nade._data.matching import in_fitted_order
 from nade._data.tables import Table, as_table
 from nade._data.values import missing_in, tidy
 from nade._estimators.autoregressive import model_of, reader_of
@@ -56,12 +57,16 @@ class Predictor(Job):
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         targets: Array = np.asarray(y)
-        if not (targets.ndim == 2 and self.__sklearn_tags__().target_tags.multi_output):
+        if not (
+            targets.ndim == 2
+            and targets.shape[1]
+            and self.__sklearn_tags__().target_tags.multi_output
+        ):
             targets = column_or_1d(y, warn=True)[:, None]
         try:
-            missing = missing_in(tidy(targets.ravel(), "y"))
+            missing = np.array([missing_in(tidy(own, "y")) for own in targets.T])
         except TypeError as error:
-            raise TypeError("y must hold numbers or text. Try astype(str).") from error
+            raise TypeError("y must hold real numbers or text.") from error
         if missing.any():
             raise ValueError("Input y contains NaN or another missing value. Drop those rows.")
         assert_all_finite(targets, input_name="y")
@@ -223,7 +228,8 @@ class NADERegressor(RegressorMixin, Predictor):
     Parameters
     ----------
     estimator : NADE, NADEEnsemble or DeepNADE, optional
-        The density to fit. Its options speak of the features alone. Defaults to ``NADE()``.
+        The density to fit. Defaults to ``NADE()``. Its ``columns`` and ``ordering`` speak of the
+        features alone. Its ``bounds`` may also name a target, as ``estimator_.columns_`` does.
     random_state : int, Generator or RandomState, optional
         Seeds the fit.
 
@@ -273,7 +279,7 @@ class NADERegressor(RegressorMixin, Predictor):
         named = as_table(y).names if targets.shape[1] > 1 else None
         kinds = [_kind_of(own) for own in (targets if weights is None else targets[weights > 0]).T]
         density = self._density(Joined(features, targets, named), kinds, weights)
-        self._fitted = density, len(kinds)
+        self._fitted = density, len(kinds), named
         return self
 
     def predict(self, X: Any) -> Doubles:
@@ -297,7 +303,8 @@ class NADERegressor(RegressorMixin, Predictor):
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         quantiles : float, or array of shape (n_quantiles,)
-            Levels between 0 and 1, such as [0.05, 0.95] for a 90% interval.
+            Levels between 0 and 1, such as [0.05, 0.95] for a 90% interval. With several targets
+            they come from draws, so a level far in a tail takes longer, and 1e-4 is the furthest.
 
         Returns
         -------
@@ -317,7 +324,7 @@ class NADERegressor(RegressorMixin, Predictor):
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         y : array of shape (n_rows,) or (n_rows, n_targets)
-            With its columns in the order that ``fit`` had them in.
+            With its columns in the order that ``fit`` had them in, or under the same names.
 
         Returns
         -------
@@ -329,7 +336,8 @@ class NADERegressor(RegressorMixin, Predictor):
             _check_lengths(prediction.features, targets)
             if targets.shape[1] != n_targets:
                 raise ValueError(f"y has {targets.shape[1]} columns, but fit had {n_targets}.")
-            return prediction.log_densities(targets)
+            names = self._state()[2] if len(self._state()) > 2 else None
+            return prediction.log_densities(in_fitted_order("y", y, targets, names))
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Doubles:
         """Draw the targets given each row, jointly and independently of all other draws.
