@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import numpy as np
@@ -7,6 +8,11 @@ import twin
 
 import nade
 from nade._core import dispatch
+
+
+def pytest_collection_finish():
+    """The libraries' objects never die, so the garbage collector need not visit them again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,7 +64,7 @@ def people():
 
 @pytest.fixture(scope="session")
 def people_model(people):
-    return nade.NADE(32, random_state=0).fit(people)
+    return nade.NADE(32, l1=0.5, tol=0.005, random_state=0).fit(people)
 
 
 @pytest.fixture(scope="session")

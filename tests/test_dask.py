@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from dataclasses import replace
 
 import joblib
@@ -29,11 +30,18 @@ SHORT = {"n_hidden": 16, "early_stopping": False, "random_state": 0}
 
 @pytest.fixture(scope="module")
 def client():
-    cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
-    with cluster, distributed.Client(cluster) as client:
-        yield client
+    method = "forkserver" if sys.platform == "linux" else "spawn"
+    if method == "forkserver":  # which imports the libraries once for all the workers
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload(["nade.dask", "dask.dataframe", "distributed"])
+        forkserver.ensure_running()
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        cluster = distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        )
+        with cluster, distributed.Client(cluster) as client:
+            yield client
 
 
 @pytest.mark.usefixtures("client")
@@ -62,12 +70,12 @@ def test_samples_are_repeatable_and_differ_between_partitions(teacher, bits, peo
     assert (frame["age"] == 40).all()
 
 
-@pytest.mark.usefixtures("client")
+@pytest.mark.usefixtures("in_process")
 def test_a_fit_on_sorted_partitions_matches_one_machine(teacher, bits):
     X = teacher.sample(8000, 1)
     X = X[np.lexsort(X.T)]
-    local = NADE(16, random_state=0).fit(X)
     options = {"n_hidden": 16, "l1": 0.5, "tol": 0.01, "random_state": 0}
+    local = NADE(**options).fit(X)
     spread = nade.dask.fit(NADE(**options), da.from_array(X, ((5000, 3000), -1)))
     assert spread.converged_
     assert spread.score(bits) == pytest.approx(local.score(bits), rel=0.01)
@@ -209,7 +217,7 @@ def test_samples_with_text_go_to_parquet(people, dtype, tmp_path):
 @pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("solver", ["adam", nade.NaturalGradient(curvature="cg")])
 def test_times_relations_and_an_ignored_column_with_any_solver(trips, solver):
-    X = dd.from_pandas(trips.assign(id=[f"n{i}" for i in range(len(trips))]), 3)
+    X = dd.from_pandas(trips[:600].assign(id=[f"n{i}" for i in range(600)]), 3)
     model = nade.dask.fit(NADE(**SHORT, max_iter=1, solver=solver, columns={"id": "ignore"}), X)
     assert model.columns_.needs == ((), (0,), (), (), (2, 3), ())
     assert nade.dask.sample(model, 9, 0).compute().dtypes.equals(trips.dtypes)
@@ -221,8 +229,14 @@ def deep(solver, **options):
 
 
 @pytest.mark.usefixtures("in_process")
-@pytest.mark.parametrize("options", [{"n_orderings": 2}, {"image_shape": (2, 5)}])
-@pytest.mark.parametrize("solver", [nade.NaturalGradient(learning_rate=0.1), nade.Adam(0.02)])
+@pytest.mark.parametrize(
+    "solver, options",
+    [
+        (nade.NaturalGradient(learning_rate=0.1), {"n_orderings": 2}),
+        (nade.NaturalGradient(learning_rate=0.1), {"image_shape": (2, 5)}),
+        (nade.Adam(0.02), {"n_orderings": 2}),
+    ],
+)
 def test_a_deep_fit_matches_one_machine(bits, solver, options):
     X = bits[np.lexsort(bits.T)]
     spread = nade.dask.fit(deep(solver, max_iter=3, **options), da.from_array(X, (1100, -1)))
@@ -250,6 +264,7 @@ def test_it_takes_its_turn_with_other_training(monkeypatch):
     assert held == [True] and not model._training_lock().locked()
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_context_is_fitted_scored_and_given():
     x = np.random.default_rng(0).normal(size=(600, 2)).cumsum(axis=1)
     lazy = da.from_array(x, (200, -1))

@@ -18,7 +18,7 @@ from nade import NADE
 from nade._columns.discovery.inference import infer_columns
 from nade._data.tables import as_table
 
-QUICK = {"n_hidden": 2, "max_iter": 1, "early_stopping": False, "random_state": 0}
+QUICK = {"n_hidden": 0, "solver": "adam", "max_iter": 1, "early_stopping": False, "random_state": 0}
 pytestmark = pytest.mark.filterwarnings("ignore:The effective sample size")
 N, EPOCH = 60, dt.datetime(2021, 1, 1)
 
@@ -153,11 +153,18 @@ LIBRARIES = {
         lambda X: [r["c"] for r in X],
     ),
 }
+
+
+def marks(library, place):
+    """The quick run has each library's first dtype of each kind."""
+    return [pytest.mark.slow] * (place > 0 or library in ("pandas arrow", "structured"))
+
+
 CASES = [
-    pytest.param(name, kind, dtype, id=f"{name}-{kind}-{dtype}")
+    pytest.param(name, kind, dtype, id=f"{name}-{kind}-{dtype}", marks=marks(name, k))
     for name, (dtypes, *_) in LIBRARIES.items()
     for kind in dtypes
-    for dtype in dtypes[kind]
+    for k, dtype in enumerate(dtypes[kind])
 ]
 
 
@@ -191,16 +198,26 @@ CONVERSIONS = [
     ("pandas", lambda X: X.to_pandas(), "arrow", ["text", "decimal", "clock"]),
 ]
 CONVERTED = [
-    pytest.param(source, kind, dtype, (target, convert), id=f"{source}-{dtype}-to-{target}")
+    pytest.param(
+        source,
+        kind,
+        dtype,
+        (target, convert),
+        id=f"{source}-{dtype}-to-{target}",
+        marks=marks(source, k),
+    )
     for target, convert, source, kinds in CONVERSIONS
     for kind in kinds
-    for dtype in LIBRARIES[source][0][kind]
+    for k, dtype in enumerate(LIBRARIES[source][0][kind])
 ]
 
 
 @pytest.mark.parametrize(
     "library, kind, dtype, conversion",
-    [*(pytest.param(*case.values, None, id=case.id) for case in CASES), *CONVERTED],
+    [
+        *(pytest.param(*case.values, None, id=case.id, marks=case.marks) for case in CASES),
+        *CONVERTED,
+    ],
 )
 def test_a_dtype_comes_back(library, kind, dtype, conversion, tmp_path):
     target, convert = conversion or (library, lambda X: X)

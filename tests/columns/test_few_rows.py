@@ -60,16 +60,17 @@ def outcome(columns, X, on_unknown):
 
 
 @pytest.mark.parametrize("name", TABLE)
-@pytest.mark.parametrize("on_unknown", [None, "Refused."])
-def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, on_unknown, monkeypatch):
+def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, monkeypatch):
     first, second = TABLE.dropna()[:2].to_dict("records")
     tables = [[first | {name: value}, second][:n] for value in ODD for n in (1, 2)]
     tables += [pd.DataFrame(records) for records in tables[::2]]
-    quick = [outcome(columns, X, on_unknown) for X in tables]
+    # Each value meets both ways of handling an unseen one, as records of one row and of two.
+    cases = [(X, "Refused." if len(X) == 2 else None) for X in tables]
+    quick = [outcome(columns, *case) for case in cases]
     plain = [columns.plain_rows(X, 9) for X in tables]
     for cls in (Records, FrameTable):
         monkeypatch.setattr(cls, "listed", lambda table: {})
-    assert quick == [outcome(columns, X, on_unknown) for X in tables]
+    assert quick == [outcome(columns, *case) for case in cases]
     assert all(
         rows is None or (repr(rows.tolist()), True) == own
         for rows, own in zip(plain, quick, strict=True)

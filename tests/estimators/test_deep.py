@@ -49,7 +49,8 @@ def case(request, people, trips):
     }[request.param]
 
 
-@estimator_checks.parametrize_with_checks([deep((3, 3))])
+@pytest.mark.slow
+@estimator_checks.parametrize_with_checks([deep((3, 3), solver="adam")])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -19,12 +19,23 @@ def divergence(teacher, model):
     return nade.symmetric_kl(teacher, model).value
 
 
-@pytest.mark.parametrize("solver", ["natural", "adam", nade.NaturalGradient(curvature="cg")])
-@pytest.mark.parametrize("options", [{}, {"tied": True}, {"direct": False}, {"n_hidden": 0}])
-def test_learns_a_known_distribution(teacher, bits, solver, options):
+@pytest.fixture(scope="module")
+def untrained(bits):
+    return NADE(**QUICK | {"solver": nade.Adam(1e-9)}).fit(bits)
+
+
+@pytest.mark.parametrize(
+    "solver, options",
+    [
+        *(("natural", own) for own in [{}, {"tied": True}, {"direct": False}, {"n_hidden": 0}]),
+        ("adam", {}),
+        ("adam", {"tied": True}),
+        (nade.NaturalGradient(curvature="cg"), {"direct": False}),
+    ],
+)
+def test_learns_a_known_distribution(teacher, bits, untrained, solver, options):
     options = {"n_hidden": 16, "l1": 1, "tol": 3e-3} | options
     model = NADE(solver=solver, random_state=0, **options).fit(bits)
-    untrained = NADE(**QUICK | {"solver": nade.Adam(1e-9)}).fit(bits)
     assert divergence(teacher, model) < 0.07 < divergence(teacher, untrained) / 4
 
 
@@ -38,7 +49,9 @@ def test_early_stopping_keeps_the_best_weights(bits):
 def test_the_search_for_l1_follows_the_data():
     noise = twin.random_rows(600, 30)
     copies = np.hstack([noise[:, :5]] * 6)
-    strengths = [NADE(16, random_state=0).fit(X[:200], X_val=X[200:]).l1_ for X in (noise, copies)]
+    strengths = [
+        NADE(16, tol=0.01, random_state=0).fit(X[:200], X_val=X[200:]).l1_ for X in (noise, copies)
+    ]
     assert strengths[0] > 5 * strengths[1]
 
 

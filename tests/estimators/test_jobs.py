@@ -24,10 +24,12 @@ from nade import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = NADE(16, l1=1.0, tol=0.02)
+ONCE = {"max_iter": 1, "early_stopping": False}
+BRIEF = NADE(16, l1=1.0, max_iter=8, early_stopping=False)  # blurred rows are learnt quickly
 DENSITIES = [
-    NADE(8, max_iter=2, columns={"id": "ignore"}),
-    NADEEnsemble(NADE(8, max_iter=2, columns={"id": "ignore"}), n_orderings=2),
-    DeepNADE((8,), n_orderings=2, max_iter=2, columns={"id": "ignore"}),
+    NADE(8, **ONCE, columns={"id": "ignore"}),
+    NADEEnsemble(NADE(8, **ONCE, columns={"id": "ignore"}), n_orderings=2),
+    DeepNADE((8,), n_orderings=2, **ONCE, columns={"id": "ignore"}),
 ]
 
 
@@ -47,12 +49,13 @@ def shop(n, seed):
     )
 
 
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(
     [
-        NADEClassifier(NADE(4, max_iter=6)),
-        NADERegressor(NADE(0, max_iter=6)),
-        NADEImputer(NADE(4, max_iter=1)),
-        NADEOutlierDetector(NADE(0, max_iter=1, batch_size=512)),
+        NADEClassifier(NADE(4, max_iter=3, early_stopping=False)),
+        NADERegressor(NADE(0, solver="adam", **ONCE)),
+        NADEImputer(NADE(0, solver="adam", **ONCE)),
+        NADEOutlierDetector(NADE(0, solver="adam", batch_size=4096, **ONCE)),
     ]
 )
 def test_estimator_checks(estimator, check):
@@ -61,7 +64,11 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("density", DENSITIES, ids=lambda d: type(d).__name__)
+@pytest.mark.parametrize(
+    "density",
+    [DENSITIES[0], *(pytest.param(each, marks=pytest.mark.slow) for each in DENSITIES[1:])],
+    ids=lambda d: type(d).__name__,
+)
 @pytest.mark.parametrize(
     ("job", "method"),
     [
@@ -160,7 +167,7 @@ def test_the_density_of_one_feature_draws_its_target_too():
 
 @pytest.fixture(scope="module")
 def detector():
-    return NADEOutlierDetector(QUICK, contamination=0.05, random_state=0).fit(shop(1500, 0))
+    return NADEOutlierDetector(BRIEF, contamination=0.05, random_state=0).fit(shop(1500, 0))
 
 
 def test_detector_flags_its_share_of_new_ordinary_rows(detector):
@@ -190,7 +197,7 @@ def test_detector_ranks_by_distance_and_not_by_point_masses():
     odd[:, 0] = 4
     rows, truth = np.vstack([X[1000:], odd]), np.arange(500) >= 400
     for units in (1, [1e-6, 1, 1e6, 1]):
-        model = NADEOutlierDetector(QUICK, random_state=0).fit(X[:1000] * units)
+        model = NADEOutlierDetector(BRIEF, random_state=0).fit(X[:1000] * units)
         assert roc_auc_score(truth, -model.score_samples(rows * units)) > 0.97
 
 

@@ -8,13 +8,20 @@ from sklearn.utils import estimator_checks
 from nade import NADE, NADEEnsemble
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-SHORT = {"n_hidden": 8, "max_iter": 3, "random_state": 0}
+SHORT = {"n_hidden": 8, "max_iter": 2, "random_state": 0}
+MEMBER = NADE(0, solver="adam", max_iter=1, early_stopping=False, random_state=0)
 
 
-@estimator_checks.parametrize_with_checks(
-    [NADE(**SHORT), NADE(**SHORT, binarize=0.5), NADEEnsemble(NADE(**SHORT), n_orderings=2)]
-)
+@estimator_checks.parametrize_with_checks([NADE(**SHORT)])
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@estimator_checks.parametrize_with_checks(
+    [NADE(**SHORT, binarize=0.5), NADEEnsemble(MEMBER, n_orderings=2)]
+)
+def test_estimator_checks_of_variants(estimator, check):
     check(estimator)
 
 

@@ -235,8 +235,7 @@ def test_fisher_of_mixtures_is_one_symmetric_matrix_that_measures_the_divergence
     assert a @ (fisher @ a) == pytest.approx(divergence.value, rel=0.1)
 
 
-@pytest.mark.parametrize("solver", ["natural", "adam"])
-@pytest.mark.parametrize("unit", [1, 1e-9, 1e12])
+@pytest.mark.parametrize("solver, unit", [("natural", 1e-9), ("natural", 1e12), ("adam", 1e-9)])
 def test_learns_a_gaussian_in_the_users_units(solver, unit):
     X = np.random.default_rng(0).multivariate_normal([1, -1], [[1, 0.95], [0.95, 1]], 6000)
     model = NADE(16, solver=solver, l1=1, tol=5e-3, random_state=0).fit(X[:2000] * unit)

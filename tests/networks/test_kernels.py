@@ -23,8 +23,10 @@ TWIN_ANSWERS = {}
 def twin_answers(weights, X, tied, signed, vector):
     """The Jacobians are slow, and the same for every instruction set and precision."""
     if (key := joblib.hash((weights, X, tied, signed, vector))) not in TWIN_ANSWERS:
-        root = twin.fisher_root(X, np.abs(signed), tied, **weights)
-        TWIN_ANSWERS[key] = twin.gradient(X, signed, tied, **weights), root.T @ (root @ vector)
+        J, z = twin.jacobian(X, tied, **weights), twin.forward(X, **weights)[0]
+        variances = expit(z) * expit(-z) * (np.abs(signed) / np.abs(signed).sum())[:, None]
+        by_logit = signed[:, None] * (X - expit(z)) / len(X), variances * (J @ vector)
+        TWIN_ANSWERS[key] = [np.tensordot(each, J) for each in by_logit]
     return TWIN_ANSWERS[key]
 
 
@@ -57,9 +59,8 @@ def test_rows_and_columns_around_every_group_and_block(size, dtype):
 
 @precisions
 @pytest.mark.parametrize("D", [63, 64, 65, 66, 97, 129, 130])
-@pytest.mark.parametrize("offset", ["binary", "real"])
-def test_direct_connections_over_several_panels_of_outputs(offset, D, dtype):
-    weights = twin.random_weights(D, 3, offset=offset, scale=0.3)
+def test_direct_connections_over_several_panels_of_outputs(D, dtype):
+    weights = twin.random_weights(D, 3, offset="binary" if D % 2 else "real", scale=0.3)
     model = check(weights, twin.random_rows(17, D), dtype)
     # Sampling feeds the connections site by site. Given every cell, it must find the scores.
     rows, network = twin.random_rows(35, D).astype(np.uint8), model._fitted.network

@@ -11,7 +11,8 @@ import nade
 from nade import NADE
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
-SLICE = ["towns", "heavy tails", "near copies", "extreme weights", "stream: drifting labels"]
+LONGER = ["near copies", "extreme weights", "stream: drifting labels"]
+SLICE = ["towns", "heavy tails", *(pytest.param(name, marks=pytest.mark.slow) for name in LONGER)]
 
 
 @pytest.mark.parametrize("name", SLICE)
@@ -41,8 +42,13 @@ BEST = -np.log(2 * np.pi * np.e * 0.6)
 
 @pytest.mark.parametrize(
     "before",
-    [lambda X: X + 500, lambda X: X * 1e4, lambda X: X / 1e4, np.abs, lambda X: (40 * X).round()],
-    ids=["shift", "narrowing", "widening", "a new sign", "fractions"],
+    [
+        pytest.param(lambda X: X + 500, id="shift"),
+        pytest.param(lambda X: X * 1e4, id="narrowing"),
+        pytest.param(lambda X: X / 1e4, id="widening", marks=pytest.mark.slow),
+        pytest.param(np.abs, id="a new sign", marks=pytest.mark.slow),
+        pytest.param(lambda X: (40 * X).round(), id="fractions", marks=pytest.mark.slow),
+    ],
 )
 def test_a_stream_follows_a_change(before):
     model = streamed([*before(related(8)), *related(70, 1)])

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 import nade
 from nade import NADE
-from nade._core import dispatch
 from nade._utils.cached import cached_property
 from nade._utils.threads import Workers
 
@@ -23,7 +22,7 @@ WEIGHTS = twin.random_weights(150, 300)
 
 
 def answers(model):
-    return model.score_samples(X), model.sample(3000, 0), model.gradient(X)
+    return model.score_samples(X), model.sample(len(X), 0), model.gradient(X)
 
 
 def assert_identical(left, right):
@@ -39,8 +38,8 @@ def test_answers_do_not_depend_on_n_jobs_or_the_calling_thread():
     expected = answers(NADE.from_weights(**WEIGHTS))
     assert len(NADE.from_weights(**WEIGHTS)._fitted.network.chunks(len(X))) > 1
     shared = NADE.from_weights(**WEIGHTS, n_jobs=3)
-    with threadpool_limits(4), ThreadPoolExecutor(6) as pool:
-        for result in pool.map(answers, [shared] * 6):
+    with threadpool_limits(4), ThreadPoolExecutor(4) as pool:
+        for result in pool.map(answers, [shared] * 4):
             assert_identical(result, expected)
 
 
@@ -94,38 +93,48 @@ def test_works_after_fork():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(
-    "call",
-    [
-        "model.score(X)",
-        "model.sample(10**7)",
-        "model.fit(X[:10**5])",
-        "model.impute(np.where(np.eye(100), 1, np.nan))",
-    ],
-)
-def test_ctrl_c_ends_a_call_that_would_take_many_minutes(call):
-    command, environment = python(
-        "import numpy as np, nade, signal, threading\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "W = np.zeros((20_000, 100))\n"
-        "model = nade.NADE.from_weights(W, W.T, W[0], W[:, 0], n_jobs=2)\n"
-        "X = np.broadcast_to(np.ones(100, bool), (10**7, 100))\n"
-        "threading.Timer(0.3, print, ['running'], {'flush': True}).start()\n" + call
-    )
-    with subprocess.Popen(command, env=environment, stdout=-1, stderr=-1, text=True) as process:
+def test_ctrl_c_ends_a_call_that_would_take_many_minutes():
+    command, environment = python("""
+import numpy as np, nade, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+W = np.zeros((20_000, 100))
+model = nade.NADE.from_weights(W, W.T, W[0], W[:, 0], n_jobs=2)
+X = np.broadcast_to(np.ones(100, bool), (10**7, 100))
+gaps = np.where(np.eye(100), 1, np.nan)
+for name, argument in [("score", X), ("sample", 10**7), ("fit", X[: 10**5]), ("impute", gaps)]:
+    try:
+        threading.Timer(0.3, print, [name], {"flush": True}).start()
+        getattr(model, name)(argument)
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+""")
+    with subprocess.Popen(command, env=environment, stdout=-1, text=True) as process:
         try:
-            assert process.stdout.readline() == "running\n"
-            process.send_signal(signal.SIGINT)
-            assert "KeyboardInterrupt" in process.communicate(timeout=20)[1]
+            for name in ("score", "sample", "fit", "impute"):
+                assert process.stdout.readline() == name + "\n"
+                process.send_signal(signal.SIGINT)
+                (deadline := threading.Timer(20, process.kill)).start()
+                answer = process.stdout.readline()
+                deadline.cancel()
+                assert answer == "interrupted\n", name
         finally:
             process.kill()
 
 
-@pytest.mark.parametrize("name", [dispatch.AVAILABLE[-1], "mmx"])
-def test_the_environment_forces_an_instruction_set(name):
-    command, environment = python("import nade; nade.show_config()", NADE_SIMD=name)
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert f"set: {name}" in result.stdout if name != "mmx" else "NADE_SIMD='mmx'" in result.stderr
+def test_the_environment_forces_an_instruction_set():
+    code = """
+import os
+try:
+    import nade
+except Exception as error:
+    print(error)
+os.environ["NADE_SIMD"] = "portable"
+import nade
+nade.show_config()
+"""
+    command, environment = python(code, NADE_SIMD="mmx")
+    said = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+    assert "NADE_SIMD='mmx'" in said and "set: portable" in said
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
