@@ -1,6 +1,5 @@
-from nade._core.weights import Gradient, Weights
-from nade._utils.arrays import Array, Doubles
+from nade._core.shares import Summation
+from nade._core.weights import Weights
 
-def gradient(
-    weights: Weights, rows: Array, row_weights: Doubles, training: bool = False
-) -> Gradient: ...
+class LogGradient(Summation):
+    def __init__(self, weights: Weights, training: bool) -> None: ...

@@ -1,5 +1,6 @@
 from nade._core.residuals import Residuals
 from nade._core.sites import Sites
+from nade._core.team import Team
 from nade._utils.arrays import Reals
 
 class Weights:
@@ -11,9 +12,6 @@ class Weights:
         tied: bool,
         direct: bool,
         theta: Reals,
-        residuals: Residuals | None = None,
+        residuals: Residuals | None,
+        team: Team,
     ) -> None: ...
-
-class Gradient:
-    size: int
-    def add_to(self, flat: Reals) -> None: ...

@@ -145,7 +145,7 @@ class Differentiable(Protocol):
         """The gradient of sum(weights * log p(rows)). Without a seed it is exact, and in float64.
         With one it is for training: in theta's dtype, and with a bound on any outlier's pull."""
 
-    def divergences(self, other: Self, rows: Array, seed: int) -> Doubles:
+    def divergences(self, other: Self, rows: Array, seed: int, workers: Workers) -> Doubles:
         """The symmetric KL divergence from the other's conditionals, summed along each row"""
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments: ...

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nade._core.dispatch import BLOCK_ROWS
+from nade._core.factors import whiten
 from nade._utils.arrays import Reals
-from nade._utils.linalg import inverse, inverse_cholesky, product, symmetric_product
+from nade._utils.linalg import inverse_cholesky, product, symmetric_product
 from nade._utils.threads import Workers, chunk_slices
 
 TINY = 1e-20
@@ -19,10 +21,12 @@ HEAVY_SHRINKAGE, RANK, ROUNDS = 1.0, 16, 2
 
 
 class Whitening(NamedTuple):
-    """The symmetric matrix ``dense``, or else scale I - basis basis^T"""
+    """The symmetric matrix root^T root, for a lower triangular root, or else
+    scale (I - root^T root), for a root of few rows. Both arrays are padded to whole blocks."""
 
-    dense: Reals | None
-    basis: Reals | None = None
+    root: Reals
+    back: Reals  # root^T, with its sign in that formula
+    is_triangular: bool
     scale: float = 1.0
 
     @classmethod
@@ -30,7 +34,7 @@ class Whitening(NamedTuple):
         """(1 + shrinkage) (R + shrinkage I)^-1. May raise LinAlgError."""
         size = len(covariance)
         if shrinkage < HEAVY_SHRINKAGE or size <= 3 * RANK:
-            return cls(inverse(correlation(covariance, shrinkage), workers))
+            return cls.exact(covariance, shrinkage, workers)
         matrix, basis = correlation(covariance, 0), _start(size).astype(covariance.dtype)
         for _ in range(ROUNDS):
             basis = _orthonormal(product(matrix, basis), basis)
@@ -40,24 +44,24 @@ class Whitening(NamedTuple):
         core, gram = symmetric_product(basis.T, image), symmetric_product(image.T, image)
         level = shrinkage + max(size - float(core.trace()), 0) / size
         root = inverse_cholesky(_lifted(level * core + gram))
-        scale = (1 + shrinkage) / level
-        return cls(None, product(image, root.T) * scale**0.5, scale)
+        root = _padded(product(root, image.T))
+        return cls(root, -root.T.copy(), False, (1 + shrinkage) / level)
 
-    def on_left(self, matrix: Reals, workers: Workers) -> Reals:
-        if self.basis is None:
-            assert self.dense is not None
-            return product(self.dense, matrix, workers)
-        return self._less(matrix, product(self.basis, product(self.basis.T, matrix), workers))
+    @classmethod
+    def exact(cls, covariance: Reals, shrinkage: float, workers: Workers) -> "Whitening":
+        """The same, by its Cholesky factor"""
+        root = _padded(inverse_cholesky(correlation(covariance, shrinkage), workers))
+        return cls(root, root.T.copy(), True)
 
-    def on_right(self, matrix: Reals, workers: Workers) -> Reals:
-        if self.basis is None:
-            assert self.dense is not None
-            return product(matrix, self.dense, workers)
-        return self._less(matrix, product(product(matrix, self.basis, workers), self.basis.T))
+    def apply(self, matrix: Reals, workers: Workers) -> None:
+        """Multiply the matrix from the left, in place. For the right, give its transpose."""
+        whiten(self, matrix, workers.team)
 
-    def _less(self, matrix: Reals, part: Reals) -> Reals:
-        out: Reals = np.subtract(matrix * self.scale, part, out=part)
-        return out
+
+def _padded(matrix: Reals) -> Reals:
+    out = np.zeros([size + -size % BLOCK_ROWS for size in matrix.shape], matrix.dtype)
+    out[: len(matrix), : matrix.shape[1]] = matrix
+    return out
 
 
 def correlation(covariance: Reals, shrinkage: float) -> Reals:

@@ -76,10 +76,9 @@ class AdamSolver:
             # Bias correction, folded into the shares: (1 - beta) / (1 - beta^t).
             (1 - MEAN_DECAY) / (1 - MEAN_DECAY**self.n_steps),
             (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**self.n_steps),
-            lr_scale * self.learning_rate,
             EPSILON,
+            batch.workers.team,
         )
         if self.centring is not None:
             self.centring.of_step(vector)
-        vector += network.theta
-        return network.with_parameters(vector)
+        return batch.moved(network, vector, lr_scale * self.learning_rate)

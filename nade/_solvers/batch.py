@@ -44,11 +44,17 @@ class Batch:
         gradient = self.likelihood_gradient(network)
         for group, multiple in network.penalty_groups if self.l1 else ():
             own = None if multiples is None else multiples[group]
-            updates.penalise(gradient[group], network.theta[group], multiple * self.l1, own)
+            l1, team = multiple * self.l1, self.workers.team
+            updates.penalise(gradient[group], network.theta[group], l1, own, team)
         return gradient
 
     def likelihood_gradient(self, network: Differentiable) -> Reals:
         return self.combine_gradients(network, self.weights)
+
+    def moved(self, network: AnyNetwork, direction: Reals, rate: float) -> AnyNetwork:
+        theta = np.empty_like(network.theta)
+        updates.move(theta, network.theta, direction, rate, self.workers.team)
+        return network.with_parameters(theta)
 
     def combine_gradients(self, network: Differentiable, coefficients: Doubles) -> Reals:
         return network.gradient(self.rows, coefficients, self.seed, self.workers)
@@ -69,7 +75,7 @@ class Batch:
     def divergence(self, network: Differentiable, other: Differentiable, n_rows: int) -> float:
         """The symmetric KL divergence between two networks, measured on some of the rows"""
         few = self.sketch(n_rows)
-        return dot(few.mass, network.divergences(other, few.rows[:], self.seed))
+        return dot(few.mass, network.divergences(other, few.rows[:], self.seed, self.workers))
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> "Batch":
         """A systematic sample of the rows, few enough to measure curvature on. Half the picks go by

@@ -79,7 +79,7 @@ class Kronecker:
             self.mean = gradient
         else:
             share = (1 - self.momentum) / (1 - self.momentum**self.n_steps)
-            updates.blend(self.mean, gradient, share)
+            updates.blend(self.mean, gradient, share, batch.workers.team)
 
     def _measure(self, network: Differentiable, batch: Batch, damping: float) -> None:
         moments = batch.sketch().moments(network, draw_seed(self.rng))
@@ -90,7 +90,7 @@ class Kronecker:
             return
         share = max(MOMENT_SHARE, 1 / self.n_measurements)
         for running, new in zip(self.moments.arrays, moments.arrays, strict=True):
-            updates.blend(running.reshape(-1), new.reshape(-1), share)
+            updates.blend(running.reshape(-1), new.reshape(-1), share, batch.workers.team)
 
 
 class MatrixFree(Kronecker):

@@ -48,9 +48,7 @@ def bounded_step(
         rate = math.sqrt(AIM * radius / predicted_kl)
     n_rows = SMALL_PROBE_ROWS if rate**2 * predicted_kl < SMALL_PROBE_SHARE * radius else PROBE_ROWS
     for _ in range(MOST_TRIES):
-        theta = direction * rate
-        theta += network.theta
-        moved = network.with_parameters(theta)
+        moved = batch.moved(network, direction, rate)
         divergence = batch.divergence(network, moved, n_rows)
         if n_rows == SMALL_PROBE_ROWS and not divergence < SMALL_PROBE_SHARE * radius:
             n_rows = PROBE_ROWS

@@ -52,7 +52,7 @@ class Run(Generic[AnyNetwork]):
         self.network = self.solver.step(self.network, batch, lr_scale)
         self.n_steps += 1
         share = (self.power + 1) / (self.n_steps + self.power)
-        updates.blend(self._average, self.network.theta, share)
+        updates.blend(self._average, self.network.theta, share, batch.workers.team)
 
     def epoch(
         self,

@@ -90,7 +90,7 @@ class RemoteBatch(Batch):
 
     def divergence(self, network: Differentiable, other: Differentiable, n_rows: int) -> float:
         """Measured on rows that the client holds, so that it costs no round trip"""
-        return float(network.divergences(other, self.rows[:n_rows], self.seed).mean())
+        return float(network.divergences(other, self.rows[:n_rows], self.seed, self.workers).mean())
 
     def sketch(self, n_rows: int = SKETCH_ROWS) -> Self:
         share = min(1, n_rows / sum(length for _, _, length in self.segments))

@@ -1,11 +1,11 @@
 """The backward pass: from the gradients at the outputs to those at the weights."""
 
+cimport cython
 from cython cimport floating
-from libc.stdint cimport uint64_t
 
-from nade._core.dispatch cimport BLOCK, Panel, flush_subnormals, restore_subnormals
+from nade._core.dispatch cimport BLOCK, Panel
 from nade._core.forward cimport forward_in_range
-from nade._core.heads cimport check_row_weights
+from nade._core.shares cimport Summation
 from nade._core.sites cimport Head, Site
 from nade._core.trunk cimport state_of
 from nade._core.weights cimport Weights
@@ -58,20 +58,15 @@ cdef void add_block(Trunk trunk, const double* weight, Gradient gradient) noexce
     backward(trunk, gradient)
 
 
-def gradient(
-    Weights weights not None, rows, const double[::1] row_weights not None, bint training=False
-):
-    """The Gradient of sum(row_weights * log p(rows)). See Workspace for ``training``."""
-    cdef Trunk trunk = Trunk(weights, rows)
-    check_row_weights(trunk.heads, row_weights)
-    cdef Gradient total = Gradient(weights)
-    cdef double[BLOCK] weight
-    cdef uint64_t mode
-    trunk.ws.training = training
-    with nogil:
-        mode = flush_subnormals()
-        while trunk.begin_next(True):
-            trunk.heads.block_weights(&row_weights[0], weight)
-            add_block(trunk, weight, total)
-        restore_subnormals(mode)
-    return total
+@cython.final
+cdef class LogGradient(Summation):
+    """Sums the gradient of log p. See Workspace for ``training``."""
+
+    cdef bint training
+
+    def __cinit__(self, Weights weights not None, bint training):
+        self.training = training
+
+    cdef void add_rows(self, Trunk trunk, const double* weight, Gradient total) noexcept nogil:
+        trunk.ws.training = self.training
+        add_block(trunk, weight, total)

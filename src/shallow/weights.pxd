@@ -21,6 +21,7 @@ cdef class Packed:
     cdef char* b
     cdef char* memory  # behind all of those
     cdef Py_ssize_t n_bytes
+    cdef int n_bands  # a band is some rows of each matrix, and one task of a team
     cdef Py_ssize_t u_at, b_at, v_at  # where U, b and V begin in the flat vector
 
     cdef int lay_out(
@@ -38,12 +39,12 @@ cdef class Weights(Packed):
     cdef const char* v  # in flat
     cdef bint multiplicative
 
-    cdef void pack(self) noexcept nogil
+    cdef void pack(self, int band) noexcept nogil
 
 
 @cython.final
 cdef class Gradient(Packed):
-    cdef readonly Py_ssize_t size  # of its flat vector
+    cdef Py_ssize_t size  # of its flat vector
 
     cdef void clear(self) noexcept nogil
-    cdef void add_flat(self, char* flat, int itemsize) noexcept nogil
+    cdef void add_band(self, int band, char* flat, int itemsize, bint keeps) noexcept nogil

@@ -11,6 +11,7 @@ from deep_twin import Twin, all_states, counts_of, jittered
 from nade._core.masked import Masked
 from nade._core.masks import KNOWN, MASKS, masked
 from nade._data.tables import as_table
+from nade._utils.threads import SERIAL
 
 rng_of = np.random.default_rng
 
@@ -260,7 +261,7 @@ def test_a_step_is_measured_by_the_divergences_of_the_conditionals(case):
             p, q = (each.score_columns(rows)[:, j] for each in (model, moved))
             expected += (np.exp(p) - np.exp(q)) * (p - q)
     actual = model._fitted.network.divergences(
-        moved._fitted.network, variables_of(model, X[:20]), 0
+        moved._fitted.network, variables_of(model, X[:20]), 0, SERIAL
     )
     twin.assert_close(actual, expected, 1e-9)
 
@@ -273,5 +274,5 @@ def test_an_order_agnostic_step_is_measured_on_average_over_all_orderings():
         rows = states[states[:, 1 - j] == 0]
         p, q = (Twin(each).conditional(rows, j, known) for each in (model, moved))
         expected += (np.exp(p) - np.exp(q)) @ (p - q) / 2
-    actual = model._fitted.network.divergences(moved._fitted.network, states[[0] * 4000], 0)
+    actual = model._fitted.network.divergences(moved._fitted.network, states[[0] * 4000], 0, SERIAL)
     assert actual.mean() == pytest.approx(expected, rel=0.05)

@@ -12,6 +12,7 @@ from scipy.stats import logistic
 
 from nade import NADE, symmetric_kl
 from nade._io.gaussians import Gaussians
+from nade._utils.threads import SERIAL
 
 rng_of = np.random.default_rng
 rng = rng_of(0)  # only for the constants of this module
@@ -276,6 +277,6 @@ def test_the_measured_length_of_a_step_is_its_divergence_or_a_close_bound(head):
     )
     q = p.with_parameters(p.parameters_ + rng_of(1).normal(0, 0.2, len(p.parameters_)))
     rows = p._fitted.network.sample(1, 0)
-    (length,) = p._fitted.network.divergences(q._fitted.network, rows, 0)
+    (length,) = p._fitted.network.divergences(q._fitted.network, rows, 0, SERIAL)
     ratio = length / symmetric_kl(p, q, 50_000, 0).value
     assert ratio == pytest.approx(1) if "number" not in head else 1 < ratio < 20

@@ -70,7 +70,7 @@ class Chain:
     def fisher_product(self, vector, rows, weights, seed, workers):
         return self.moments(rows, weights, seed, workers).curvature * vector
 
-    def divergences(self, other, rows, seed):
+    def divergences(self, other, rows, seed, workers):
         z, moved = (network.theta[self._places(rows)] for network in (self, other))
         return ((expit(z) - expit(moved)) * (z - moved)).sum(axis=1)
 

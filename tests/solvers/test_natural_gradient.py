@@ -214,8 +214,9 @@ def test_heavy_shrinkage_needs_only_the_largest_eigenvalues():
     features = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 120)) + rng.normal(size=(3000, 120))
     exact = 5 * np.linalg.inv(np.corrcoef(features.T) + 4 * np.eye(120))
     whitening = Whitening.of(np.cov(features.T), 4, SERIAL)
-    assert whitening.dense is None
-    for matrix in (whitening.on_left(np.eye(120), SERIAL), whitening.on_right(np.eye(120), SERIAL)):
+    assert not whitening.is_triangular
+    for matrix in (np.eye(120), np.eye(120).T):
+        whitening.apply(matrix, SERIAL)
         np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(exact, matrix)), 1, atol=0.15)
 
 

@@ -66,9 +66,9 @@ class Block(NamedTuple):
 
     def whiten(self, matrix: Reals, workers: Workers) -> Reals:
         for block, whitening in self.left:
-            matrix[block] = whitening.on_left(matrix[block], workers)
+            whitening.apply(matrix[block], workers)
         for block, whitening in self.right:
-            matrix[:, block] = whitening.on_right(matrix[:, block], workers)
+            whitening.apply(matrix[:, block].T, workers)
         return matrix
 
 

@@ -152,7 +152,7 @@ class Ordered(Deep):
         most = min(max(self.chunk_rows, BLOCK_ROWS), 64)
         return _summed(of_chunk, even_chunks(len(rows), most), workers)[0]
 
-    def divergences(self, other: "Ordered", rows: Array, seed: int) -> Doubles:
+    def divergences(self, other: "Ordered", rows: Array, seed: int, workers: Workers) -> Doubles:
         out = np.empty(len(rows))
         self._ordered(rows).divergences(other._ordered(rows), out)
         return out
@@ -256,7 +256,7 @@ class Agnostic(Deep):
 
         return _summed(of_chunk, self._tasks(len(rows)), workers)[0]
 
-    def divergences(self, other: "Agnostic", rows: Array, seed: int) -> Doubles:
+    def divergences(self, other: "Agnostic", rows: Array, seed: int, workers: Workers) -> Doubles:
         out, asked = np.empty(len(rows) * MASKS), masked(self.layout, rows, seed, 0)
         Masked(self.layout, self.theta, *asked).divergences(
             Masked(self.layout, other.theta, *asked), out

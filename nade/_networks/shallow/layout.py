@@ -62,10 +62,14 @@ class Layout:
             return np.arange(self.sites.n_inputs)
         return np.flatnonzero(self.regression.linked(self.heads, self.order, self.sites))
 
+    @property
+    def linked_part(self) -> Sites:
+        """The sites, with only those inputs"""
+        return self.residuals.linked if self.residuals else self.sites
+
     @cached_property
     def n_direct(self) -> int:
-        sites = self.residuals.linked if self.residuals else self.sites
-        return sites.n_direct if self.direct else 0
+        return self.linked_part.n_direct if self.direct else 0
 
     @cached_property
     def plain(self) -> "Layout":

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nade._core import backward, curvature, forward, sampling, sensitivity
-from nade._core.weights import Gradient, Weights
+from nade._core.shares import Summation
+from nade._core.weights import Weights
 from nade._networks.chunks import even_chunks, rows_per_chunk
 from nade._networks.heads import Head, variable_dtype
 from nade._networks.nodes import Nodes, Rule
@@ -22,9 +22,8 @@ from nade._utils.linalg import row_dots
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers, chunk_slices
 
-# Clearing and adding up a chunk's gradient costs as much as about twenty of its rows. Within a
-# chunk it is summed in the weights' precision.
-FEWEST_GRADIENT_ROWS, MOST_GRADIENT_ROWS = 128, 1024
+# The rows in one sum of gradients, which is in the weights' precision and which Ctrl-C waits for
+FEWEST_SUMMED, MOST_SUMMED = 128, 8192
 # Direct connections are penalised this many times as hard as W and U.
 DIRECT_PENALTY = 2.5
 
@@ -55,10 +54,7 @@ class Shallow:
     @cached_property
     def weights(self) -> Weights:
         """Packed on first use, and for this processor alone."""
-        layout = self.layout
-        return Weights(
-            layout.sites, layout.n_hidden, layout.tied, layout.direct, self.theta, layout.residuals
-        )
+        return self._packed(SERIAL)
 
     @property
     def heads(self) -> Mapping[int, Head]:
@@ -126,12 +122,9 @@ class Shallow:
     def gradient(self, rows: Rows, weights: Doubles, seed: int | None, workers: Workers) -> Reals:
         # Training bounds an outlier's pull, and lets a gradient lead back through a clamp.
         training = seed is not None
-        return self._sum_over_chunks(
-            lambda chunk: backward.gradient(self.weights, rows[chunk], weights[chunk], training),
-            len(rows),
-            workers,
-            self.theta.dtype if training else np.float64,
-        )
+        summation = backward.LogGradient(self._packed(workers), training)
+        total = np.empty(len(self.theta), self.theta.dtype if training else np.float64)
+        return self._sum(lambda _: summation, rows, weights, total, workers)
 
     def value_gradient(self, rows: Array, probes: list[Probe]) -> Doubles:
         out = np.zeros(rows.shape)
@@ -151,33 +144,32 @@ class Shallow:
     ) -> Doubles:
         # At unit scale, a very small or large vector survives float32.
         scale = np.float64(np.abs(vector).max()) or 1.0
-        tangent = self.with_parameters((vector / scale).astype(self.theta.dtype)).weights
-        return scale * self._sum_over_chunks(
-            lambda chunk: curvature.fisher_product(
-                self.weights, tangent, rows[chunk], weights[chunk], chunk.start
-            ),
-            len(rows),
+        own = self._packed(workers)
+        tangent = self.with_parameters((vector / scale).astype(self.theta.dtype))._packed(workers)
+        return scale * self._sum(
+            lambda chunk: curvature.FisherProduct(own, tangent, chunk.start),
+            rows,
+            weights,
+            np.empty(len(self.theta)),
             workers,
-            np.float64,
         )
 
-    def divergences(self, other: "Shallow", rows: Array, seed: int) -> Doubles:
+    def divergences(self, other: "Shallow", rows: Array, seed: int, workers: Workers) -> Doubles:
         out = np.empty(len(rows))
-        curvature.divergences(self.weights, other.weights, rows, out)
+        curvature.divergences(self.weights, other._packed(workers), rows, out, workers.team)
         return out
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
-        sites, dtype = self.layout.sites, self.theta.dtype
+        sites, dtype, own = self.layout.sites, self.theta.dtype, self._packed(workers)
         x, s = (np.empty((len(rows), n), dtype) for n in (sites.n_inputs, sites.n_outputs))
-        sums = self._sum_over_chunks(
-            lambda chunk: curvature.layer_statistics(
-                self.weights, rows[chunk], mass[chunk], x[chunk], s[chunk]
-            ),
-            len(rows),
-            workers,
-            dtype,
-        )
         u = self.layout.split(self.theta).u
+        sums = self._sum(
+            lambda chunk: curvature.LayerStatistics(own, x[chunk], s[chunk]),
+            rows,
+            mass,
+            np.empty(self.layout.plain.n_parameters + u.size, dtype),
+            workers,
+        )
         return Moments.of(
             measure(self.layout, self.weights, u, rows, mass, x, s, sums, seed, workers)
         )
@@ -193,18 +185,27 @@ class Shallow:
     def chunks(self, n_rows: int) -> list[slice]:
         return even_chunks(n_rows, self.chunk_rows)
 
-    def _sum_over_chunks(
-        self, work: Callable[[slice], Gradient], n_rows: int, workers: Workers, dtype: DTypeLike
+    def _packed(self, workers: Workers) -> Weights:
+        """``weights``, with help in packing them"""
+        if "weights" not in self.__dict__:
+            layout = self.layout
+            shape = layout.sites, layout.n_hidden, layout.tied, layout.direct
+            self.__dict__["weights"] = Weights(*shape, self.theta, layout.residuals, workers.team)
+        return self.weights
+
+    def _sum(
+        self,
+        summation: Callable[[slice], Summation],
+        rows: Rows,
+        weights: Doubles,
+        total: Array,
+        workers: Workers,
     ) -> Array:
-        """The chunks and their order do not depend on the workers, so neither does the sum."""
-        # Small enough to share one batch among threads, and larger where there are rows to spare
-        size = max(self.chunk_rows // 8, min(n_rows // 8, 4 * self.chunk_rows))
-        most = max(FEWEST_GRADIENT_ROWS, min(MOST_GRADIENT_ROWS, size))
-        total = None
-        for part in workers.map(work, even_chunks(n_rows, most)):
-            total = np.zeros(part.size, dtype) if total is None else total
-            part.add_to(total)
-        assert total is not None
+        most = min(max(8 * self.chunk_rows, FEWEST_SUMMED), MOST_SUMMED)
+        for chunk in even_chunks(len(rows), most):
+            summation(chunk).write(
+                rows[chunk], weights[chunk], total, chunk.start > 0, workers.team
+            )
         return total
 
     @cached_property

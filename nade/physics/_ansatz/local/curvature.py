@@ -51,9 +51,11 @@ class BlockInverse:
         direction = gradient.copy()
         parts = self.stencil.split(direction)
         local.solve_blocks(self.factors, parts.own)
-        w = self.units.on_right(parts.w * self.w_scale, workers)
-        for block, matrix in self.inputs:
-            parts.w[block] = matrix.on_left(w[block], workers) * self.w_scale[block]
+        parts.w[:] *= self.w_scale
+        self.units.apply(parts.w.T, workers)
+        for block, whitening in self.inputs:
+            whitening.apply(parts.w[block], workers)
+        parts.w[:] *= self.w_scale
         return direction.clip(-longest, longest, out=direction)
 
     def roots(self) -> Reals:

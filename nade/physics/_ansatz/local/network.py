@@ -111,7 +111,7 @@ class Local:
         tangent = self.with_parameters((vector / scale).astype(np.float32)).tables
         return scale * self._sum_gradients(rows, weights, tangent, workers).astype(np.float64)
 
-    def divergences(self, other: "Local", rows: Array, seed: int) -> Doubles:
+    def divergences(self, other: "Local", rows: Array, seed: int, workers: Workers) -> Doubles:
         z, moved = (network._logits(rows) for network in (self, other))
         terms = (np.tanh(z / 2) - np.tanh(moved / 2)) / 2 * (z - moved)
         sums: Doubles = terms.sum(axis=1, dtype=np.float64)

@@ -50,9 +50,9 @@ class Pair:
             [network.fisher_product(half, rows, weights, seed, workers) for network, half in halves]
         )
 
-    def divergences(self, other: "Pair", rows: Array, seed: int) -> Doubles:
-        turned = self.phase.divergences(other.phase, rows, seed)
-        return self.modulus.divergences(other.modulus, rows, seed) + self.scale**2 * turned
+    def divergences(self, other: "Pair", rows: Array, seed: int, workers: Workers) -> Doubles:
+        turned = self.phase.divergences(other.phase, rows, seed, workers)
+        return self.modulus.divergences(other.modulus, rows, seed, workers) + self.scale**2 * turned
 
     def moments(self, rows: Array, mass: Doubles, seed: int, workers: Workers) -> Moments:
         one, other = (n.moments(rows, mass, seed, workers) for n in (self.modulus, self.phase))
