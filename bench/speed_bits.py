@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from peers import PEERS, made
+from threadpoolctl import threadpool_limits
 from timing import Calls, best_times, problem, race
 
 import nade
@@ -50,9 +51,21 @@ def masked_autoencoder(D: int, H: int, share: float) -> Calls:
     return {"score": partial(made(D, H), problem(D, H, share, ROWS)[1].astype(np.float32))}
 
 
+def against_sgemm() -> None:
+    print("\n| D x H, share of ones | scoring rate over sgemm's | with direct connections |")
+    print("|---|---|---|")
+    for shape in SHAPES:
+        own = ours(*shape)
+        calls = {"sgemm": sgemm(*shape)["score"], 0: own["score"], 1: own["direct score"]}
+        with threadpool_limits(1):
+            product, *times = best_times(calls, 7, time.process_time).values()
+        ratios = " | ".join(f"{product / seconds:.2f}" for seconds in times)
+        print("| {} x {}, {} |".format(*shape), ratios, "|")
+
+
 def against_peers() -> None:
     for shape in SHAPES:
-        builders = {"nade": ours, "sgemm": sgemm, "MADE": masked_autoencoder}
+        builders = {"nade": ours, "MADE": masked_autoencoder}
         builders |= {name: partial(peer, name) for name in PEERS}
         times, _ = race({name: partial(build, *shape) for name, build in builders.items()}, 5)
         rate = {key: (PEER_ROWS if key[0] in PEERS else ROWS) / t for key, t in times.items()}
@@ -64,11 +77,10 @@ def against_peers() -> None:
             own, peers = rate["nade", task], [rate[name, task] for name in PEERS]
             cells = [f"{r:,.0f}" for r in (own, rate["nade", f"direct {task}"], *peers)]
             print(f"| {task}, rows/s |", " | ".join(cells), f"| {own / max(peers):.1f}x |")
-        score, product = rate["nade", "score"], rate["sgemm", "score"]
+        score = rate["nade", "score"]
         print(
-            f"Scoring rate over sgemm's: {score / product:.2f}, or with direct connections "
-            f"{rate['nade', 'direct score'] / product:.2f}; over MADE's: "
-            f"{score / rate['MADE', 'score']:.2f}. Time over that of scoring: "
+            f"Scoring rate over MADE's: {score / rate['MADE', 'score']:.2f}. "
+            "Time over that of scoring: "
             f"sampling {score / rate['nade', 'sample']:.2f}, "
             f"the gradient {score / rate['nade', 'gradient']:.2f}",
             flush=True,

@@ -91,6 +91,7 @@ cdef extern from "microkernels.h" nogil:
             ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, const void*, void*
         ) noexcept nogil
         void (*project)(const void*, ptrdiff_t, const void*, ptrdiff_t, void*) noexcept nogil
+        void (*combine)(double, const void*, ptrdiff_t, const void*, int, void*) noexcept nogil
         void (*window_forward)(
             const Window*, const void*, const void*, void*, void*, void*
         ) noexcept nogil

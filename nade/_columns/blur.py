@@ -18,7 +18,7 @@ from nade._utils.arrays import Doubles, Indices, Mask
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
-UNSEEN_LABEL = -2
+UNSEEN_LABEL, FURTHEST = -2, 1e100
 # The noise on a cycle in every view, over its period: a quarter of an hour, or four days
 CYCLE_NOISE = 1 / 96
 
@@ -49,7 +49,7 @@ class Blur:
     @cached_property
     def is_context(self) -> Mask:
         """The features that are read and not judged"""
-        return self.has_role("date") | np.isin(self.owners, self.columns.context)
+        return self.has_role("date") | ~self._is_scored
 
     @cached_property
     def owners(self) -> Indices:
@@ -57,8 +57,25 @@ class Blur:
         return self.columns.owners[self._variables]
 
     @cached_property
-    def _variables(self) -> list[int]:
-        return [feature.terms[0][0] for feature in self.features]
+    def _variables(self) -> Indices:
+        return np.array([feature.terms[0][0] for feature in self.features])
+
+    @cached_property
+    def _scales(self) -> Doubles:
+        """(4, features): the ends of the usual range, the centre and the deviation"""
+        return np.array([(*each.usual, each.centre, each.deviation) for each in self.features]).T
+
+    @cached_property
+    def _derived(self) -> dict[int, Feature]:
+        return {k: feature for k, feature in enumerate(self.features) if feature.is_derived}
+
+    @cached_property
+    def _tame_ranges(self) -> Doubles:
+        return np.array([feature.tame_range(self.columns) for feature in self.features]).T
+
+    @cached_property
+    def _is_scored(self) -> Mask:
+        return ~np.isin(self.owners, self.columns.context)
 
     @cached_property
     def reads(self) -> Mask:
@@ -73,8 +90,11 @@ class Blur:
 
     def values(self, encoded: Encoded) -> Doubles:
         """(rows, features), in which a value that training never showed is new to a density too"""
-        rows, unseen = encoded
-        values = np.column_stack([each.values(self.columns, rows) for each in self.features])
+        (rows, unseen), (low, high, centres, deviations) = encoded, self._scales
+        own = rows.take(self._variables, axis=1).clip(low, high)
+        for k, feature in self._derived.items():
+            own[:, k] = feature.derived(self.columns, rows)
+        values: Doubles = ((own - centres) / deviations).clip(-FURTHEST, FURTHEST)
         if unseen is None:
             return values
         new = np.where(self.has_role("label"), UNSEEN_LABEL, np.nan)
@@ -82,16 +102,19 @@ class Blur:
 
     def wild(self, encoded: Encoded) -> Mask:
         """(rows, features): what is odd for a reason that the densities cannot see"""
-        rows, unseen = encoded
-        wild = np.column_stack([each.is_wild(self.columns, rows) for each in self.features])
+        (rows, unseen), (low, high) = encoded, self._tame_ranges
+        own = rows.take(self._variables, axis=1)
+        wild: Mask = (own < low) | (own > high)
         if unseen is not None:
             wild |= unseen[:, self._variables] & self.has_role("date")
-        return wild & ~np.isin(self.owners, self.columns.context)
+        return wild & self._is_scored
 
     @staticmethod
-    def views(values: Doubles) -> list[Doubles]:
-        """The rows without noise, once for each View"""
-        return [np.insert(values, 0, k, axis=1) for k in range(len(VIEWS))]
+    def views(values: Doubles) -> Doubles:
+        """The rows without noise, once for each View in turn"""
+        views = np.empty((len(VIEWS), len(values), 1 + values.shape[1]))
+        views[:, :, 0], views[:, :, 1:] = np.arange(len(VIEWS))[:, None], values
+        return views.reshape(-1, views.shape[2])
 
     def noisy(
         self, values: Doubles, weights: Doubles, n_copies: float, rng: np.random.Generator

@@ -15,12 +15,11 @@ from nade._columns.discovery.calendars import FEWEST_PERIODS
 from nade._columns.kinds.numbers import Number
 from nade._columns.kinds.times import DAY, FIRST_MONDAY, WEEK, YEAR, Datetime
 from nade._columns.schema import Columns
-from nade._utils.arrays import Array, Doubles, Mask
+from nade._utils.arrays import Array, Doubles
 from nade._utils.registry import stored
 
 Terms: TypeAlias = tuple[tuple[int, float], ...]  # (variable, coefficient)
 
-FURTHEST = 1e100
 # Noise would hide a relation that leaves less than this share of a number's deviation.
 TIGHT = 0.05
 # The lag between unrelated times varies more than either does. A follower's is under this share.
@@ -44,7 +43,13 @@ class Feature:
     # A date counts whole steps of this back from the last, so it says nothing of any cycle.
     grain: int = 0
 
-    def values(self, columns: Columns, rows: Array) -> Doubles:
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is more than one variable, clipped and standardised"""
+        return bool(self.terms[1:] or self.period or self.grain)
+
+    def derived(self, columns: Columns, rows: Array) -> Doubles:
+        """Its values, before they are standardised"""
         sums = _summed(rows, self.terms)
         if not self.period:
             (first, last), sums = self.usual, sums.clip(*self.usual)
@@ -53,8 +58,7 @@ class Feature:
                     (last - sums) // self.grain, round((last - first) / self.grain) - 1
                 )
                 sums = last - (steps + 0.5) * self.grain
-            standard: Doubles = (sums - self.centre) / self.deviation
-            return standard.clip(-FURTHEST, FURTHEST)
+            return sums
         column = self._column(columns)
         assert isinstance(column, Datetime)
         ticks = (
@@ -63,15 +67,14 @@ class Feature:
         phases = ticks // DAY if self.role == "label" else ticks / self.period
         return np.where(np.isnan(sums), np.nan, phases)
 
-    def is_wild(self, columns: Columns, rows: Array) -> Mask:
-        """Beyond the bounds that were declared, or a date that no passing of time explains"""
-        own, column = rows[:, self.terms[0][0]], self._column(columns)
+    def tame_range(self, columns: Columns) -> tuple[float, float]:
+        """Of its own variable. Beyond it lies what was declared impossible, or a date that no
+        passing of time explains."""
+        column = self._column(columns)
         if self.period or not isinstance(column, Number):
-            return np.zeros(len(rows), bool)
+            return -math.inf, math.inf
         low = max(column.declared[0], self.usual[0] - WILD_DATE)
-        high = min(column.declared[1], self.usual[1] + WILD_DATE)
-        wild: Mask = (own < low) | (own > high)
-        return wild
+        return low, min(column.declared[1], self.usual[1] + WILD_DATE)
 
     def _column(self, columns: Columns) -> object:
         return columns.items[columns.owners[self.terms[0][0]]]

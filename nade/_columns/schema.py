@@ -299,10 +299,7 @@ class Columns:
             unread = self._encoder.matrix(matrix, rows)
             left = [j for j in left if unread[j]]
         elif table.n_rows <= FEW_ROWS or isinstance(table, Records):
-            listed = table.listed()
-            left = [
-                j for j in left if not (j in listed and self._encoder.cells(j, listed[j], rows))
-            ]
+            left = self._encoder.cells(table.listed(), left, rows)
         for j in left:
             column, place = self.items[j], self.places[j]
             values = threshold(column.name, column.read(table, j), self.binarize)

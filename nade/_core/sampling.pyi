@@ -9,4 +9,5 @@ def sample(
     roles: Array | None = None,
     limits: Doubles | None = None,
     log_weights: Doubles | None = None,
+    first_site: int = 0,
 ) -> None: ...

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from nade._columns.blur import Blur
+from nade._columns.blur import VIEWS, Blur
 from nade._columns.schema import Columns, Encoded
 from nade._core.heads import Role
 from nade._data.tables import Records, Table
@@ -17,6 +17,7 @@ from nade._inference.model import Model
 from nade._inference.surprise import surprises
 from nade._networks.protocol import Evidence
 from nade._utils.arrays import Array, Doubles, Indices, Mask
+from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 from nade._utils.threads import SERIAL, Workers
 
@@ -73,9 +74,8 @@ class CrossFitted:
         for fold, member in enumerate(members):
             own = np.flatnonzero(folds == fold)
             features, _ = self._features(table.take(own[:: -(-len(own) // MEDIAN_ROWS)]), None)
-            views = self._views(member, features)
-            terms = np.array([member.score_variables(view) for view in views])
-            medians.append(np.median(terms[:, :, self._places], axis=1, keepdims=True))
+            terms = self._by_view(member.score_variables(self._views(member, features)))
+            medians.append(np.median(terms, axis=1, keepdims=True))
         return replace(self, members=tuple(members), medians=tuple(medians))
 
     def score(self, table: Table, on_unknown: str | None, workers: Workers) -> Doubles:
@@ -84,11 +84,11 @@ class CrossFitted:
 
         def add(task: tuple[int, Indices, Doubles, Features]) -> None:
             fold, rows, shares, features = task
-            terms = np.array([terms for _, terms in self._completed(fold, features)])
-            excess = self.medians[fold] - terms[:, :, self._places]
+            excess = self.medians[fold] - self._by_view(self._completed(fold, features)[1])
             judged = self._judged & ~features.absent
             excess = np.where(judged, excess, 0) + WILD_NATS * features.wild
-            total = excess.mean(axis=0).sum(axis=1) / np.sqrt(judged.sum(axis=1).clip(1))
+            counts = np.maximum(judged.sum(axis=1), 1)
+            total = (excess.sum(axis=0) / len(excess)).sum(axis=1) / np.sqrt(counts)
             worst = np.where(judged | features.wild, excess, -np.inf).max(axis=(0, 2))
             scores[rows] -= shares * (np.where(worst > -np.inf, worst, 0) + total)
 
@@ -102,11 +102,9 @@ class CrossFitted:
 
         def add(task: tuple[int, Indices, Doubles, Features]) -> None:
             fold, rows, shares, features = task
-            member, views = self.members[fold], self._completed(fold, features)
-            each = np.array(
-                [surprises(member, view)[:, member.columns.owners] for view, _ in views]
-            )
-            found = logsumexp(each[:, :, self._places], axis=0) - math.log(len(each))
+            member, (views, _) = self.members[fold], self._completed(fold, features)
+            each = self._by_view(surprises(member, views)[:, member.columns.owners])
+            found = logsumexp(each, axis=0) - math.log(len(each))
             found = np.where(self._judged & ~features.absent, found, 0) + WILD_NATS * features.wild
             out[rows] += shares[:, None] * self._by_column(found)
 
@@ -133,6 +131,14 @@ class CrossFitted:
         return slice(self.blur is not None, None)
 
     @property
+    def _n_views(self) -> int:
+        return 1 if self.blur is None else len(VIEWS)
+
+    def _by_view(self, terms: Doubles) -> Doubles:
+        """(views, rows, features), from a term for each of a member's variables in ``_views``"""
+        return terms.reshape(self._n_views, -1, terms.shape[1])[:, :, self._places]
+
+    @cached_property
     def _judged(self) -> Mask:
         return ~(self.columns.in_context if self.blur is None else self.blur.is_context)
 
@@ -155,34 +161,34 @@ class CrossFitted:
         for chunk in table.chunks():
             features, encoded = self._features(table.take(chunk), on_unknown)
             if self.roster is None:
-                shares = np.eye(len(self.members))[
-                    :, own_folds(keys_of(features.values), self.salt)
-                ]
+                folds = own_folds(keys_of(features.values), self.salt)
+                shares = (folds == np.arange(len(self.members))[:, None]).astype(np.float64)
             else:
                 shares = self.roster.shares(encoded)
-            for fold, member in enumerate(self.members):
-                rows = np.flatnonzero(shares[fold])
-                step = 8 * member.network.chunk_rows
+            for fold in shares.any(axis=1).nonzero()[0].tolist():
+                (rows,), step = shares[fold].nonzero(), 8 * self.members[fold].network.chunk_rows
                 parts = (rows[first : first + step] for first in range(0, len(rows), step))
                 yield [
                     (fold, chunk.start + at, shares[fold, at], features.take(at)) for at in parts
                 ]
 
-    def _views(self, member: Model, features: Features) -> list[Encoded]:
+    def _views(self, member: Model, features: Features) -> Encoded:
+        """All the rows in each view in turn"""
         if self.blur is None:
-            return [Encoded(features.values, features.unseen)]
-        return [member.columns.encode(Table(view)) for view in self.blur.views(features.values)]
+            return Encoded(features.values, features.unseen)
+        return member.columns.encode(Table(self.blur.views(features.values)))
 
-    def _completed(self, fold: int, features: Features) -> Iterator[tuple[Encoded, Doubles]]:
-        """Each view, with its absent values at their likeliest draw, and its variables' scores,
+    def _completed(self, fold: int, features: Features) -> tuple[Encoded, Doubles]:
+        """The views, with their absent values at their likeliest draw, and their variables' scores,
         averaged over the draws by the probability that each gives the rest of the row"""
         member, absent = self.members[fold], features.absent & self._judged
-        which = np.flatnonzero(absent.any(axis=1))
-        for view in self._views(member, features):
-            terms = member.score_variables(view)
-            if len(which):
-                view = _summed_out(member, view, which, absent, self._places, terms)
-            yield view, terms
+        views = self._views(member, features)
+        terms = member.score_variables(views)
+        if absent.any():
+            absent = np.tile(absent, (self._n_views, 1))
+            which = np.flatnonzero(absent.any(axis=1))
+            views = _summed_out(member, views, which, absent, self._places, terms)
+        return views, terms
 
 
 def _summed_out(

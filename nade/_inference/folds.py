@@ -1,5 +1,7 @@
 """Folds that come from a hash of each row's own values, so that none has to be stored."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from nade._utils.arrays import Array, Indices
@@ -13,8 +15,7 @@ GRAIN = 2.0**-10
 def keys_of(values: Array) -> Array:
     """64 bits for each row, alike for equal rows whatever their zeros' signs and NaNs' bits"""
     grains = np.where(np.isnan(values), np.inf, np.round(values.astype(np.float64) / GRAIN) + 0.0)
-    offsets = _mixed(np.arange(values.shape[1], dtype=np.uint64) + np.uint64(1))
-    keys: Array = _mixed(grains.view(np.uint64) ^ offsets).sum(axis=1)
+    keys: Array = _mixed(grains.view(np.uint64) ^ _offsets(values.shape[1])).sum(axis=1)
     return keys
 
 
@@ -35,6 +36,11 @@ def deal(keys: Array, rng: np.random.Generator) -> tuple[Indices, int]:
         folds = (own_folds(keys, salt := draw_seed(rng)) + turns) % N_FOLDS
         if np.bincount(folds, minlength=N_FOLDS).min() >= len(keys) / (3 * N_FOLDS):
             return folds, salt
+
+
+@lru_cache(16)
+def _offsets(n_features: int) -> Array:
+    return _mixed(np.arange(1, n_features + 1, dtype=np.uint64))
 
 
 def _mixed(bits: Array) -> Array:

@@ -11,7 +11,7 @@ from nade._columns.schema import Columns, Encoded
 from nade._core.heads import Role
 from nade._data.tables import Table
 from nade._inference.stand_ins import N_STAND_INS, StandIns
-from nade._networks.nodes import Rule, Tabulating, nodes_given_context
+from nade._networks.nodes import Rule, nodes_given_context, tabulates
 from nade._networks.protocol import Evidence, Network
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.registry import stored
@@ -55,7 +55,7 @@ class Model:
         outcomes, network = column.outcomes, self.network
         # A last label's outputs are its distribution. In a mixture they are only if the members'
         # weights depend on nothing, as when all else is context.
-        is_last = isinstance(network, Tabulating) and network.order[-1] == place.start
+        is_last = tabulates(network) and network.order[-1] == place.start
         in_one_pass = not column.is_numeric and (is_last or self.columns.scored == (j,))
 
         def score_each(encoded: Encoded) -> Doubles:
@@ -148,7 +148,7 @@ class Model:
     def score_variables(self, encoded: Encoded) -> Doubles:
         rows, skipped = encoded
         if self.columns.context:
-            in_context = np.broadcast_to(self.columns.in_context, rows.shape)
+            in_context = self.columns.in_context[None].repeat(len(rows), axis=0)
             skipped = in_context if skipped is None else skipped | in_context
         terms = self.network.score_variables(rows, skipped)
         if encoded.unseen is not None:

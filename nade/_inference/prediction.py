@@ -19,13 +19,14 @@ from nade._inference.posterior import Posterior
 from nade._inference.slices import Bins, Slice
 from nade._inference.stand_ins import N_STAND_INS
 from nade._networks.nodes import Nodes, Rule, nodes_given_context
-from nade._networks.protocol import Evidence, HasMembers
+from nade._networks.protocol import Evidence, members_of
 from nade._utils.arrays import Array, Doubles
 from nade._utils.threads import SERIAL, Workers, chunk_slices
 
 FOR_MEANS, FOR_QUANTILES = Rule.gauss_hermite(6, 0.01), Rule.midpoints(256, 1e-4)
 # Where the quartiles are fewer steps apart than this, rounding shows in a mean of few nodes.
 COARSE_GRID, FOR_STEPS = 30, Rule.midpoints(64, 1e-3)
+FOR_COUNTS = Rule.gauss_hermite(6, 1e-3)._replace(n_steps=7)
 # The marginals of several targets are those of so many Sobol points or, in a mixture, random draws.
 N_SOBOL, N_DRAWS = 256, 1024
 # Those serve down to the first of these levels. Further out they are multiplied, so that as many
@@ -47,7 +48,7 @@ class Prediction:
         self.known = [j for j in columns.modelled if j not in self.targets]
         # The predictors of format 2 model their features too, so that a row's weights matter.
         self.is_joint = len(columns.scored) > len(self.targets)
-        self.is_chain = not isinstance(model.network, HasMembers)  # and not a mixture of several
+        self.is_chain = not members_of(model.network)  # and not a mixture of several
         # Ones are bits in either coding, so a table of bits is still read as one matrix.
         self.table = Joined(features, np.ones((features.n_rows, len(self.targets)), np.uint8))
 
@@ -75,9 +76,8 @@ class Prediction:
         if len(self.targets) > 1:
             return self._of_draws(lambda nodes: nodes.means()[:, None], 1)[:, :, 0]
         target = self._number(self.targets[0])
-        _, lower, _, upper, _ = target.spread(4)
-        is_coarse = upper - lower < COARSE_GRID * target.scale.resolution
-        rule = FOR_STEPS if is_coarse else FOR_MEANS
+        is_coarse = target.interquartile_range < COARSE_GRID * target.scale.resolution
+        rule = (FOR_COUNTS if target.step else FOR_STEPS) if is_coarse else FOR_MEANS
         return self._of_nodes(lambda nodes: nodes.means()[:, None], 1, rule)[:, :, 0]
 
     def quantiles(self, levels: Doubles) -> Doubles:

@@ -15,7 +15,7 @@ from nade._data.tables import Table
 from nade._inference.model import Model
 from nade._networks.heads import variable_dtype
 from nade._networks.logistics import Logistics
-from nade._networks.protocol import Evidence, HasMembers, Network
+from nade._networks.protocol import Evidence, Network, members_of
 from nade._utils.arrays import Array, Doubles
 from nade._utils.threads import SERIAL, Workers
 
@@ -69,7 +69,7 @@ def from_uniform(model: Model, U: Any, workers: Workers) -> Array:
 
 def _one_ordering(model: Model, name: str) -> Network:
     network = model.network
-    if isinstance(network, HasMembers):
+    if members_of(network):
         raise ValueError(
             f"{name} needs one chain of conditionals, and an ensemble or an order-agnostic network "
             "is a mixture of several. Use NADE, DeepNADE(ordering='auto'), or one of an "

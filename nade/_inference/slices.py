@@ -5,7 +5,7 @@ lies. A bin's mass is exact if no other variable is drawn after it, and else res
 it.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -13,13 +13,24 @@ from scipy.special import expit, logsumexp
 from nade._columns.kinds.numbers import Number
 from nade._core.heads import Role
 from nade._inference.model import Model
-from nade._networks.protocol import Evidence
+from nade._networks.protocol import Evidence, Network, members_of
 from nade._utils.arrays import Array, Doubles, Mask
-from nade._utils.threads import SERIAL, chunk_slices
+from nade._utils.threads import SERIAL, Workers, chunk_slices
 
-FIRST_BINS, MIDDLE_BINS, CHUNK_CELLS = 16, 16, 2**18
+# With the two outside the training range, each of the first rounds is one block of rows.
+FIRST_BINS, MIDDLE_BINS, CHUNK_CELLS = 14, 16, 2**18
 # A row in which another variable is unknown, and matters, is averaged over so many draws of it.
 N_DRAWS = 64
+
+
+class Resuming(Network, Protocol):
+    def complete_from(self, site: int, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        """As ``complete``, for rows that are known before that place in its order. The weights
+        leave those variables out."""
+
+
+def _resumes(network: Network) -> TypeGuard[Resuming]:
+    return hasattr(network, "complete_from")
 
 
 class Bins(NamedTuple):
@@ -56,6 +67,7 @@ class Slice:
         self.column, self.place = model.columns.items[j], model.columns.places[j]
         self.given = np.ones(rows.shape, bool) if unknown is None else ~unknown
         self.given[:, self.place] = False
+        self.chains = _chains(model, rows, j) if unknown is None else []
 
     def at(self, variables: Array) -> Doubles:
         """(rows, values): the log weight of each of these (rows, values, variables)"""
@@ -111,7 +123,12 @@ class Slice:
             if limits is not None:
                 ranges = np.zeros((*rows.shape, 2))
                 ranges[:, self.place] = limits[which]
-            out[which] = self._weighed(Evidence(rows, roles, ranges, given, alike=True))
+            evidence = Evidence(rows, roles, ranges, given, alike=True)
+            each = [
+                chain.complete_from(site, evidence, 0, SERIAL) + before[which[0]]
+                for chain, site, before in self.chains
+            ]
+            out[which] = np.logaddexp.reduce(each) if each else self._weighed(evidence)
         return out
 
     def _weighed(self, evidence: Evidence) -> Doubles:
@@ -123,6 +140,21 @@ class Slice:
                 more = network.complete(evidence.take(loose), seed, SERIAL)
                 log_weights[loose] = np.logaddexp(log_weights[loose], more)
         return log_weights
+
+
+def _chains(model: Model, rows: Array, j: int) -> list[tuple[Resuming, int, Doubles]]:
+    """For each of the network's orderings: where column j begins, and each row's score up to there.
+    That is the same for all of the column's values, so it matters only between orderings."""
+    members = members_of(model.network) or [model.network]
+    chains = []
+    for member in members:
+        if not _resumes(member):
+            return []
+        site, before = int((model.columns.owners[member.order] == j).argmax()), np.zeros(len(rows))
+        if len(members) > 1 and site:
+            before = member.score_variables(rows)[:, member.order].cumsum(axis=1)[:, site - 1]
+        chains.append((member, site, before))
+    return chains
 
 
 def _levels(n_bins: int) -> Doubles:

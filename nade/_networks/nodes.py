@@ -4,12 +4,13 @@ A label or a point mass is one node. A continuous component with the quantile fu
 nodes Q(u) at the levels u of a quadrature rule, so that sums over nodes are integrals over it.
 """
 
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, TypeGuard
 
 import numpy as np
 from scipy.special import ndtr
 
-from nade._networks.protocol import HasMembers, Network
+from nade._core.nodes import means
+from nade._networks.protocol import Network, members_of
 from nade._utils.arrays import Array, Doubles
 
 
@@ -17,6 +18,9 @@ class Rule(NamedTuple):
     levels: Doubles
     log_weights: Doubles
     minor: float  # a component with less of the mass has one node, at its median
+    # On a grid, so many values around a component's median get their exact masses. The levels then
+    # serve each of its tails, where rounding averages out, so those nodes are left off the grid.
+    n_steps: int = 0
 
     @classmethod
     def gauss_hermite(cls, n_nodes: int, minor: float) -> Self:
@@ -41,9 +45,7 @@ class Nodes(NamedTuple):
         return Nodes(self.values.reshape(n_rows, -1), log_masses.reshape(n_rows, -1))
 
     def means(self) -> Doubles:
-        masses = np.exp(self.log_masses)
-        means: Doubles = (masses * self.values).sum(axis=1) / masses.sum(axis=1)
-        return means
+        return means(self.values, self.log_masses)
 
     def quantiles(self, levels: Doubles) -> Doubles:
         """(rows, levels): the least value up to which each level's mass lies"""
@@ -53,21 +55,22 @@ class Nodes(NamedTuple):
         return np.take_along_axis(self.values, np.take_along_axis(order, at, 1), 1)
 
 
-@runtime_checkable
-class Tabulating(Protocol):
-    """A Network that can do this"""
-
+class Tabulating(Network, Protocol):
     def nodes(self, rows: Array, rule: Rule) -> Nodes:
         """Of the last variable of its order, given all the others. A label's node stands at its
         index, and a number's leave out a missing value."""
 
 
+def tabulates(network: Network) -> TypeGuard[Tabulating]:
+    """isinstance with a Protocol would take longer than a row does."""
+    return hasattr(network, "nodes")
+
+
 def nodes_given_context(network: Network, rows: Array, rule: Rule) -> Nodes:
     """Where all but one variable is context, so that a mixture's members weigh alike"""
-    if isinstance(network, Tabulating):
+    if tabulates(network):
         return network.nodes(rows, rule)
-    assert isinstance(network, HasMembers)
-    members = network.members
+    members = members_of(network)
     each = [nodes_given_context(member, rows, rule) for member in members]
     values, log_masses = map(np.hstack, zip(*each, strict=True))
     return Nodes(values, log_masses - np.log(len(members)))

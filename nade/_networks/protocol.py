@@ -202,12 +202,9 @@ class HasValueGradient(Protocol):
         """Like the rows: d log p / dx, or 0 where that is not wanted. It needs float64 weights."""
 
 
-@runtime_checkable
-class HasMembers(Protocol):
-    """An equal mixture"""
-
-    @property
-    def members(self) -> Sequence[Network]: ...
+def members_of(network: Network) -> Sequence[Network]:
+    """Of an equal mixture. Any other network has none."""
+    return getattr(network, "members", ())
 
 
 class Architecture(Protocol):

@@ -186,15 +186,25 @@ cdef class Encoder:
         PyBuffer_Release(&view)
         return flags
 
-    def cells(self, int j, cells, double[:, ::1] rows not None):
-        """From a sequence of Python's values. Returns whether they were all read."""
-        self.check(rows, len(cells))
-        cdef int first = self.at[range(self.n_columns)[j]].first
+    def cells(self, dict listed not None, wanted, double[:, ::1] rows not None):
+        """From a sequence of Python's values for some columns. Returns those of the wanted ones
+        that are left unread."""
         cdef Py_ssize_t r
-        for r in range(rows.shape[0]):
-            if not self.put_object(j, cells[r], &rows[r, first]):
-                return False
-        return True
+        cdef int j
+        unread = []
+        for key in wanted:
+            j, cells = key, listed.get(key)
+            if not 0 <= j < self.n_columns:
+                raise IndexError("there is no such column")
+            if cells is None:
+                unread.append(key)
+                continue
+            self.check(rows, len(cells))
+            for r in range(rows.shape[0]):
+                if not self.put_object(j, cells[r], &rows[r, self.at[j].first]):
+                    unread.append(key)
+                    break
+        return unread
 
     def column(self, int j, values, double[:, ::1] rows not None):
         """From float64 or, for labels, objects with None for a missing value, which Python has

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t
 
 from nade._core.families cimport Family
-from nade._core.sites cimport Draw, Nodes, Site, Workspace
+from nade._core.sites cimport Draw, Site, Workspace
 
 
 cdef void draw_values(
@@ -9,7 +9,4 @@ cdef void draw_values(
 ) noexcept nogil
 cdef void write_guesses(
     Family family, Workspace* ws, const Site* site, uint32_t rows, double* out
-) noexcept nogil
-cdef void write_nodes(
-    Family family, Workspace* ws, const Site* site, const Nodes* nodes
 ) noexcept nogil

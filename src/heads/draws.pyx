@@ -1,17 +1,17 @@
-"""Values from a number's head: draws, its best guess, and the nodes of a quadrature."""
+"""Values from a number's head: draws, and its best guess."""
 
-from libc.math cimport INFINITY, NAN, exp, floor, isnan, log
+from libc.math cimport INFINITY, NAN, exp, log
 from libc.string cimport memcpy, memset
 
 from nade._core.choices cimport RULED_OUT, choose, fill
 from nade._core.dispatch cimport BLOCK
 from nade._core.families cimport (
-    FACTORS, JOINT, MOST_PARTS, PRIOR, Context, Ranges, atom_at, log_scale_of, mean_of, nearest,
-    rule_out_atoms,
+    FACTORS, JOINT, MOST_PARTS, PRIOR, Context, Ranges, atom_at, from_latent, log_scale_of, mean_of,
+    nearest, on_grid, rule_out_atoms,
 )
 from nade._core.masses cimport Query, evaluate, weigh
-from nade._core.parts cimport Part, latent_of, residual_of, to_warped
-from nade._core.quantiles cimport Logistic, at_level, at_log_odds, odds_at, truncated
+from nade._core.parts cimport Part, latent_of, to_warped
+from nade._core.quantiles cimport Logistic, at_level, truncated
 from nade._core.reals cimport read, write
 from nade._core.sites cimport bytes_of, plane, values_of
 from nade._core.streams cimport uniform
@@ -22,19 +22,6 @@ cdef enum:
 
 # In a mean, a component with less of the mass counts at its median.
 cdef double MINOR = 0.01
-
-
-cdef inline double on_grid(Family family, double y) noexcept nogil:
-    cdef double step = 2 * family.pad, phase = family.window.grid.phase
-    return phase + step * floor((y - phase) / step + 0.5) if step else y
-
-
-cdef inline double from_latent(
-    Family family, const Part* part, double shift, double latent, double low, double high
-) noexcept nogil:
-    """As a value on the grid, from low to high"""
-    cdef double y = shift + residual_of(part, latent, family.pad)
-    return clamp(on_grid(family, y), low, high)
 
 
 cdef bint in_tail(
@@ -216,54 +203,3 @@ cdef void write_guesses(
                 )
         p = masses[1] > masses[0]
         out[r] = sums[p] / masses[p] if masses[p] else nearest(family, context.bounds[0].low[r])
-
-
-cdef void write_nodes(
-    Family family, Workspace* ws, const Site* site, const Nodes* nodes
-) noexcept nogil:
-    cdef Context context
-    cdef double[BLOCK] top, total
-    cdef const char* z = family.prior(ws, site, ws.block.n_rows, &context, top, total)
-    cdef const Part* part
-    cdef double* values
-    cdef double* log_masses
-    cdef double shift, low, high, bottom, ceiling, log_total, log_share
-    cdef double log_minor = log(nodes.minor), pad = family.pad
-    cdef Logistic own
-    cdef int r, p, k, i, n, first
-    for r in range(ws.block.n_rows):
-        if not nodes.rows >> r & 1:
-            continue
-        values, log_masses = nodes.values + r * nodes.width, nodes.log_masses + r * nodes.width
-        log_total, n = top[r] + log(total[r]), 0
-        for p in range(family.n_parts):
-            part, shift = &family.parts[p], context.shift[p][r]
-            if isnan(shift):
-                continue
-            low, high, first = context.bounds[p].low[r], context.bounds[p].high[r], n
-            bottom = to_warped(part, latent_of(part, low - shift - pad, pad, False))
-            ceiling = to_warped(part, latent_of(part, high - shift + pad, pad, True))
-            for k in range(part.first_component, part.end_component):
-                log_share = read(z, k * BLOCK + r, ws.itemsize) - log_total
-                own = truncated(
-                    bottom, ceiling, mean_of(family, ws, site, k, r),
-                    exp(log_scale_of(family, ws, site, k, r)),
-                )
-                if log_share < log_minor:
-                    values[n], log_masses[n], n = at_level(&own, 0.5), log_share, n + 1
-                    continue
-                for i in range(nodes.n_levels):
-                    values[n + i] = odds_at(&own, nodes.levels[i])
-                    log_masses[n + i] = log_share + nodes.log_weights[i]
-                family.doubles.logarithms(values + n, nodes.n_levels)
-                for i in range(n, n + nodes.n_levels):
-                    values[i] = at_log_odds(&own, values[i])
-                n += nodes.n_levels
-            family.doubles.unwarp(&part.warp, values + first, n - first, values + first)
-            for i in range(first, n):
-                values[i] = from_latent(family, part, shift, values[i], low, high)
-            for k in range(part.n_atoms):
-                log_share = read(z, (part.first_atom + k) * BLOCK + r, ws.itemsize) - log_total
-                values[n], log_masses[n], n = atom_at(family, part, shift, k), log_share, n + 1
-        for i in range(n, nodes.width):
-            values[i], log_masses[i] = 0, -INFINITY

@@ -1,11 +1,11 @@
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport fabs, floor
 from libc.stdint cimport uint32_t
 
 from nade._core.choices cimport RULED_OUT
 from nade._core.dispatch cimport BLOCK, Component, Microkernels
 from nade._core.memory cimport Arena
-from nade._core.parts cimport TIE, Part, count_up_to, level_up_to, nearest_on
+from nade._core.parts cimport TIE, Part, count_up_to, level_up_to, nearest_on, residual_of
 from nade._core.reals cimport read, write
 from nade._core.sites cimport Site, Workspace, outputs_of
 from nade._core.warps cimport clamp
@@ -58,6 +58,19 @@ cdef class Family:
 cdef inline double nearest(Family family, double y) noexcept nogil:
     """On the grid"""
     return nearest_on(y, family.window.grid.step, family.window.grid.phase)
+
+
+cdef inline double on_grid(Family family, double y) noexcept nogil:
+    """The same for a value that was drawn, which needs no margin at a half"""
+    cdef double step = 2 * family.pad, phase = family.window.grid.phase
+    return phase + step * floor((y - phase) / step + 0.5) if step else y
+
+
+cdef inline double from_latent(
+    Family family, const Part* part, double shift, double latent, double low, double high
+) noexcept nogil:
+    """As a value on the grid, from low to high"""
+    return clamp(on_grid(family, shift + residual_of(part, latent, family.pad)), low, high)
 
 
 cdef inline double as_read(Family family, double value) noexcept nogil:

@@ -96,7 +96,7 @@ cdef class Bernoulli(Head):
         for r in range(BLOCK):
             total[r] += (minus_other[r] - minus_p[r]) * (read(z, r, size) - read(other_z, r, size))
 
-    def count_nodes(self, n_levels):
+    def count_nodes(self, rule):
         return 2
 
     cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
@@ -264,7 +264,7 @@ cdef class Softmax(Head):
             self.shares(other, site), self.n_outputs, total,
         )
 
-    def count_nodes(self, n_levels):
+    def count_nodes(self, rule):
         return self.n_outputs
 
     cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:

@@ -1,7 +1,7 @@
 """The head of a number. nade._networks.logistics.Logistics defines it.
 
 Here are its derivatives and its distribution function. It takes what is fixed from families.pyx,
-its scores from masses.pyx, and its values from draws.pyx.
+its scores from masses.pyx, its values from draws.pyx, and its nodes from quadrature.pyx.
 """
 
 cimport cython
@@ -12,12 +12,13 @@ from libc.string cimport memset
 
 from nade._core.choices cimport add_logit_divergence, write_variances
 from nade._core.dispatch cimport BLOCK
-from nade._core.draws cimport draw_values, write_guesses, write_nodes
+from nade._core.draws cimport draw_values, write_guesses
 from nade._core.families cimport (
     FACTORS, JOINT, PRIOR, Context, Family, as_read, atom_at, log_scale_of, mean_of,
 )
 from nade._core.masses cimport evaluate
 from nade._core.parts cimport TIE, Part, latent_of, to_warped
+from nade._core.quadrature cimport write_nodes
 from nade._core.quantiles cimport Atom, Conditional, Weighted, cumulative, quantile, truncated
 from nade._core.reals cimport read, write
 from nade._core.sites cimport (
@@ -194,9 +195,10 @@ cdef class Logistics(Head):
     ) noexcept nogil:
         write_guesses(self.family, ws, site, rows, out)
 
-    def count_nodes(self, n_levels):
+    def count_nodes(self, rule):
         family = self.family
-        return family.n_logits - family.missing + family.n_components * (n_levels - 1)
+        each = 2 * len(rule.levels) + rule.n_steps if rule.n_steps else len(rule.levels)
+        return family.n_logits - family.missing + family.n_components * (each - 1)
 
     cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:
         write_nodes(self.family, ws, site, nodes)

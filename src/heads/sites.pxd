@@ -44,12 +44,13 @@ cdef struct Draw:
     double* log_weight  # [row]: gains the log-probability of that condition
 
 
-# Where to write a distribution as values and their masses, and by which quadrature rule
+# Where to write a distribution as values and their masses, and by which nade._networks.nodes.Rule
 cdef struct Nodes:
     const double* levels
     const double* log_weights
     int n_levels
-    double minor  # a component with less of the mass has one node, at its median
+    double log_minor
+    int n_steps
     uint32_t rows
     Py_ssize_t width
     double* values  # [row, node]

@@ -64,7 +64,7 @@ cdef class Head:
         For logits z it is sum (p - p') (z - z'), which stays large where only one side is
         certain."""
 
-    def count_nodes(self, n_levels):
+    def count_nodes(self, rule):
         raise ValueError("this head has no nodes")
 
     cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:

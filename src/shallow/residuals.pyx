@@ -35,20 +35,6 @@ cdef inline double plain_slope(const Number* number, const Warp* warp, double z)
     return stretch * warp.spread * warp.deviation / number.spread
 
 
-cdef inline void regress(
-    const Number* number, Py_ssize_t n, const double* x, int n_rows, double* out
-) noexcept nogil:
-    cdef double[BLOCK] total
-    cdef Py_ssize_t j, r
-    for r in range(n_rows):
-        total[r] = number.intercept
-    for j in range(n):
-        for r in range(n_rows):
-            total[r] += number.slopes[j] * x[j * BLOCK + r]
-    for r in range(n_rows):
-        out[r] = total[r]
-
-
 @cython.final
 cdef class Residuals:
     """``warps`` are the heads'. ``gains`` is by output, and ``linked`` says which of the inputs
@@ -105,10 +91,9 @@ cdef class Residuals:
         cdef const double* x = self.plane(memory, PLAIN if number.plain else WARPED, number.first)
         cdef double* prediction = self.plane(memory, PREDICTION, k)
         cdef double* shift = self.plane(memory, SHIFT, k)
-        if n_rows == 1:
-            regress(number, k - number.first, x, 1, prediction)
-        else:
-            regress(number, k - number.first, x, BLOCK, prediction)
+        self.doubles.combine(
+            number.intercept, number.slopes, k - number.first, x, n_rows, prediction
+        )
         for r in range(n_rows):
             shift[r] = prediction[r]
             if number.plain:

@@ -15,12 +15,8 @@ cdef void draw_block(Trunk trunk, int first_site, uint64_t seed, double* log_wei
     cdef int s
     trunk.heads.start_streams(seed, streams)
     memset(log_weight, 0, BLOCK * sizeof(double))
-    for s in range(first_site):
-        trunk.heads.set_inputs(&trunk.sites.at[s])
-        if trunk.residuals is not None:
-            trunk.residuals.predict(trunk.regression, s, trunk.block.n_rows)
-            trunk.observe(s)
     if first_site:
+        trunk.observe_before(first_site)
         trunk.skip_to(trunk.sites.at[first_site].first_output)
     for s in range(first_site, trunk.sites.n_sites):
         site = &trunk.sites.at[s]

@@ -35,6 +35,7 @@ cdef class Trunk:
 
     cdef bint begin_next(self, bint load) noexcept nogil
     cdef void observe(self, int s) noexcept nogil
+    cdef void observe_before(self, int end) noexcept nogil
     cdef void list_inputs(self, int first, int end) noexcept nogil
     cdef void start_outputs(self, Weights weights, int first, int end, char* out) noexcept nogil
     cdef void forward(self, int first, int end) noexcept nogil

@@ -6,10 +6,12 @@ The trunk turns inputs into outputs and knows nothing of what either stands for:
 cimport cython
 from cython cimport floating
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from nade._core.dispatch cimport WORD
 from nade._core.heads cimport heads_for
+from nade._core.residuals cimport PLAIN, WARPED
+from nade._core.sites cimport values_of
 
 
 cdef void fill_outputs(
@@ -56,6 +58,32 @@ cdef void add_shifts(Trunk trunk, int first, int end, floating* out) noexcept no
             shift = trunk.residuals.shift_of(trunk.regression, o)
             for r in range(trunk.block.n_rows):
                 out[o * BLOCK + r] += <floating>(gain * shift[r])
+
+
+cdef bint agree_before(Heads heads, int end) noexcept nogil:
+    """Whether each site before this one has one value in all the block's rows"""
+    cdef const double* values
+    cdef int s
+    for s in range(end):
+        values = values_of(&heads.ws, heads.sites.at[s].column)
+        if memcmp(values, values + 1, (heads.ws.block.n_rows - 1) * sizeof(double)):
+            return False
+    return True
+
+
+cdef inline void share(double* rows) noexcept nogil:
+    cdef int r
+    for r in range(1, BLOCK):
+        rows[r] = rows[0]
+
+
+cdef void share_inputs(Block* block, int end, uint32_t live) noexcept nogil:
+    """Give the first row's to all."""
+    cdef Py_ssize_t j
+    for j in range(1, end):
+        block.active[j] = live * (block.active[j] & 1)
+        if block.active[j]:
+            share(block.inputs + j * BLOCK)
 
 
 @cython.final
@@ -114,6 +142,30 @@ cdef class Trunk:
                     self.linked.inputs + i * BLOCK, self.block.inputs + j * BLOCK,
                     BLOCK * sizeof(double),
                 )
+
+    cdef void observe_before(self, int end) noexcept nogil:
+        """Set the inputs of the sites before this one from their values. Where all rows agree in
+        those, that is worked out for one row and copied."""
+        cdef int s, k, n_rows = self.block.n_rows
+        cdef bint alike = end and not self.sites.all_bernoulli and agree_before(self.heads, end)
+        if alike:
+            self.block.n_rows = self.ws.live = 1
+        for s in range(end):
+            self.heads.set_inputs(&self.sites.at[s])
+            if self.residuals is not None:
+                self.residuals.predict(self.regression, s, self.block.n_rows)
+                self.observe(s)
+        if not alike:
+            return
+        self.block.n_rows, self.ws.live = n_rows, (1u << n_rows) - 1
+        share_inputs(self.block, self.sites.at[end].first_input, self.ws.live)
+        if self.residuals is not None:
+            share_inputs(self.linked, self.weights.linked.at[end].first_input, self.ws.live)
+            for s in range(end):
+                k = self.residuals.number_at[s]
+                if k >= 0:
+                    share(self.residuals.plane(self.regression, WARPED, k))
+                    share(self.residuals.plane(self.regression, PLAIN, k))
 
     cdef void list_inputs(self, int first, int end) noexcept nogil:
         """List by row the inputs that these outputs are the first to see."""

@@ -24,7 +24,8 @@ INLINE void apply(int width, const nade_block *block, const nade_panel *panel, S
     if (!block->additive) {
         for (ptrdiff_t j = first; j < end; j++)
             EACH_SELECTED(r, block->active[j])
-                multiply(width, state, r, row_of(panel->factors, j, width));
+                EACH_VECTOR(i)
+                    put(state->h.row[r], i, multiply(state, r, i, row_of(panel->factors, j, width)));
     } else if (first < end) {
         EACH_WORD(from, to, first, end)
             EACH_SELECTED(r, rows_reached(block, from, to))
@@ -48,44 +49,45 @@ INLINE void forward_known(int width, nade_block block, nade_panel panel, State *
     }
 }
 
-INLINE vec lane_products(int width, const real *u, const vec *h)
-{
-    vec sum = v_mul(get(u, 0), h[0]);
-    EACH_VECTOR(i) sum = i ? v_fma(get(u, i), h[i], sum) : sum;
-    return sum;
-}
-
 /* The same, and to the same bits, where all rows have one state: in a block of one row, or before
- * any input. A group is then of outputs, whose dot products are reduced together. */
+ * any input. h stays in registers, and a group is of outputs, which are reduced together. */
 INLINE void forward_lone(int width, nade_block block, nade_panel panel, State *state, int first,
-                         int end, real *outputs)
+                         int end, real *outputs, int additive)
 {
+    enum { RUN = 4 * NADE_GROUP };
     ptrdiff_t j = first ? block.n_before[first - 1] : 1;
-    for (ptrdiff_t start = first; start < end; start += NADE_GROUP) {
-        const ptrdiff_t n = end - start < NADE_GROUP ? end - start : NADE_GROUP;
-        const real *u = row_of(panel.u, start, width);
-        vec sum[NADE_GROUP], h[VECTORS];
-        real totals[NADE_GROUP] = {0};
-        if (n == NADE_GROUP && block.n_before[start + n - 1] == j) {
-            EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
-            EACH_IN_GROUP(k) sum[k] = lane_products(width, u + k * width, h);
-            v_add_totals(sum, totals);
-        } else {
-            vec each[NADE_GROUP];
-            EACH_IN_GROUP(k) each[k] = v_set(0);
-            for (ptrdiff_t k = 0; k < n; j = block.n_before[start + k++]) {
-                apply(width, &block, &panel, state, j, block.n_before[start + k]);
+    vec h[VECTORS], sums[RUN];
+    for (ptrdiff_t start = first; start < end; start += RUN) {
+        const ptrdiff_t n = end - start < RUN ? end - start : RUN;
+        real totals[RUN] = {0}, *out = outputs + start * NADE_BLOCK;
+        EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
+        for (ptrdiff_t k = 0; k < n; k++) {
+            const ptrdiff_t n_before = block.n_before[start + k];
+            const real *u = row_of(panel.u, start + k, width);
+            if (additive && j < n_before) {
+                apply(width, &block, &panel, state, j, n_before);
                 EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
-                each[k] = lane_products(width, u + k * width, h);
+                j = n_before;
             }
-            v_add_totals(each, totals);
+            for (; j < n_before; j++)
+                if (block.active[j] & 1)
+                    EACH_VECTOR(i) h[i] = multiply(state, 0, i, row_of(panel.factors, j, width));
+            vec sum = v_mul(get(u, 0), h[0]);
+            EACH_VECTOR(i) sum = i ? v_fma(get(u, i), h[i], sum) : sum;
+            sums[k] = sum;
         }
-        for (ptrdiff_t k = 0; k < n; k++)
-            if (block.n_rows == 1)
-                outputs[(start + k) * NADE_BLOCK] += totals[k];
-            else
-                for (int r = 0; r < NADE_BLOCK; r++)
-                    outputs[(start + k) * NADE_BLOCK + r] += totals[k];
+        EACH_VECTOR(i) put(state->h.row[0], i, h[i]);
+        for (ptrdiff_t k = n; k % NADE_GROUP; k++)
+            sums[k] = v_set(0);
+        for (ptrdiff_t k = 0; k < n; k += NADE_GROUP)
+            v_add_totals(sums + k, totals + k);
+        if (block.n_rows == 1)
+            for (ptrdiff_t k = 0; k < n; k++)
+                out[k * NADE_BLOCK] += totals[k];
+        else
+            for (ptrdiff_t k = 0; k < n; k++)
+                UNROLL for (ptrdiff_t i = 0; i < NADE_BLOCK / LANES; i++)
+                    put(out + k * NADE_BLOCK, i, v_add(get(out + k * NADE_BLOCK, i), v_set(totals[k])));
     }
 }
 
@@ -104,8 +106,10 @@ static void forward(const nade_block *block, const nade_panel *panel, void *stat
     int alike = outputs && block->n_rows == 1 ? end : first;
     while (outputs && alike < end && block->n_before[alike] == 1)
         alike++;
-    if (first < alike)
-        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, alike, outputs);
+    if (first < alike && block->additive)
+        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, alike, outputs, 1);
+    else if (first < alike)
+        WITH_KNOWN_WIDTH(forward_lone, panel->width, *block, *panel, state, first, alike, outputs, 0);
     if (alike < end)
         WITH_KNOWN_WIDTH(forward_known, panel->width, *block, *panel, state, alike, end, outputs);
 }

@@ -106,6 +106,6 @@ const nade_microkernels TABLE = {
     forward, forward_tangent, escaped, backward, list_inputs, feed,
     exponentiate, bernoulli_log, bernoulli_residual, softmax, logistic,
     warp, unwarp, logarithms,
-    activate, modulate, add_rows, add_product, add_dots,
+    activate, modulate, add_rows, add_product, add_dots, combine,
     window_forward, window_backward, window_updates,
 };

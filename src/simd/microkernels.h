@@ -130,6 +130,8 @@ typedef struct {
     void (*multiply)(ptrdiff_t m, ptrdiff_t width, ptrdiff_t k, const void *a, ptrdiff_t down,
                      ptrdiff_t across, const void *b, void *c);
     void (*project)(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width, void *outputs);
+    void (*combine)(double start, const void *slopes, ptrdiff_t n, const void *x, int n_rows,
+                    void *out);
 
     /* windows.h */
     void (*window_forward)(const nade_window *, const void *w, const void *own, void *a,

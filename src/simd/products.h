@@ -1,5 +1,6 @@
-/* The products of a deep network's forward pass. A gemm rounds a row by where it stands in the
- * matrix. Here every row takes the same steps, so its score does not depend on its neighbours. */
+/* The products of a deep network's forward pass, and of a regression. A gemm rounds a row by where
+ * it stands in the matrix. Here every row takes the same steps, so its score does not depend on its
+ * neighbours. */
 
 #define DEPTH 128 /* rows of b that are packed at once, to stay in L1 */
 
@@ -78,4 +79,27 @@ static void add_dots(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width,
             for (ptrdiff_t i = width / LANES * LANES; i < width; i++)
                 EACH_IN_GROUP(r) out[r] += weights[i] * rows[r * width + i];
         }
+}
+
+/* out[row] = start + sum_j slopes[j] x[j, row], for a block's first n_rows at least */
+INLINE void combine_known(int width, double start, const real *slopes, ptrdiff_t n, const real *x,
+                          real *out)
+{
+    vec even[NADE_BLOCK / LANES], odd[NADE_BLOCK / LANES]; /* two chains hide each other's latency */
+    EACH_VECTOR(i) even[i] = v_set(start), odd[i] = v_set(0);
+    for (; n >= 2; n -= 2, slopes += 2, x += 2 * NADE_BLOCK)
+        EACH_VECTOR(i) {
+            even[i] = v_fma(v_set(slopes[0]), get(x, i), even[i]);
+            odd[i] = v_fma(v_set(slopes[1]), get(x + NADE_BLOCK, i), odd[i]);
+        }
+    EACH_VECTOR(i) put(out, i, v_add(n ? v_fma(v_set(*slopes), get(x, i), even[i]) : even[i], odd[i]));
+}
+
+static void combine(double start, const void *slopes, ptrdiff_t n, const void *x, int n_rows,
+                    void *out)
+{
+    if (n_rows <= LANES)
+        combine_known(LANES, start, slopes, n, x, out);
+    else
+        combine_known(NADE_BLOCK, start, slopes, n, x, out);
 }

@@ -84,20 +84,16 @@ OUTLINE void activate_rows(int width, State *state, uint32_t rows, int silu)
     silu ? activate_known(width, state, rows, 1) : activate_known(width, state, rows, 0);
 }
 
-/* exp(-a) *= factor */
-INLINE void multiply(int width, State *state, ptrdiff_t r, const real *factor)
+/* exp(-a) *= factor, in vector i. Returns its new h. */
+INLINE vec multiply(State *state, ptrdiff_t r, ptrdiff_t i, const real *factor)
 {
-    EACH_VECTOR(i) {
-        vec odds = v_mul(get(state->a.row[r], i), get(factor, i));
-        put(state->a.row[r], i, odds);
+    const vec odds = v_mul(get(state->a.row[r], i), get(factor, i));
+    put(state->a.row[r], i, odds);
 #ifdef FAST_DIVIDER /* it works beside the multipliers, so it takes half of the reciprocals */
-        if (i % 2) {
-            put(state->h.row[r], i, v_div(v_set(1), v_add(odds, v_set(1))));
-            continue;
-        }
+    if (i % 2)
+        return v_div(v_set(1), v_add(odds, v_set(1)));
 #endif
-        put(state->h.row[r], i, v_sigmoid_of_odds(odds));
-    }
+    return v_sigmoid_of_odds(odds);
 }
 
 /* The reverse of `multiply`. The clamp keeps rounding from pushing a value that only just

@@ -33,6 +33,25 @@ def test_a_target_of_few_values_gets_its_mean_and_its_own_values_as_quantiles(na
     assert (masses.sum(), masses @ values) == pytest.approx((1, model.predict([[0]])[0]), abs=0.01)
 
 
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda x: stats.poisson(np.exp(x - 3)),
+        lambda x: stats.poisson(np.exp(x / 2 + 2.5)),
+        lambda x: stats.norm(40 + 9 * x, 0.3),
+        lambda x: stats.binom(30, stats.logistic.cdf(x + 2)),
+    ],
+    ids=["rare", "wide", "sharp", "under a ceiling"],
+)
+def test_a_counts_mean_is_the_sum_over_its_values(law):
+    y = np.rint(law(X[:, 0]).rvs(random_state=1)).astype(int)
+    density = NADE(8, max_iter=8, early_stopping=False, bounds={1: (0, y.max())})
+    model, values = NADERegressor(density, random_state=0).fit(X, y), np.arange(y.max() + 1)
+    for x, mean in zip(GRID, model.predict(GRID), strict=True):
+        masses = np.exp(model.log_density(np.tile(x, (len(values), 1)), values))
+        assert mean == pytest.approx(np.average(values, weights=masses), abs=0.002, rel=0.002)
+
+
 def test_quantiles_invert_the_distribution_function():
     y = np.exp(X[:300, 0] + np.random.default_rng(0).normal(size=300))
     model = NADERegressor(NADE(4, max_iter=3), random_state=0).fit(X[:300], y)

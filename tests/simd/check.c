@@ -275,6 +275,21 @@ static void check_warp(int n, int sides)
     expect("past the warp", get(&t, n) + get(&stretch, n) + get(&back, n) + get(&logs, n), 0);
 }
 
+static void check_combine(int n)
+{
+    Array slopes = {0}, x = {0}, out = {0}, lone = {0};
+    fill(&slopes, n, 1), fill(&x, n * NADE_BLOCK, 1);
+    kernels->combine(0.5, slopes.memory, n, x.memory, NADE_BLOCK, out.memory);
+    kernels->combine(0.5, slopes.memory, n, x.memory, 1, lone.memory);
+    expect("a lone combination", get(&lone, 0) == get(&out, 0), 1);
+    for (int r = 0; r < NADE_BLOCK; r++) {
+        double sum = 0.5;
+        for (int j = 0; j < n; j++)
+            sum += get(&slopes, j) * get(&x, j * NADE_BLOCK + r);
+        expect("combination", get(&out, r), sum);
+    }
+}
+
 static void check_activation(int residual)
 {
     enum { N = 3 * NADE_BLOCK };
@@ -415,6 +430,7 @@ int main(void)
             check_lone_logistics(1 + 5 * (form / 4), form & 1);
             check_warp(1 + form, form % 3);
             check_logistic(form & 1, form >> 1 & 1);
+            check_combine(form);
             check_activation(form & 1);
             check_window(1 + form, 5 * form % 12, NADE_WINDOW_UNITS << form % 2);
         }

@@ -187,6 +187,11 @@ class Number(Column):
         known = self.scale.parts[0].quantiles if plain else self.bounds
         return np.interp(np.linspace(0, 1, n_bins + 1), np.linspace(0, 1, len(known)), known)
 
+    @cached_property
+    def interquartile_range(self) -> float:
+        _, lower, _, upper, _ = self.spread(4)
+        return float(upper - lower)
+
     def landmarks(self) -> Doubles:
         """Cuts on both sides of its ends and of its heaviest point masses"""
         atoms = np.array(self.scale.atoms if self.n_variables == 1 else ())

@@ -93,12 +93,17 @@ class Shallow:
         return rows
 
     def complete(self, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
+        return self.complete_from(0, evidence, seed, workers)
+
+    def complete_from(self, site: int, evidence: Evidence, seed: int, workers: Workers) -> Doubles:
         log_weights = np.empty(len(evidence.rows))
 
         def fill(chunk: slice) -> None:
             rows, roles, limits, _, alike = evidence.take(chunk)
             first = None if alike else chunk.start
-            sampling.sample(self.weights, rows, seed, first, roles, limits, log_weights[chunk])
+            sampling.sample(
+                self.weights, rows, seed, first, roles, limits, log_weights[chunk], site
+            )
 
         workers.run(fill, self.chunks(len(log_weights)))
         return log_weights

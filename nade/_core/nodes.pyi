@@ -1,0 +1,3 @@
+from nade._utils.arrays import Doubles
+
+def means(values: Doubles, log_masses: Doubles) -> Doubles: ...
