@@ -12,7 +12,7 @@ from nade._columns.base import Column
 from nade._columns.equations import Equation
 from nade._columns.kinds.bits import threshold, unthresholded
 from nade._columns.kinds.keys import Key
-from nade._core.bits import as_bits
+from nade._core.bits import as_bits, plain_bits
 from nade._core.encoder import Encoder
 from nade._data.forms import Form
 from nade._data.matching import match, position_of
@@ -267,8 +267,7 @@ class Columns:
         """Of an array or a list of records as it stands, with no Python for any cell. None leaves X
         to ``check`` and ``encode``, as it must for whatever they would convert or refuse."""
         if self._low is not None and type(X) is np.ndarray:
-            fits = X.ndim == 2 and X.shape[1] == len(self.items) and 0 < len(X) <= most_rows
-            return as_bits(X, self._low, self.binarize) if fits and X.dtype.kind in "biuf" else None
+            return plain_bits(X, self._low, self.binarize, len(self.items), most_rows)
         rows = self._encoder.plain(X, self.form.is_frame, most_rows)
         return rows if rows is None or self.heads else rows.astype(np.uint8)
 

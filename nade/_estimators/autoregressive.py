@@ -9,7 +9,7 @@ from sklearn.base import DensityMixin
 from nade._columns.schema import Columns
 from nade._data.tables import SelectedColumns, Selection, Table, as_table
 from nade._estimators.base import Density, Estimator
-from nade._estimators.reader import Reader
+from nade._estimators.reader import ON_UNKNOWN, Reader
 from nade._inference import conditional, rosenblatt, slopes, surprise
 from nade._inference.model import Model
 from nade._utils.arrays import Doubles
@@ -31,9 +31,12 @@ class Autoregressive(Density, DensityMixin, Estimator):
         -------
         float64 array of shape (n_rows,)
         """
-        model, on_unknown = self._model(), self._on_unknown()
-        if (scores := model.score_plain(X)) is not None:
-            return scores
+        model = self._model()
+        if self._options().handle_unknown in ON_UNKNOWN:  # any other is an error, below
+            rows = model.columns.plain_rows(X, model.network.chunk_rows)
+            if rows is not None:
+                return model.network.score(rows)
+        on_unknown = self._on_unknown()
         with Workers(self.n_jobs) as workers:
             return model.score(self._read(model.columns, X), workers, on_unknown)
 

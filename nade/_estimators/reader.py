@@ -12,6 +12,7 @@ from nade._data.matching import position_of
 from nade._data.tables import Table, as_table
 from nade._utils.options import check_choice, check_number
 
+ON_UNKNOWN = "score", "error"
 SCORE_THEM_INSTEAD = "Set handle_unknown='score' to give such cells a low score instead."
 
 
@@ -25,8 +26,8 @@ class Reader:
     def on_unknown(self) -> str | None:
         """The advice that ends the error, if a value never seen in training is one"""
         choice = self.options.handle_unknown
-        if choice != "score" and choice != "error":
-            check_choice("handle_unknown", choice, ("score", "error"))
+        if choice not in ON_UNKNOWN:
+            check_choice("handle_unknown", choice, ON_UNKNOWN)
         return None if choice == "score" else SCORE_THEM_INSTEAD
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -33,11 +32,6 @@ class Model:
 
     def score(self, table: Table, workers: Workers, on_unknown: str | None = None) -> Doubles:
         return self.answer(self.score_encoded, np.empty(table.n_rows), table, workers, on_unknown)
-
-    def score_plain(self, X: Any) -> Doubles | None:
-        """One chunk of plain cells goes from the compiled encoder straight to the network."""
-        rows = self.columns.plain_rows(X, self.network.chunk_rows)
-        return None if rows is None else self.network.score(rows)
 
     def score_columns(self, table: Table, workers: Workers, on_unknown: str | None) -> Doubles:
         def by_column(encoded: Encoded) -> Doubles:

@@ -3,9 +3,11 @@
 from cpython.buffer cimport PyBuffer_Release
 from libc.math cimport NAN, isfinite, isnan
 
-from nade._core.buffers cimport FEW_BYTES, number_at, open_matrix
+from nade._core.buffers cimport FEW_BYTES, data_of, number_at, open_matrix
 
 import numpy as np
+
+cdef object empty = np.empty, ndarray = np.ndarray, BYTE = np.dtype(np.uint8)
 
 
 cdef inline bint copy_row(
@@ -54,23 +56,39 @@ cdef bint copy_rows(
     return valid
 
 
+cdef read_bits(Py_buffer* view, char kind, double low, binarize):
+    cdef double threshold = NAN if binarize is None else binarize
+    cdef bint valid
+    bits = empty((view.shape[0], view.shape[1]), BYTE)
+    cdef unsigned char* out = <unsigned char*>data_of(bits)
+    if view.len < FEW_BYTES:
+        valid = copy_rows(view, kind, low, threshold, out)
+    else:
+        with nogil:
+            valid = copy_rows(view, kind, low, threshold, out)
+    return bits if valid else None
+
+
 def as_bits(matrix, double low, binarize):
     """C-ordered bytes, if each cell is 1 or ``low``, or is finite and there is a threshold"""
     cdef Py_buffer view
-    cdef double threshold = NAN if binarize is None else binarize
-    cdef unsigned char[:, ::1] out
-    cdef bint valid
-    bits = np.empty(matrix.shape, np.uint8)
-    if not bits.size:
-        return bits
-    out = bits
     cdef char kind = open_matrix(matrix, &view)
     if not kind:
         return as_bits(matrix.astype(np.float64), low, binarize)
-    if view.len < FEW_BYTES:
-        valid = copy_rows(&view, kind, low, threshold, &out[0, 0])
-    else:
-        with nogil:
-            valid = copy_rows(&view, kind, low, threshold, &out[0, 0])
-    PyBuffer_Release(&view)
-    return bits if valid else None
+    try:
+        return read_bits(&view, kind, low, binarize)
+    finally:
+        PyBuffer_Release(&view)
+
+
+def plain_bits(X, double low, binarize, Py_ssize_t n_columns, Py_ssize_t most_rows):
+    """The same for anything, and None unless it is a plain array of that shape"""
+    cdef Py_buffer view
+    cdef char kind = open_matrix(X, &view) if type(X) is ndarray else 0
+    if not kind:
+        return None
+    try:
+        fits = view.shape[1] == n_columns and 0 < view.shape[0] <= most_rows
+        return read_bits(&view, kind, low, binarize) if fits else None
+    finally:
+        PyBuffer_Release(&view)

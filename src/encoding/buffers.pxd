@@ -1,6 +1,6 @@
 # Reads an array of any plain numeric type and memory order through the buffer protocol.
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -9,6 +9,15 @@ from libc.string cimport strchr
 
 cdef enum:
     FEW_BYTES = 4096  # less work than it is to hand the GIL over
+
+
+cdef inline void* data_of(array) except? NULL:
+    """Of a new array that the caller holds. A typed memoryview would cost a microsecond."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef void* data = view.buf
+    PyBuffer_Release(&view)
+    return data
 
 
 cdef inline char open_matrix(X, Py_buffer* view) noexcept:

@@ -9,7 +9,7 @@ cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from libc.math cimport NAN, fabs, floor, isfinite, isnan, rint
 
-from nade._core.buffers cimport FEW_BYTES, number_at, open_matrix
+from nade._core.buffers cimport FEW_BYTES, data_of, number_at, open_matrix
 from nade._core.memory cimport Arena
 from nade._core.parts cimport copied, count_up_to, nearest_on
 from nade._core.warps cimport clamp
@@ -166,12 +166,15 @@ cdef class Encoder:
 
     def matrix(self, X, double[:, ::1] rows not None):
         """Returns a byte for each column, which is 1 if it is left unread."""
-        cdef Py_buffer view
-        flags = bytearray(self.n_columns)
-        cdef char* unread = flags
         if X.shape[1] != self.n_columns or not self.n_variables:
             raise ValueError("the matrix does not match the columns")
         self.check(rows, X.shape[0])
+        return self.read_matrix(X, &rows[0, 0] if rows.shape[0] else NULL)
+
+    cdef read_matrix(self, X, double* out):
+        cdef Py_buffer view
+        flags = bytearray(self.n_columns)
+        cdef char* unread = flags
         cdef char kind = open_matrix(X, &view)
         if not kind:
             return bytearray(b"\1" * self.n_columns)
@@ -179,10 +182,10 @@ cdef class Encoder:
         if view.itemsize == 4 and kind == b"f" and not isnan(self.threshold):
             flags = bytearray(b"\1" * self.n_columns)
         elif view.len < FEW_BYTES:
-            self.put_matrix(&view, kind, &rows[0, 0], unread)
+            self.put_matrix(&view, kind, out, unread)
         else:
             with nogil:
-                self.put_matrix(&view, kind, &rows[0, 0], unread)
+                self.put_matrix(&view, kind, out, unread)
         PyBuffer_Release(&view)
         return flags
 
@@ -243,12 +246,12 @@ cdef class Encoder:
             if X.ndim != 2 or X.shape[1] != self.n_columns or not 0 < len(X) <= most_rows:
                 return None
             rows = empty((len(X), self.n_variables))
-            return None if 1 in self.matrix(X, rows) else rows
+            return None if 1 in self.read_matrix(X, <double*>data_of(rows)) else rows
         if type(X) is not list or not named or not 0 < len(X) <= most_rows:
             return None
         records = tuple(X)
         rows = empty((len(records), self.n_variables))
-        cdef double[:, ::1] out = rows
+        cdef double* out = <double*>data_of(rows)
         cdef Py_ssize_t r, n_found
         cdef int j
         for r, record in enumerate(records):
@@ -259,7 +262,8 @@ cdef class Encoder:
                 value = (<dict>record).get(self.names[j], ABSENT)
                 n_found += value is not ABSENT
                 if self.at[j].n_variables and not self.put_object(
-                    j, None if value is ABSENT else value, &out[r, self.at[j].first]
+                    j, None if value is ABSENT else value,
+                    out + r * self.n_variables + self.at[j].first,
                 ):
                     return None
             if not 0 < n_found == len(<dict>record):  # a key that is unknown may be an error

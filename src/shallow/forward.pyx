@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
+from nade._core.buffers cimport data_of
 from nade._core.dispatch cimport BLOCK, flush_subnormals, restore_subnormals
 from nade._core.heads cimport Heads
 from nade._core.nodes cimport NodeTable
@@ -80,10 +81,10 @@ cdef class Scorer:
         trunk.heads.bind(rows)
         cdef Py_ssize_t width = self.weights.sites.n_sites if by_column else 1
         scores = empty(trunk.heads.n_rows * width)
-        cdef double[::1] out = scores
+        cdef double* out = <double*>data_of(scores)
         if trunk.heads.n_rows:
             with nogil:
-                score_all(trunk, &out[0], width)
+                score_all(trunk, out, width)
         trunk.heads.bind(None)
         self.idle.append(trunk)
         return scores.reshape(-1, width) if by_column else scores

@@ -74,6 +74,8 @@ def listed(frame: Any) -> Listed:
 
 
 def _lists_as_read(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return True
     if isinstance(dtype, pd.CategoricalDtype):  # times among its labels are read as text
         return dtype.categories.dtype.kind in "biuf" or dtype.categories.inferred_type == "string"
     return not isinstance(dtype, pd.ArrowDtype | pd.SparseDtype)

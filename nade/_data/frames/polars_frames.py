@@ -68,8 +68,9 @@ def values(frame: Any, j: int) -> Array:
 
 
 def listed(frame: Any) -> Listed:
-    columns = enumerate(frame.get_columns())
-    return {j: column.to_list() for j, column in columns if type(column.dtype) in LISTED}
+    kept = [j for j, dtype in enumerate(frame.dtypes) if type(dtype) in LISTED]
+    rows = (frame if len(kept) == frame.width else frame[:, kept]).rows()
+    return dict(zip(kept, zip(*rows, strict=True), strict=False))
 
 
 def describe(frame: Any, j: int) -> Any:
