@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
-from nade._data.frames import container_of
+from nade._data.frames import collected, container_of
 from nade._data.tables import FrameTable, Records, SelectedColumns, Table, as_table
 from nade._utils.arrays import Array
 
@@ -57,7 +57,7 @@ def match(
 def in_fitted_order(name: str, given: Any, values: Array, fitted: Sequence[Any] | None) -> Array:
     """``values`` is the matrix of ``given``. If that is a frame with any of the fitted names, its
     columns go by name, and otherwise by position."""
-    names = as_table(given).names if fitted and container_of(given) else None
+    names = as_table(given).names if fitted and container_of(collected(given)) else None
     if not (names and fitted) or set(names).isdisjoint(fitted):
         return values
     if set(names) != set(fitted):

@@ -10,6 +10,7 @@ import numpy as np
 
 from nade._columns.schema import Encoded
 from nade._core.heads import Role
+from nade._data.frames import collected
 from nade._data.matching import in_fitted_order
 from nade._data.tables import Table
 from nade._inference.model import Model
@@ -52,7 +53,7 @@ def from_uniform(model: Model, U: Any, workers: Workers) -> Array:
             f"from_uniform cannot give column {name!r}, which is context and has no distribution. "
             "Draw with sample(given=...)."
         )
-    levels = np.asarray(U, np.float64)
+    levels = np.asarray(collected(U), np.float64)
     if levels.ndim != 2 or levels.shape[1] != len(columns) or not len(levels):
         raise ValueError(f"U must have shape (n_rows, {len(columns)}); got {levels.shape}.")
     names = columns.names if columns.form.is_frame else None

@@ -45,6 +45,14 @@ def test_an_arrow_stream_is_its_table(offer):
     assert imputer.fit_transform(offer(TABLE)).equals(imputer.transform(TABLE))
 
 
+@pytest.mark.parametrize("offer", [Relation, pa.Table.to_reader])
+def test_targets_may_be_a_stream(offer):
+    y = pa.table({"u": np.sin(np.arange(60)), "v": np.arange(60) ** 0.5})
+    model = nade.NADERegressor(NADE(**QUICK)).fit(TABLE, offer(y))
+    expected = nade.NADERegressor(NADE(**QUICK)).fit(TABLE, y).log_density(TABLE, y)
+    np.testing.assert_array_equal(model.log_density(TABLE, offer(y.select(["v", "u"]))), expected)
+
+
 def test_a_stream_of_one_column_is_that_column():
     np.testing.assert_array_equal(as_table(Relation(TABLE["x"])).column(0), TABLE["x"])
 

@@ -64,3 +64,9 @@ def from_capsule(X: Any) -> Any | None:
     if find_spec("pyarrow") is None:
         raise ImportError(f"Reading a {type(X).__name__} needs PyArrow: pip install pyarrow")
     return import_module(f"{__name__}.arrow_frames").from_capsule(X)
+
+
+def collected(X: Any) -> Any:
+    """X itself or, if it only offers Arrow's C interface, its rows, which NumPy can then read"""
+    arrow = None if container_of(X) else from_capsule(X)
+    return X if arrow is None else arrow

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from nade._columns.discovery.inference import extended
 from nade._columns.kinds.labels import are_whole
 from nade._columns.schema import Columns
+from nade._data.frames import collected
 from nade._data.joined import Joined
 from nade._data.matching import in_fitted_order
 from nade._data.tables import Table, as_table
@@ -56,7 +57,7 @@ class Predictor(Job):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        targets: Array = np.asarray(y)
+        targets: Array = np.asarray(y := collected(y))
         if not (
             targets.ndim == 2
             and targets.shape[1]
