@@ -11,10 +11,10 @@
 INLINE void accumulate(int width, vec *sum, real scale, const real *values, int squared)
 {
     vec factor = v_set(scale);
-    EACH_VECTOR(i) {
+    EACH_VECTOR(i, {
         vec value = get(values, i);
         sum[i] = v_fma(factor, squared ? v_mul(value, value) : value, sum[i]);
-    }
+    });
 }
 
 /* du += sum_r delta[r] h[r] */
@@ -23,10 +23,10 @@ INLINE void add_hidden(int width, int n_rows, const State *state, const real *de
 {
     vec sum[VECTORS];
     fetch_earlier_row(width, du);
-    EACH_VECTOR(i) sum[i] = get(du, i);
+    EACH_VECTOR(i, sum[i] = get(du, i));
     for (int r = 0; r < n_rows; r++)
         accumulate(width, sum, delta[r], state->h.row[r], squared);
-    EACH_VECTOR(i) put(du, i, sum[i]);
+    EACH_VECTOR(i, put(du, i, sum[i]));
 }
 
 /* One h has served a run of outputs, and is about to change. Its gradient is summed in registers,
@@ -34,14 +34,14 @@ INLINE void add_hidden(int width, int n_rows, const State *state, const real *de
 INLINE void settle(int width, State *state, ptrdiff_t r, const real *u, const real *delta,
                    ptrdiff_t n_outputs, vec *sum, int squared, int additive)
 {
-    EACH_VECTOR(i) sum[i] = v_set(0);
+    EACH_VECTOR(i, sum[i] = v_set(0));
     for (ptrdiff_t o = 0; o < n_outputs; o++)
         accumulate(width, sum, delta[o * NADE_BLOCK], u + o * width, squared);
-    EACH_VECTOR(i) {
+    EACH_VECTOR(i, {
         vec factor = slope(state, r, i, additive);
         sum[i] = v_fma(squared ? v_mul(factor, factor) : factor, sum[i], get(state->da.row[r], i));
-    }
-    EACH_VECTOR(i) put(state->da.row[r], i, sum[i]);
+    });
+    EACH_VECTOR(i, put(state->da.row[r], i, sum[i]));
 }
 
 /* by_input[j, r] += W[j] . da[r]. It holds in the rows that one of these inputs reaches. */
@@ -51,10 +51,10 @@ OUTLINE void pass_to_inputs(int width, int n_rows, const State *state, const voi
     for (ptrdiff_t j = first; j < end; j++)
         for (int r = 0; r < n_rows; r += NADE_GROUP) {
             vec sum[NADE_GROUP];
-            EACH_IN_GROUP(k) sum[k] = v_set(0);
+            EACH_IN_GROUP(k, sum[k] = v_set(0));
             for (ptrdiff_t i = 0; i < width / LANES; i++) {
                 const vec weight = get(row_of(w, j, width), i);
-                EACH_IN_GROUP(k) sum[k] = v_fma(weight, get(state->da.row[r + k], i), sum[k]);
+                EACH_IN_GROUP(k, sum[k] = v_fma(weight, get(state->da.row[r + k], i), sum[k]));
             }
             v_add_totals(sum, by_input + j * NADE_BLOCK + r);
         }
@@ -67,7 +67,7 @@ INLINE void backward_known(int width, nade_block block, nade_panel panel, State 
     vec da[VECTORS];
     for (int r = 0; r < ((block.n_rows + NADE_GROUP - 1) & -NADE_GROUP); r++) {
         settled[r] = block.n_outputs;
-        EACH_VECTOR(i) put(state->da.row[r], i, v_set(0));
+        EACH_VECTOR(i, put(state->da.row[r], i, v_set(0)));
     }
     for (ptrdiff_t o = block.n_outputs - 1; o >= 0; o--) {
         const real *u = row_of(panel.u, o, width), *delta = deltas + o * NADE_BLOCK;
@@ -88,7 +88,7 @@ INLINE void backward_known(int width, nade_block block, nade_panel panel, State 
                     const vec x = v_set(squared ? input * input : input);
                     settle(width, state, r, u, delta + r, settled[r] - o, da, squared, 0);
                     settled[r] = o;
-                    EACH_VECTOR(i) put(dw, i, v_fma(x, da[i], get(dw, i)));
+                    EACH_VECTOR(i, put(dw, i, v_fma(x, da[i], get(dw, i))));
                     divide(width, state, r, factor);
                 }
             }

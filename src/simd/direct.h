@@ -9,13 +9,13 @@ INLINE void feed_known(int width, nade_block block, int first, int end, real *v,
             if (to - from > NADE_WORD / 2) /* each row asks for its share of the next word's weights */
                 for (int k = 0; k < NADE_WORD / NADE_BLOCK; k++)
                     fetch(width, row_of(v, to + r * (NADE_WORD / NADE_BLOCK) + k, width), 0);
-            EACH_VECTOR(i) sum[i] = get(row_of(direct_sums, r, width), i);
+            EACH_VECTOR(i, sum[i] = get(row_of(direct_sums, r, width), i));
             if (backward) {
                 scatter(width, &block, r, from, to, v, sum, 0);
                 continue;
             }
             gather(width, &block, r, from, to, v, sum);
-            EACH_VECTOR(i) put(row_of(direct_sums, r, width), i, sum[i]);
+            EACH_VECTOR(i, put(row_of(direct_sums, r, width), i, sum[i]));
         }
 }
 

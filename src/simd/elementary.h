@@ -33,9 +33,10 @@ INLINE vec v_select(vec which, vec one, vec other)
 INLINE vec v_polynomial(vec x, const double *c, int n_terms)
 {
     vec square = v_mul(x, x), sum = v_fma(v_set(c[n_terms - 1]), x, v_set(c[n_terms - 2]));
-    UNROLL
-    for (int k = n_terms - 4; k >= 0; k -= 2)
+    UNROLLED(step, n_terms / 2 - 1, {
+        const ptrdiff_t k = n_terms - 4 - 2 * step;
         sum = v_fma(sum, square, v_fma(v_set(c[k + 1]), x, v_set(c[k])));
+    });
     return sum;
 }
 

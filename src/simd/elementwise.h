@@ -59,11 +59,11 @@ static void bernoulli_log(const void *z, const uint16_t *ones, const int *column
             continue;
         }
         for (ptrdiff_t s = 0; s < n; s++) {
-            UNROLL
-            for (int r = 0; r < NADE_BLOCK; r += LANES) {
+            UNROLLED(i, NADE_BLOCK / LANES, {
+                const int r = (int)i * LANES;
                 const vec logit = v_load(logits + s * NADE_BLOCK + r);
                 v_store(t + s * NADE_BLOCK + r, v_mul(signs(ones[columns[first + s]], r), logit));
-            }
+            });
         }
         log_sigmoids(t, n * NADE_BLOCK);
         memcpy(sum, total, sizeof sum);
@@ -78,12 +78,12 @@ static void bernoulli_log(const void *z, const uint16_t *ones, const int *column
 static void bernoulli_residual(const void *z, uint32_t ones, double *residual)
 {
     real result[NADE_BLOCK];
-    UNROLL
-    for (int r = 0; r < NADE_BLOCK; r += LANES) {
+    UNROLLED(i, NADE_BLOCK / LANES, {
+        const int r = (int)i * LANES;
         vec sign = signs(ones, r);
         vec t = v_mul(sign, v_load((const real *)z + r));
         v_store(result + r, v_div(sign, v_add(v_exp(t), v_set(1))));
-    }
+    });
     for (int r = 0; r < NADE_BLOCK; r++)
         residual[r] = result[r];
 }

@@ -5,13 +5,13 @@ INLINE void project(int width, int n_rows, const Plane *plane, const real *u, re
 {
     for (ptrdiff_t first = 0; first < n_rows; first += NADE_GROUP) {
         vec sum[NADE_GROUP];
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             const vec weight = get(u, i);
-            EACH_IN_GROUP(r) {
+            EACH_IN_GROUP(r, {
                 const vec value = get(plane->row[first + r], i);
                 sum[r] = i ? v_fma(weight, value, sum[r]) : v_mul(weight, value);
-            }
-        }
+            });
+        });
         v_add_totals(sum, out + first);
     }
 }
@@ -24,8 +24,8 @@ INLINE void apply(int width, const nade_block *block, const nade_panel *panel, S
     if (!block->additive) {
         for (ptrdiff_t j = first; j < end; j++)
             EACH_SELECTED(r, block->active[j])
-                EACH_VECTOR(i)
-                    put(state->h.row[r], i, multiply(state, r, i, row_of(panel->factors, j, width)));
+                EACH_VECTOR(i,
+                    put(state->h.row[r], i, multiply(state, r, i, row_of(panel->factors, j, width))));
     } else if (first < end) {
         EACH_WORD(from, to, first, end)
             EACH_SELECTED(r, rows_reached(block, from, to))
@@ -60,23 +60,23 @@ INLINE void forward_lone(int width, nade_block block, nade_panel panel, State *s
     for (ptrdiff_t start = first; start < end; start += RUN) {
         const ptrdiff_t n = end - start < RUN ? end - start : RUN;
         real totals[RUN] = {0}, *out = outputs + start * NADE_BLOCK;
-        EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
+        EACH_VECTOR(i, h[i] = get(state->h.row[0], i));
         for (ptrdiff_t k = 0; k < n; k++) {
             const ptrdiff_t n_before = block.n_before[start + k];
             const real *u = row_of(panel.u, start + k, width);
             if (additive && j < n_before) {
                 apply(width, &block, &panel, state, j, n_before);
-                EACH_VECTOR(i) h[i] = get(state->h.row[0], i);
+                EACH_VECTOR(i, h[i] = get(state->h.row[0], i));
                 j = n_before;
             }
             for (; j < n_before; j++)
                 if (block.active[j] & 1)
-                    EACH_VECTOR(i) h[i] = multiply(state, 0, i, row_of(panel.factors, j, width));
+                    EACH_VECTOR(i, h[i] = multiply(state, 0, i, row_of(panel.factors, j, width)));
             vec sum = v_mul(get(u, 0), h[0]);
-            EACH_VECTOR(i) sum = i ? v_fma(get(u, i), h[i], sum) : sum;
+            EACH_VECTOR(i, sum = i ? v_fma(get(u, i), h[i], sum) : sum);
             sums[k] = sum;
         }
-        EACH_VECTOR(i) put(state->h.row[0], i, h[i]);
+        EACH_VECTOR(i, put(state->h.row[0], i, h[i]));
         for (ptrdiff_t k = n; k % NADE_GROUP; k++)
             sums[k] = v_set(0);
         for (ptrdiff_t k = 0; k < n; k += NADE_GROUP)
@@ -86,8 +86,8 @@ INLINE void forward_lone(int width, nade_block block, nade_panel panel, State *s
                 out[k * NADE_BLOCK] += totals[k];
         else
             for (ptrdiff_t k = 0; k < n; k++)
-                UNROLL for (ptrdiff_t i = 0; i < NADE_BLOCK / LANES; i++)
-                    put(out + k * NADE_BLOCK, i, v_add(get(out + k * NADE_BLOCK, i), v_set(totals[k])));
+                UNROLLED(i, NADE_BLOCK / LANES,
+                    put(out + k * NADE_BLOCK, i, v_add(get(out + k * NADE_BLOCK, i), v_set(totals[k]))));
     }
 }
 
@@ -117,18 +117,18 @@ static void forward(const nade_block *block, const nade_panel *panel, void *stat
 /* The tangent of an input that has just been applied: da += x dw, dh = slope da */
 INLINE void perturb(int width, State *state, ptrdiff_t r, const real *dw, double x, int additive)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR(i, {
         vec da = v_fma(v_set(x), get(dw, i), get(state->da.row[r], i));
         put(state->da.row[r], i, da);
         put(state->dh.row[r], i, v_mul(da, slope(state, r, i, additive)));
-    }
+    });
 }
 
 INLINE void forward_tangent_known(int width, nade_block block, nade_panel panel, nade_panel change,
                                State *state, real *outputs, real *changes)
 {
     for (int r = 0; r < NADE_BLOCK; r++)
-        EACH_VECTOR(i) put(state->da.row[r], i, v_set(0)), put(state->dh.row[r], i, v_set(0));
+        EACH_VECTOR(i, put(state->da.row[r], i, v_set(0)), put(state->dh.row[r], i, v_set(0)));
     for (ptrdiff_t o = 0, j = 0; o < block.n_outputs; o++) {
         apply(width, &block, &panel, state, j ? j : 1, block.n_before[o]);
         for (; j < block.n_before[o]; j++)

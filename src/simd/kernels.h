@@ -14,7 +14,6 @@
 #include <intrin.h>
 #define INLINE static __forceinline
 #define OUTLINE static __declspec(noinline)
-#define UNROLL
 #ifdef NADE_X86
 #define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #else
@@ -29,7 +28,6 @@ INLINE int lowest_bit(uint64_t bits)
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
-#define UNROLL _Pragma("GCC unroll 16")
 #define prefetch(address) __builtin_prefetch((const void *)(address))
 #define lowest_bit __builtin_ctzll
 #endif
@@ -44,8 +42,27 @@ INLINE int lowest_bit(uint64_t bits)
      : (width) == 2 * GRAIN ? tile(2 * GRAIN, __VA_ARGS__)   \
                             : tile(GRAIN, __VA_ARGS__))
 
-#define EACH_VECTOR(i) UNROLL for (ptrdiff_t i = 0; i < width / LANES; i++)
-#define EACH_IN_GROUP(r) UNROLL for (ptrdiff_t r = 0; r < NADE_GROUP; r++)
+/* Runs a statement for i = 0 to n - 1, where n is a constant once all is inlined. The statement must
+ * not break or continue. An array of vectors stays in registers only if every index is a constant, so
+ * the loop must go. MSVC has no pragma for that, and gets the steps written out, by the conforming
+ * preprocessor that /std:c11 turns on. NADE_WRITE_OUT does the same for any compiler, as a test. */
+#if (defined(_MSC_VER) && !defined(__clang__)) || defined(NADE_WRITE_OUT)
+#define STEP_AT(k, i, n, ...) if (k < (n)) { const ptrdiff_t i = k; __VA_ARGS__; }
+#define TWO_STEPS(k, ...) STEP_AT(k, __VA_ARGS__) STEP_AT(k + 1, __VA_ARGS__)
+#define FOUR_STEPS(k, ...) TWO_STEPS(k, __VA_ARGS__) TWO_STEPS(k + 2, __VA_ARGS__)
+#define UNROLLED(i, n, ...)                                                \
+    do {                                                                   \
+        FOUR_STEPS(0, i, n, __VA_ARGS__) FOUR_STEPS(4, i, n, __VA_ARGS__)  \
+        FOUR_STEPS(8, i, n, __VA_ARGS__) FOUR_STEPS(12, i, n, __VA_ARGS__) \
+        for (ptrdiff_t i = 16; i < (n); i++) { __VA_ARGS__; }              \
+    } while (0)
+#else
+#define UNROLLED(i, n, ...) \
+    do { _Pragma("GCC unroll 16") for (ptrdiff_t i = 0; i < (n); i++) { __VA_ARGS__; } } while (0)
+#endif
+
+#define EACH_VECTOR(i, ...) UNROLLED(i, width / LANES, __VA_ARGS__)
+#define EACH_IN_GROUP(r, ...) UNROLLED(r, NADE_GROUP, __VA_ARGS__)
 #define EACH_SELECTED(r, mask) \
     for (ptrdiff_t r, rest = (mask); rest && (r = lowest_bit((uint32_t)rest), 1); rest &= rest - 1)
 
@@ -59,7 +76,7 @@ INLINE vec collect(const real *items, ptrdiff_t step, ptrdiff_t n)
     real own[LANES];
     if (step == 1 && n >= LANES)
         return v_load(items);
-    UNROLL for (ptrdiff_t k = 0; k < LANES; k++) own[k] = items[(k < n ? k : n - 1) * step];
+    UNROLLED(k, LANES, own[k] = items[(k < n ? k : n - 1) * step]);
     return v_load(own);
 }
 
@@ -80,9 +97,8 @@ INLINE real *row_of(const void *matrix, ptrdiff_t row, int width)
 /* Asks for the row that a pass through a matrix will reach in so many steps, if there is one. */
 INLINE void fetch(int width, const real *row, int steps)
 {
-    UNROLL
-    for (size_t offset = 0; offset < width * sizeof(real); offset += 64)
-        prefetch((uintptr_t)row + steps * UNITS * sizeof(real) + offset);
+    const ptrdiff_t n_lines = (width * sizeof(real) + 63) / 64;
+    UNROLLED(k, n_lines, prefetch((uintptr_t)row + steps * UNITS * sizeof(real) + 64 * k));
 }
 
 #include "elementary.h"

@@ -110,7 +110,7 @@ INLINE void weigh_rows(const nade_component *c, int n, const nade_bins *bins, co
             OF_BOTH(IN_LANE, c[k], lane);
         OF_COMPONENT(IN_ALL_LANES, c[k]);
         for (ptrdiff_t r = 0, i = k * NADE_BLOCK; r < bins->n_rows; r += LANES, i += LANES) {
-            UNROLL for (int name = 0; name < UNIT; name++) x[name] = v_load(at[name] + r);
+            UNROLLED(name, UNIT, x[name] = v_load(at[name] + r));
             const Weight own =
                 weight_of(x, v_load(mean + i), v_load(log_scale + i), training, point, derivatives);
             v_store(exponent + i, v_add(v_load(exponent + i), own.exponent));
@@ -132,9 +132,9 @@ INLINE void weigh_lone(const nade_component *c, int n, const nade_bins *bins, co
             memset(at, 0, sizeof at);
         for (int lane = 0; lane < LANES && k + lane < n; lane++)
             OF_BOTH(IN_LANE, c[k + lane], 0), OF_COMPONENT(IN_LANE, c[k + lane]);
-        UNROLL for (int name = 0; name < N_OPERANDS; name++)
+        UNROLLED(name, N_OPERANDS,
             if (name < WIDTH || name >= UNIT)
-                x[name] = v_load(at[name]);
+                x[name] = v_load(at[name]));
         OF_BIN(IN_ALL_LANES, 0);
 #define OWN(array) collect(array + i, NADE_BLOCK, n - k)
         const Weight own = weight_of(x, OWN(mean), OWN(log_scale), 0, point, 0);

@@ -10,11 +10,11 @@ INLINE void multiply_known(int n_rows, int n_vectors, const real *a, ptrdiff_t d
                            ptrdiff_t width)
 {
     vec sums[6][2];
-#define EACH_SUM UNROLL for (int r = 0; r < n_rows; r++) UNROLL for (int i = 0; i < n_vectors; i++)
-    EACH_SUM sums[r][i] = get(c + r * width, i);
+#define EACH_SUM(...) UNROLLED(r, n_rows, UNROLLED(i, n_vectors, __VA_ARGS__))
+    EACH_SUM(sums[r][i] = get(c + r * width, i));
     for (ptrdiff_t p = 0; p < depth; p++, a += across, packed += n_vectors * LANES)
-        EACH_SUM sums[r][i] = v_fma(v_set(a[r * down]), get(packed, i), sums[r][i]);
-    EACH_SUM put(c + r * width, i, sums[r][i]);
+        EACH_SUM(sums[r][i] = v_fma(v_set(a[r * down]), get(packed, i), sums[r][i]));
+    EACH_SUM(put(c + r * width, i, sums[r][i]));
 #undef EACH_SUM
 }
 
@@ -24,8 +24,8 @@ INLINE void multiply_strip(int n_vectors, ptrdiff_t m, const real *a, ptrdiff_t 
 {
     _Alignas(64) real packed[DEPTH * 2 * LANES];
     for (ptrdiff_t p = 0; p < depth; p++)
-        UNROLL for (int i = 0; i < n_vectors; i++)
-            put(packed, p * n_vectors + i, get(b + p * width, i));
+        UNROLLED(i, n_vectors,
+            put(packed, p * n_vectors + i, get(b + p * width, i)));
     ptrdiff_t r = 0;
     for (; m - r >= 6 && m - r != 8; r += 6)
         multiply_known(6, n_vectors, a + r * down, down, across, packed, depth, c + r * width, width);
@@ -72,12 +72,12 @@ static void add_dots(const void *u, ptrdiff_t n, const void *h, ptrdiff_t width,
             const real *rows = (const real *)h + first * width;
             real *out = (real *)outputs + o * NADE_BLOCK + first;
             vec sums[NADE_GROUP];
-            EACH_IN_GROUP(r) sums[r] = v_set(0);
+            EACH_IN_GROUP(r, sums[r] = v_set(0));
             for (ptrdiff_t i = 0; i < width / LANES; i++)
-                EACH_IN_GROUP(r) sums[r] = v_fma(get(weights, i), get(rows + r * width, i), sums[r]);
+                EACH_IN_GROUP(r, sums[r] = v_fma(get(weights, i), get(rows + r * width, i), sums[r]));
             v_add_totals(sums, out);
             for (ptrdiff_t i = width / LANES * LANES; i < width; i++)
-                EACH_IN_GROUP(r) out[r] += weights[i] * rows[r * width + i];
+                EACH_IN_GROUP(r, out[r] += weights[i] * rows[r * width + i]);
         }
 }
 
@@ -86,13 +86,13 @@ INLINE void combine_known(int width, double start, const real *slopes, ptrdiff_t
                           real *out)
 {
     vec even[NADE_BLOCK / LANES], odd[NADE_BLOCK / LANES]; /* two chains hide each other's latency */
-    EACH_VECTOR(i) even[i] = v_set(start), odd[i] = v_set(0);
+    EACH_VECTOR(i, even[i] = v_set(start), odd[i] = v_set(0));
     for (; n >= 2; n -= 2, slopes += 2, x += 2 * NADE_BLOCK)
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             even[i] = v_fma(v_set(slopes[0]), get(x, i), even[i]);
             odd[i] = v_fma(v_set(slopes[1]), get(x + NADE_BLOCK, i), odd[i]);
-        }
-    EACH_VECTOR(i) put(out, i, v_add(n ? v_fma(v_set(*slopes), get(x, i), even[i]) : even[i], odd[i]));
+        });
+    EACH_VECTOR(i, put(out, i, v_add(n ? v_fma(v_set(*slopes), get(x, i), even[i]) : even[i], odd[i])));
 }
 
 static void combine(double start, const void *slopes, ptrdiff_t n, const void *x, int n_rows,

@@ -35,23 +35,23 @@ INLINE void add_exactly(int width, const nade_block *block, const void *w, State
                         ptrdiff_t first, ptrdiff_t end, int sign)
 {
     vec steps[VECTORS];
-    EACH_VECTOR(i) steps[i] = v_set(0);
+    EACH_VECTOR(i, steps[i] = v_set(0));
     gather(width, block, r, first, end, w, steps);
     if (block->silu) {
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             const vec a = get(state->a.row[r], i);
             put(state->a.row[r], i, sign > 0 ? v_add(a, steps[i]) : v_sub(a, steps[i]));
-        }
+        });
         return;
     }
-    EACH_VECTOR(i) {
+    EACH_VECTOR(i, {
         vec a = get(state->a.row[r], i), step = sign > 0 ? steps[i] : v_negate(steps[i]);
         vec sum = v_add(a, step);
         vec taken = v_sub(sum, a);
         vec dropped = v_add(v_sub(a, v_sub(sum, taken)), v_sub(step, taken));
         put(state->a.row[r], i, sum);
         put(state->error.row[r], i, v_add(get(state->error.row[r], i), dropped));
-    }
+    });
 }
 
 /* h and its slope, in stages that are each short enough for the processor to overlap several
@@ -59,24 +59,24 @@ INLINE void add_exactly(int width, const nade_block *block, const void *w, State
 INLINE void activate_known(int width, State *state, uint32_t rows, int silu)
 {
     EACH_SELECTED(r, rows)
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             vec power, a = get(state->a.row[r], i);
             a = silu ? a : v_add(a, get(state->error.row[r], i));
             put(state->h.row[r], i, v_reduce_logit(a, &power));
             put(state->slope.row[r], i, power);
-        }
+        });
     EACH_SELECTED(r, rows)
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             const vec series = v_exp_near_zero(get(state->h.row[r], i));
             put(state->h.row[r], i, v_fma(series, get(state->slope.row[r], i), v_set(1)));
-        }
+        });
     EACH_SELECTED(r, rows)
-        EACH_VECTOR(i) {
+        EACH_VECTOR(i, {
             const vec gate = v_div(v_set(1), get(state->h.row[r], i));
             const vec h = silu ? v_mul(gate, get(state->a.row[r], i)) : gate;
             put(state->h.row[r], i, h);
             put(state->slope.row[r], i, v_fnma(h, gate, silu ? v_add(gate, h) : gate));
-        }
+        });
 }
 
 OUTLINE void activate_rows(int width, State *state, uint32_t rows, int silu)
@@ -101,9 +101,9 @@ INLINE vec multiply(State *state, ptrdiff_t r, ptrdiff_t i, const real *factor)
 INLINE void divide(int width, State *state, ptrdiff_t r, const real *factor)
 {
     vec odds[VECTORS];
-    EACH_VECTOR(i) odds[i] = v_clamp(v_div(get(state->a.row[r], i), get(factor, i)), SMALLEST, LARGEST);
-    EACH_VECTOR(i) put(state->a.row[r], i, odds[i]);
-    EACH_VECTOR(i) put(state->h.row[r], i, v_sigmoid_of_odds(odds[i]));
+    EACH_VECTOR(i, odds[i] = v_clamp(v_div(get(state->a.row[r], i), get(factor, i)), SMALLEST, LARGEST));
+    EACH_VECTOR(i, put(state->a.row[r], i, odds[i]));
+    EACH_VECTOR(i, put(state->h.row[r], i, v_sigmoid_of_odds(odds[i])));
 }
 
 /* a = c in whole groups of rows, so that the spare ones hold numbers too */
@@ -134,16 +134,16 @@ static uint32_t escaped(const void *state, int width, int n_rows)
     for (int first = 0; first < n_rows; first += NADE_GROUP) {
         vec probe[NADE_GROUP];
         real total[NADE_GROUP] = {0};
-        EACH_IN_GROUP(r) {
+        EACH_IN_GROUP(r, {
             vec least = get(odds->row[first + r], 0), most = least;
             for (ptrdiff_t i = 1; i < width / LANES; i++) {
                 least = v_min(least, get(odds->row[first + r], i));
                 most = v_max(most, get(odds->row[first + r], i));
             }
             probe[r] = v_mul(v_add(most, v_reciprocal(least)), v_set(0));
-        }
+        });
         v_add_totals(probe, total);
-        EACH_IN_GROUP(r) rows |= (uint32_t)(total[r] != 0) << (first + r);
+        EACH_IN_GROUP(r, rows |= (uint32_t)(total[r] != 0) << (first + r));
     }
     return rows;
 }

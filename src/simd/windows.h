@@ -9,10 +9,10 @@
 /* Eight running sums stay in registers: a strip of units, for several rows or several spins. */
 #define STRIP (NADE_WINDOW_UNITS / LANES < 4 ? NADE_WINDOW_UNITS / LANES : 4)
 #define STACK (8 / STRIP)
-#define EACH_IN_STRIP(i) UNROLL for (ptrdiff_t i = 0; i < STRIP; i++)
-#define EACH_IN_STACK(j) UNROLL for (ptrdiff_t j = 0; j < STACK; j++)
+#define EACH_IN_STRIP(i, ...) UNROLLED(i, STRIP, __VA_ARGS__)
+#define EACH_IN_STACK(j, ...) UNROLLED(j, STACK, __VA_ARGS__)
 #define EACH_STRIP(unit) for (ptrdiff_t unit = 0; unit < width; unit += STRIP * LANES)
-#define EACH_OF_BLOCK(i) UNROLL for (ptrdiff_t i = 0; i < NADE_BLOCK / LANES; i++)
+#define EACH_OF_BLOCK(i, ...) UNROLLED(i, NADE_BLOCK / LANES, __VA_ARGS__)
 
 INLINE const real *spins_of(const nade_window *window, ptrdiff_t k)
 {
@@ -23,10 +23,10 @@ INLINE const real *spins_of(const nade_window *window, ptrdiff_t k)
 INLINE vec strip_output(const vec *a, const real *u)
 {
     vec halves[2] = {v_set(0), v_set(0)};
-    EACH_IN_STRIP(i) {
+    EACH_IN_STRIP(i, {
         const vec rectified = v_max(a[i], v_set(0));
         halves[i % 2] = v_fma(v_mul(rectified, rectified), get(u, i), halves[i % 2]);
-    }
+    });
     return v_add(halves[0], halves[1]);
 }
 
@@ -37,26 +37,26 @@ static void window_forward(const nade_window *window, const void *w, const void 
     const ptrdiff_t width = window->width, n_sources = window->n_sources;
     const real *c = own, *u = c + width, *b = u + width, *v = b + 2;
     vec linear[NADE_BLOCK / LANES], outputs[NADE_BLOCK];
-    EACH_OF_BLOCK(i) linear[i] = v_set(*b);
+    EACH_OF_BLOCK(i, linear[i] = v_set(*b));
     for (ptrdiff_t k = 0; k < n_sources; k++)
-        EACH_OF_BLOCK(i) linear[i] = v_fma(v_set(v[k]), get(spins_of(window, k), i), linear[i]);
-    EACH_OF_BLOCK(i) put(direct, i, linear[i]), put(z, i, linear[i]);
+        EACH_OF_BLOCK(i, linear[i] = v_fma(v_set(v[k]), get(spins_of(window, k), i), linear[i]));
+    EACH_OF_BLOCK(i, put(direct, i, linear[i]), put(z, i, linear[i]));
 
-    UNROLL for (ptrdiff_t r = 0; r < NADE_BLOCK; r++) outputs[r] = v_set(0);
+    UNROLLED(r, NADE_BLOCK, outputs[r] = v_set(0));
     for (ptrdiff_t r = 0; r < window->n_rows; r += STACK)
         EACH_STRIP(unit) {
             vec sums[STACK][STRIP];
-            EACH_IN_STACK(j) EACH_IN_STRIP(i) sums[j][i] = get(c + unit, i);
+            EACH_IN_STACK(j, EACH_IN_STRIP(i, sums[j][i] = get(c + unit, i)));
             for (ptrdiff_t k = 0; k < n_sources; k++) {
                 const real *s = spins_of(window, k) + r;
                 const real *row = (const real *)w + window->offsets[k] + unit;
-                EACH_IN_STACK(j) EACH_IN_STRIP(i)
-                    sums[j][i] = v_fma(v_set(s[j]), get(row, i), sums[j][i]);
+                EACH_IN_STACK(j, EACH_IN_STRIP(i,
+                    sums[j][i] = v_fma(v_set(s[j]), get(row, i), sums[j][i])));
             }
-            EACH_IN_STACK(j) {
-                EACH_IN_STRIP(i) put((real *)a + (r + j) * width + unit, i, sums[j][i]);
+            EACH_IN_STACK(j, {
+                EACH_IN_STRIP(i, put((real *)a + (r + j) * width + unit, i, sums[j][i]));
                 outputs[r + j] = v_add(outputs[r + j], strip_output(sums[j], u + unit));
-            }
+            });
         }
     for (ptrdiff_t r = 0; r < window->n_rows; r += NADE_GROUP)
         v_add_totals(outputs + r, (real *)z + r);
@@ -67,17 +67,17 @@ INLINE void add_by_spins(int n, const nade_window *window, ptrdiff_t k, const re
 {
     const ptrdiff_t width = window->width;
     const real *s[STACK];
-    UNROLL for (ptrdiff_t j = 0; j < n; j++) s[j] = spins_of(window, k + j);
+    UNROLLED(j, n, s[j] = spins_of(window, k + j));
     EACH_STRIP(unit) {
         vec sums[STACK][STRIP];
-        EACH_IN_STACK(j) EACH_IN_STRIP(i) sums[j][i] = v_set(0);
+        EACH_IN_STACK(j, EACH_IN_STRIP(i, sums[j][i] = v_set(0)));
         for (ptrdiff_t r = 0; r < window->n_rows; r++)
-            UNROLL for (ptrdiff_t j = 0; j < n; j++) EACH_IN_STRIP(i)
-                sums[j][i] = v_fma(v_set(s[j][r]), get(by_a + r * width + unit, i), sums[j][i]);
-        UNROLL for (ptrdiff_t j = 0; j < n; j++) {
+            UNROLLED(j, n, EACH_IN_STRIP(i,
+                sums[j][i] = v_fma(v_set(s[j][r]), get(by_a + r * width + unit, i), sums[j][i])));
+        UNROLLED(j, n, {
             real *row = dw + window->offsets[k + j] + unit;
-            EACH_IN_STRIP(i) put(row, i, v_add(get(row, i), sums[j][i]));
-        }
+            EACH_IN_STRIP(i, put(row, i, v_add(get(row, i), sums[j][i])));
+        });
     }
 }
 
@@ -91,21 +91,21 @@ static void window_backward(const nade_window *window, const void *own, void *a,
     real *dc = d_own, *du = dc + width, *dv = du + width + 2;
     EACH_STRIP(unit) {
         vec by_c[STRIP], by_u[STRIP];
-        EACH_IN_STRIP(i) by_c[i] = by_u[i] = v_set(0);
+        EACH_IN_STRIP(i, by_c[i] = by_u[i] = v_set(0));
         for (ptrdiff_t r = 0; r < window->n_rows; r++) {
             const vec delta = v_set(((const real *)deltas)[r]);
             real *row = (real *)a + r * width + unit;
-            EACH_IN_STRIP(i) {
+            EACH_IN_STRIP(i, {
                 const vec rectified = v_max(get(row, i), v_set(0)), half = v_mul(delta, rectified);
                 const vec by_a = v_mul(v_add(half, half), get(u + unit, i));
                 by_u[i] = v_fma(half, rectified, by_u[i]), by_c[i] = v_add(by_c[i], by_a);
                 put(row, i, by_a);
-            }
+            });
         }
-        EACH_IN_STRIP(i) {
+        EACH_IN_STRIP(i, {
             put(dc + unit, i, v_add(get(dc + unit, i), by_c[i]));
             put(du + unit, i, v_add(get(du + unit, i), by_u[i]));
-        }
+        });
     }
 
     ptrdiff_t k = 0;
@@ -117,11 +117,11 @@ static void window_backward(const nade_window *window, const void *own, void *a,
     for (k = 0; k < n_sources; k += NADE_GROUP) {
         vec sums[NADE_GROUP];
         real totals[NADE_GROUP] = {0};
-        EACH_IN_GROUP(j) {
+        EACH_IN_GROUP(j, {
             const real *s = spins_of(window, k + j < n_sources ? k + j : k);
             sums[j] = v_set(0);
-            EACH_OF_BLOCK(i) sums[j] = v_fma(get(deltas, i), get(s, i), sums[j]);
-        }
+            EACH_OF_BLOCK(i, sums[j] = v_fma(get(deltas, i), get(s, i), sums[j]));
+        });
         v_add_totals(sums, totals);
         for (ptrdiff_t j = 0; j < NADE_GROUP && k + j < n_sources; j++)
             dv[k + j] += totals[j];
@@ -134,15 +134,15 @@ static void window_updates(const nade_update *sites, int n, const void *table, i
 {
     for (ptrdiff_t first = 0; first < n; first += NADE_GROUP) {
         vec outputs[NADE_GROUP];
-        EACH_IN_GROUP(j) outputs[j] = v_set(0);
+        EACH_IN_GROUP(j, outputs[j] = v_set(0));
         for (ptrdiff_t j = 0; j < NADE_GROUP && first + j < n; j++) {
             const nade_update *site = sites + first + j;
             EACH_STRIP(unit) {
                 vec a[STRIP];
-                EACH_IN_STRIP(i) a[i] = get((const real *)site->a + unit, i);
+                EACH_IN_STRIP(i, a[i] = get((const real *)site->a + unit, i));
                 for (ptrdiff_t k = 0; k < site->n_picks; k++)
-                    EACH_IN_STRIP(i)
-                        a[i] = v_add(a[i], get((const real *)table + site->picks[k] + unit, i));
+                    EACH_IN_STRIP(i,
+                        a[i] = v_add(a[i], get((const real *)table + site->picks[k] + unit, i)));
                 outputs[j] = v_add(outputs[j], strip_output(a, (const real *)site->u + unit));
             }
         }

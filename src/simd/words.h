@@ -40,7 +40,7 @@ INLINE void gather(int width, const nade_block *block, ptrdiff_t r, ptrdiff_t fi
 {
     EACH_INPUT(j, block, r, first, end) {
         const vec x = v_set(block->inputs[j * NADE_BLOCK + r]);
-        EACH_VECTOR(i) sum[i] = v_fma(x, get(row_of(matrix, j, width), i), sum[i]);
+        EACH_VECTOR(i, sum[i] = v_fma(x, get(row_of(matrix, j, width), i), sum[i]));
     }
 }
 
@@ -52,7 +52,7 @@ INLINE void scatter(int width, const nade_block *block, ptrdiff_t r, ptrdiff_t f
         const double input = block->inputs[j * NADE_BLOCK + r];
         const vec x = v_set(squared ? input * input : input);
         real *row = row_of(matrix, j, width);
-        EACH_VECTOR(i) put(row, i, v_fma(x, values[i], get(row, i)));
+        EACH_VECTOR(i, put(row, i, v_fma(x, values[i], get(row, i))));
     }
 }
 
