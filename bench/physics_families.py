@@ -19,6 +19,11 @@ def strings(n_sites: int, terms: list[tuple[float, dict[int, str]]]) -> PauliSum
     return PauliSum(total)
 
 
+def mean_of(letters: dict[int, str], psi: np.ndarray) -> float:
+    operator = strings(len(psi).bit_length() - 1, [(1.0, letters)]).to_sparse()
+    return float(np.vdot(psi, operator @ psi).real)
+
+
 def cluster(n_sites: int, field: float = 0.0) -> PauliSum:
     stabilisers = [(-1.0, {i - 1: "Z", i: "X", i + 1: "Z"}) for i in range(n_sites)]
     return strings(n_sites, stabilisers + [(-field, {i: "X"}) for i in range(n_sites)])

@@ -3,23 +3,22 @@
     python bench/robustness_thermal.py [--seeds 10] [--problems NAME ...]
 
 Each seed draws the couplings too. A run asks for log Z, the energy, the specific heat and the
-squared magnetisation. It is wrong if log Z is off by 0.01, or an estimate by five of its errors,
-and silent if it gave no warning.
+squared magnetisation. Where the rows can be listed, its error is KL(q | Boltzmann) in nats, and
+elsewhere that of log Z. It is wrong if that passes 0.01, if 1% of the Boltzmann weight lies where
+it is a thousand times too thin, or if an estimate is off by five of its errors.
 """
 
-import argparse
-import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import physics_exact as exact
+from numpy.random import Generator
+from physics_sweep import N_SAMPLES, Result, named, sweep
 from scipy.special import gammaln, logsumexp
 
 from nade import physics
 
-MOST_LOG_Z_ERROR, MOST_ERRORS, N_SAMPLES = 0.01, 5, 20_000
-Generator = np.random.Generator
+MOST_ERROR, MOST_LOST, TOO_THIN = 0.01, 0.01, 1000
 
 
 class Problem(NamedTuple):
@@ -33,16 +32,26 @@ class Problem(NamedTuple):
     log_counts: np.ndarray | float = 0.0
 
 
-class Outcome(NamedTuple):
-    error: float  # of the quantity that the sweep's table names
-    deviations: np.ndarray  # of the estimates from the truth, in their own errors
-    wrong: bool
-    silent: bool
-
-
 def enumerated(H: Any, beta: float, n_sites: int) -> Problem:
     spins = exact.all_spins(n_sites).astype(int)
     return Problem(H, beta, n_sites, getattr(H, "energy", H)(spins), spins.sum(axis=1) ** 2.0)
+
+
+def ordered_magnet(rng: Generator) -> Problem:
+    """A weak field gives the two ordered phases unequal weights."""
+    beta = rng.uniform(0.6, 2)
+    return enumerated(physics.Ising.lattice((3, 4), h=rng.uniform(-0.15, 0.15) / beta), beta, 12)
+
+
+def cold_glass(rng: Generator) -> Problem:
+    J = exact.sherrington_kirkpatrick(12, rng.integers(2**32)).J
+    return enumerated(physics.Ising(J, 0.1 * rng.normal(size=12)), rng.uniform(3, 8), 12)
+
+
+def three_spin_glass(rng: Generator) -> Problem:
+    triples = np.array([rng.choice(10, 3, replace=False) for _ in range(40)])
+    J = rng.normal(size=40) / 2
+    return enumerated(lambda spins: -spins[:, triples].prod(axis=2) @ J, 3.0, 10)
 
 
 def planted_p_spin(rng: Generator) -> Problem:
@@ -77,54 +86,34 @@ def frozen_domains(rng: Generator) -> Problem:
     return enumerated(physics.Ising(J), rng.uniform(2.3, 4), 12)
 
 
-PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
-    problem.__name__.replace("_", " "): problem
-    for problem in (planted_p_spin, golf_course, three_spin_ferromagnet, frozen_domains)
-}
-
-
-def run(name: str, seed: int, **options: Any) -> Outcome:
-    H, beta, n_sites, energies, squares, log_counts = PROBLEMS[name](np.random.default_rng(seed))
+def judge(problem: Problem, **options: Any) -> Result:
+    H, beta, n_sites, energies, squares, log_counts = problem
     log_z = logsumexp(log_counts - beta * energies)
-    p = np.exp(log_counts - beta * energies - log_z)
-    truths = log_z, p @ energies, beta**2 * p @ (energies - p @ energies) ** 2, p @ squares
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        state = physics.thermal_state(
-            H, beta, n_sites=n_sites, random_state=seed, verbose=False, **options
-        )
-        found = [
-            state.log_partition(N_SAMPLES, 0),
-            state.energy(N_SAMPLES, 1),
-            state.specific_heat(N_SAMPLES, 2),
-            state.expect(lambda spins: spins.sum(axis=1) ** 2, N_SAMPLES, 3),
-        ]
-    deviations = np.array([abs(e.value - t) / e.error for e, t in zip(found, truths, strict=True)])
-    error = abs(found[0].value - log_z)
-    right = error <= MOST_LOG_Z_ERROR and deviations.max() <= MOST_ERRORS
-    return Outcome(error, deviations, not right, not said)
+    p = np.exp(log_p := log_counts - beta * energies - log_z)
+    state = physics.thermal_state(H, beta, n_sites=n_sites, **options)
+    estimates = [
+        (state.log_partition(N_SAMPLES, 0), log_z),
+        (state.energy(N_SAMPLES, 1), p @ energies),
+        (state.specific_heat(N_SAMPLES, 2), beta**2 * p @ (energies - p @ energies) ** 2),
+        (state.expect(lambda spins: spins.sum(axis=1) ** 2, N_SAMPLES, 3), p @ squares),
+    ]
+    error, lost = abs(estimates[0][0].value - log_z), 0.0
+    if len(p) == 2**n_sites:
+        log_q = state.score_samples(exact.all_spins(n_sites))
+        error, lost = np.exp(log_q) @ (log_q - log_p), p @ (log_p - log_q > np.log(TOO_THIN))
+    return Result(error, error <= MOST_ERROR and lost <= MOST_LOST, estimates)
 
 
-def sweep(description: str, measure: str, problems: list[str], run: Callable[..., Outcome]) -> None:
-    """Prints a table with a row for each problem."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--problems", nargs="+", default=problems, choices=problems)
-    parser.add_argument("--steps", type=int)
-    args = parser.parse_args()
-    columns = "worst | within 3 errors | most errors | warned | wrong (silently)"
-    print(f"| problem | {measure}: median | {columns} |")
-    print("|---" * 7 + "|")
-    for name in args.problems:
-        found = [run(name, seed, n_steps=args.steps or "auto") for seed in range(args.seeds)]
-        errors, deviations, wrong, silent = zip(*found, strict=True)
-        z, in_silence = np.concatenate(deviations), np.logical_and(wrong, silent)
-        print(
-            f"| {name} | {np.median(errors):.1e} | {max(errors):.1e} | {sum(z <= 3)} of {len(z)} "
-            f"| {z.max():.1f} | {silent.count(False)} | {sum(wrong)} ({sum(in_silence)}) |",
-            flush=True,
-        )
-
+PROBLEMS = named(
+    judge,
+    ordered_magnet,
+    cold_glass,
+    three_spin_glass,
+    planted_p_spin,
+    golf_course,
+    three_spin_ferromagnet,
+    frozen_domains,
+)
 
 if __name__ == "__main__":
-    sweep(__doc__, "error of log Z", list(PROBLEMS), run)
+    sweep(__doc__, PROBLEMS)

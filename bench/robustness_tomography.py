@@ -4,21 +4,20 @@
 
 Each seed draws the state and its shots. A run asks for the true state's four largest Pauli strings,
 its largest on all sites, and three at random. It is wrong if one is off by five of its errors, or
-if the bases determine the state and the infidelity passes 0.05. A silent run gave no warning.
+if the bases determine the state and the infidelity passes 0.05.
 """
 
 import itertools
-import warnings
-from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from robustness_thermal import MOST_ERRORS, Generator, Outcome, sweep
+from numpy.random import Generator
+from physics_sweep import N_SAMPLES, Result, named, sweep
 
 from nade import physics
 
-MOST_INFIDELITY, N_SAMPLES = 0.05, 20_000
+MOST_INFIDELITY = 0.05
 PAULI = {"I": np.eye(2), "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": np.diag([1, -1])}
 BRAS = {"X": np.array([[1, 1], [1, -1]]), "Y": np.array([[1, -1j], [1, 1j]]), "Z": np.eye(2)}
 
@@ -100,19 +99,6 @@ def no_y_basis(rng: Generator) -> Problem:
     return Problem(random_state(3, 1, rng), words("XZ", 3), 1000, False)
 
 
-PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
-    problem.__name__.replace("_", " "): problem
-    for problem in (
-        pure_state,
-        dephased_ghz,
-        depolarised_w,
-        random_mixture,
-        ghz_in_pair_bases,
-        no_y_basis,
-    )
-}
-
-
 def measure(rho: np.ndarray, bases: list[str], each: int, rng: Generator) -> dict[str, Any]:
     """Counts by basis"""
     outcomes, shots = words("01", len(bases[0])), {}
@@ -123,22 +109,21 @@ def measure(rho: np.ndarray, bases: list[str], each: int, rng: Generator) -> dic
     return shots
 
 
-def run(name: str, seed: int, **options: Any) -> Outcome:
-    rng = np.random.default_rng(seed)
-    rho, bases, each, determined = PROBLEMS[name](rng)
+def judge(problem: Problem, **options: Any) -> Result:
+    rho, bases, each, determined = problem
+    rng = np.random.default_rng([options["random_state"], 1])
     truths = {w: np.sum(operator(w) * rho.T).real for w in words("IXYZ", len(bases[0]))[1:]}
     ranked = sorted(truths, key=lambda word: -abs(truths[word]))
     asked = [*ranked[:4], next(word for word in ranked if "I" not in word), *rng.choice(ranked, 3)]
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        shots = measure(rho, bases, each, rng)
-        state = physics.reconstruct(shots, random_state=seed, verbose=False, **options)
-        found = [state.pauli(str(word), N_SAMPLES, 0) for word in asked]
-    z = np.array([abs(e.value - truths[w]) / e.error for e, w in zip(found, asked, strict=True)])
+    state = physics.reconstruct(measure(rho, bases, each, rng), **options)
+    estimates = [(state.pauli(str(word), N_SAMPLES, 0), truths[word]) for word in asked]
     infidelity = 1 - state.fidelity(rho)
-    right = z.max() <= MOST_ERRORS and (infidelity <= MOST_INFIDELITY or not determined)
-    return Outcome(infidelity, z, not right, not said)
+    return Result(infidelity, infidelity <= MOST_INFIDELITY or not determined, estimates)
 
+
+PROBLEMS = named(
+    judge, pure_state, dephased_ghz, depolarised_w, random_mixture, ghz_in_pair_bases, no_y_basis
+)
 
 if __name__ == "__main__":
-    sweep(__doc__, "infidelity", list(PROBLEMS), run)
+    sweep(__doc__, PROBLEMS)

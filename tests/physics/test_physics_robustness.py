@@ -1,7 +1,8 @@
 """A slice of bench/robustness_physics.py, with default options."""
 
 import pytest
-import robustness_physics
+from physics_sweep import run
+from robustness_physics import PROBLEMS
 
 
 @pytest.mark.parametrize(
@@ -9,5 +10,5 @@ import robustness_physics
     [("cold glass", "natural"), ("quantum glass", "natural"), ("ordered ring", "adam")],
 )
 def test_a_problem_with_a_known_answer(name, solver):
-    outcome = robustness_physics.run(name, solver, seed=100)
+    outcome = run(PROBLEMS[name], 100, solver=solver)
     assert not outcome.wrong and outcome.silent

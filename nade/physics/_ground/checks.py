@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._utils.arrays import Array
+from nade._utils.options import draw_seed
 from nade._utils.threads import Workers
 from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.balanced import Balanced
-from nade.physics._ground.bounds import product_energy
 from nade.physics._ground.problem import Problem
 from nade.physics._ground.reference import Accuracy, Relaxed
 from nade.physics._ground.search import Trial
 from nade.physics._ground.slow_modes import SlowModes
 from nade.physics._ground.state import FLOAT32_ERROR
+from nade.physics._ground.valleys import ORDERED, valley_below
 from nade.physics._ground.vmc import Scales, stiffnesses
-from nade.physics._models.operators import PauliOperator
 from nade.physics._models.spins import Bits
 from nade.physics._models.terms import Connections
 from nade.physics._states.statistics import mean
@@ -26,6 +26,10 @@ N_DRAWS, N_MOVES = 2048, 2048
 # estimate from the variance
 NEGLIGIBLE_ENERGY, LARGEST_ERROR = 1e-4, 2e-3
 MOST_EXCITED = 0.01  # the weight that a state may have on excited states
+NEGLECT = 3.0  # the nats by which a neglected valley's row is less likely than a typical draw
+# The barrier between two ordered states is where the overlap with them is under this. It is looked
+# for among so many drawn spins. A state warns if it lacks this weight of the far side.
+BARRIER, BARRIER_SPINS, MOST_LOST = 0.25, 2**22, 1e-3
 ADVICE = "Raise n_steps, batch_size or n_hidden, or try another random_state."
 
 
@@ -38,10 +42,12 @@ def assess(
     psi: Wavefunction,
     problem: Problem,
     rivals: list[tuple[str, Trial]],
+    fall: float,
     rng: np.random.Generator,
     workers: Workers,
 ) -> Verdict:
-    """``psi`` is in the frame of the balanced operator."""
+    """``psi`` is in the frame of the balanced operator. ``fall`` is what the energy of H itself
+    gained late in training. It may gain as much again, where low levels hide from the variance."""
     if psi.q.sector in problem.exact:
         return _against_exact(psi, problem, workers)
     H, bits = problem.balanced, psi.q.sample(N_DRAWS, rng, workers)
@@ -50,20 +56,20 @@ def assess(
     local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
     energy, deviations = mean(local.real), local - local.mean()
     stiffness = float(stiffnesses(found, mass, flows, deviations, H.n_sites).mean()) or 1.0
-    excitation, size = Scales.of(found, mass, flows, stiffness, H.n_sites)
+    excitation, size = Scales.of(psi.q, found, mass, flows, stiffness)
     modes = SlowModes.of(bits, mass, psi.q.symmetries)
     relaxed = modes.relaxation(bits, mass, found, flows, deviations)
     variance = max(float(local.var()), _variance_with_rare_rows(psi, H, bits, workers))
-    unexplained = variance / excitation**2
-    excess = unexplained * excitation + relaxed.gain
+    excess = variance / excitation + relaxed.gain
+    # A mode that costs less than the excess has whatever weight the noise gave it.
+    unexplained = excess / max(min(excitation, relaxed.gap), excess, np.finfo(float).tiny)
     own = H.restored(bits, found).local_energies(ratios)
     # Each part's excess is its variance over its excitation energy, and so scales with its unit.
     unit = max(math.sqrt(own.var() / (local.var() or 1.0)), float(H.units.min()))
     rounding = FLOAT32_ERROR * unit * float(flows.sum()) / N_DRAWS
     reference = Relaxed(modes, relaxed.coefficients)
-    accuracy = Accuracy(
-        reference, unit * excess + rounding, unit**2 * variance, min(unexplained, 1)
-    )
+    left = max(unit * excess, fall) + rounding
+    accuracy = Accuracy(reference, left, unit**2 * variance, unexplained)
 
     surely, said = energy.value - 4 * energy.error, f"its energy is {own.real.mean():.6g}"
     if problem.exact:
@@ -79,10 +85,16 @@ def assess(
     if excess > LARGEST_ERROR * size:
         said += f", with a variance of {own.var():.2g}"
         return Verdict(accuracy, f"The state has not converged: {said}. {ADVICE}")
-    free = isinstance(problem.H, PauliOperator) and problem.space.n_down is None
-    if free and surely - product_energy(H.terms, rng) > NEGLIGIBLE_ENERGY * size:
-        said += ", but annealing finds a lower product state"
+    if _lacks_valley(psi, problem, bits, surely - NEGLIGIBLE_ENERGY * size, size, workers):
+        said += ", but annealing finds a lower valley that it never draws"
         return Verdict(accuracy, f"The state is in the wrong valley: {said}. {ADVICE}")
+    if (missing := _lost_tunnelling(psi, problem, rng, workers)) > MOST_LOST:
+        return Verdict(
+            accuracy,
+            f"The state holds one of two ordered states, but tunnelling should put about "
+            f"{missing:.1%} of its weight on the other. The field that tells them apart is too "
+            "weak to resolve, so means that are odd in the spins are too large.",
+        )
     for name, trial in rivals:
         if surely - trial.hope > LARGEST_ERROR * size:
             return Verdict(
@@ -93,9 +105,47 @@ def assess(
     return Verdict(accuracy, None)
 
 
+def _lacks_valley(
+    psi: Wavefunction, problem: Problem, bits: Bits, energy: float, size: float, workers: Workers
+) -> bool:
+    """Whether a product state lies below this energy. Or whether an ordered one, which the state
+    neglects, lies below all that its draws lead to: that comparison has no noise."""
+    if (valley := problem.valley) is None:
+        return False
+    if problem.space.n_down is None and valley.energy < energy:
+        return True
+    if not (valley.is_ordered and psi.q.sector.holds(row := valley.row).all()):
+        return False
+    bits = bits[: len(bits) // 8]
+    neglected = psi.q.score(row, workers)[0] < np.median(psi.q.score(bits, workers)) - NEGLECT
+    lower = valley.energy + FLOAT32_ERROR * size
+    return bool(neglected) and lower < valley_below(problem.balanced.terms, bits).energy
+
+
+def _lost_tunnelling(
+    psi: Wavefunction, problem: Problem, rng: np.random.Generator, workers: Workers
+) -> float:
+    """The weight that the lowest valley's reversal should have, if the state has next to none.
+
+    The two are a system of two levels. Mean field gives their bias, and their splitting is about
+    the weight on the barrier between them, in units of the largest coefficient.
+    """
+    if psi.q.symmetries.flip or (valley := problem.valley) is None or not valley.is_ordered:
+        return 0.0
+    other, axis = valley_below(problem.balanced.terms, valley.row ^ 1), valley.spins
+    axis = axis / np.sum(axis**2)
+    if np.sum(other.spins * axis) > -ORDERED or not psi.q.sector.holds(other.row).all():
+        return 0.0
+    bits = psi.q.network.sample(BARRIER_SPINS // len(axis), draw_seed(rng), workers)
+    overlaps = axis.sum() - 2 * np.einsum("ni,i->n", bits, axis)
+    splitting, held = np.mean(np.abs(overlaps) < BARRIER), np.mean(overlaps < -BARRIER)
+    weight = math.sin(math.atan2(splitting, abs(other.energy - valley.energy)) / 2) ** 2
+    return weight if held < weight / 10 else 0.0
+
+
 def _variance_with_rare_rows(psi: Wavefunction, H: Balanced, bits: Bits, workers: Workers) -> float:
     """An ordered state's variance lies one move away from the rows that it draws."""
-    held, applied = psi.with_applied(H, bits[: len(bits) // 2], workers).T
+    held, applied = psi.with_applied(H, bits[: len(bits) // 4], workers).T
     energy = np.sum(held.conj() * applied).real / np.sum(np.abs(held) ** 2)
     return float(np.sum(np.abs(applied - energy * held) ** 2, axis=0).mean())
 

@@ -53,5 +53,5 @@ def ground_budget(
         damping=1e-4 * 10 ** (rough * sparseness) if spans else 3e-5 * n_sites,
         curvature="sample" if spans else "kronecker",
     )
-    n_steps = round((300 if signs_known else 200) * slowness)
+    n_steps = round(300 * 5**sparseness if signs_known else 200 * slowness)
     return GroundBudget(n_steps, solver, min(copies, 32), copies, max(copies, min(8 * copies, 64)))

@@ -88,7 +88,8 @@ def ground_state(
 
         def check() -> str | None:
             nonlocal accuracy
-            accuracy, warning = assess(run.result(), problem, run.search.rivals, rng, workers)
+            rivals, fall = run.search.rivals, run.late_fall()
+            accuracy, warning = assess(run.result(), problem, rivals, fall, rng, workers)
             return warning
 
         steps = run.n_steps

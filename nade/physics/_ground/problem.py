@@ -19,6 +19,7 @@ from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.defaults import GROUND_REACH, GroundBudget, ground_budget
 from nade.physics._ground.exact import ExactSector, solved
+from nade.physics._ground.valleys import Valley, lowest_valley
 from nade.physics._models.foreign import ForeignOperator
 from nade.physics._models.lattices import lattice_of
 from nade.physics._models.operators import Heisenberg, Operator
@@ -78,6 +79,18 @@ class Problem:
         """The sectors that hold a ground state, if the system is small enough to know them"""
         return solved(self.balanced, self.sectors)
 
+    @cached_property
+    def valley(self) -> Valley | None:
+        """The lowest product state. A foreign operator has no terms to find it from."""
+        return None if isinstance(self.H, ForeignOperator) else lowest_valley(self.balanced.terms)
+
+    def bias(self, symmetries: Symmetries) -> Doubles:
+        """The lowest valley's spins, as far as these symmetries leave them a mean"""
+        if symmetries.flip or self.valley is None:
+            return np.zeros(self.n_sites)
+        spins: Doubles = self.valley.spins[symmetries.permutations].mean(axis=0)
+        return spins
+
     def budget(self, sector: Sector, rough: bool = False) -> GroundBudget:
         known = self.invariances(sector)
         n_symmetries = max(1, len(known.pool)) * (1 + known.flip)
@@ -87,30 +100,30 @@ class Problem:
         return self._invariances._replace(flip=self._invariances.flip and sector.survives_flip)
 
     def plain_start(
-        self, sector: Sector, most_copies: int, rng: np.random.Generator
+        self, sector: Sector, most_copies: int, rng: np.random.Generator, which: int = 0
     ) -> Wavefunction:
-        """With the signs of the rule, or else with no symmetry and the best classical angles"""
+        """With the signs of the rule, if it is exact. Otherwise with no symmetry, and with phases
+        that go by ``which``: the best classical angles, the rule's, and then random ones."""
         if self.rule.exact:
             symmetries = self.invariances(sector).subgroup(most_copies)
             return self._positive(self._network(sector, rng), symmetries)
+        known = self._angles[::-1]
+        angles = known[which] if which < len(known) else rng.uniform(-np.pi, np.pi, self.n_sites)
         none = groups.SymmetrySector.trivial(self.n_sites)
-        return _projected(
-            self._network(sector, rng), self._phase(self._angles[-1], rng), none, None
-        )
+        return _projected(self._network(sector, rng), self._phase(angles, rng), none, None)
 
-    def starts(self, sector: Sector, rng: np.random.Generator) -> list[Wavefunction]:
-        """If the signs are unknown, so is the character. An abelian group's leave out no state."""
-        if self.rule.exact:
-            return [self.plain_start(sector, self.budget(sector).copies, rng)]
-        known, network = self.invariances(sector), self._network(sector, rng)
-        group = known.subgroup(self.budget(sector).search_copies, abelian=True).permutations
+    def projections(self, psi: Wavefunction) -> list[Wavefunction]:
+        """A plain start's parts in each character. An abelian group's leave out no state."""
+        if not isinstance(q := psi.q, ProjectedState):
+            return [psi]
+        known = self.invariances(q.sector)
+        group = known.subgroup(self.budget(q.sector).search_copies, abelian=True).permutations
         characters = groups.refinements(
             groups.SymmetrySector.trivial(self.n_sites), group, len(group)
         )
         real = not np.iscomplexobj(self._found.elements)
         return [
-            _projected(network, phase, character, sign)
-            for phase in [self._phase(angles, rng) for angles in self._angles]
+            _projected(q.network, q.phase, character, sign)
             for character in groups.inequivalent(characters, known.pool, real)
             for sign in ((1, -1) if known.flip else (None,))
         ]

@@ -1,5 +1,6 @@
 """The course of one search for a ground state, which follows what its steps measure."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,9 @@ from nade.physics._training.variational import rate_scale_at
 # A state with known signs starts at a temperature of one field, and cools over this share of the
 # steps.
 COOLING = 0.15
+# It cools in a field towards the lowest classical valley, of so many temperatures over the root of
+# the number of sites. That decides between valleys which are too close for the energy to decide.
+BIAS = 0.75
 # The search measures its trials in shares of the run's steps, which count for less past so many.
 SEARCH_STEPS, SEARCH_BATCH = 300, 128
 # By progress: the infidelity past which an exact state, where there is one, starts to guide the
@@ -69,6 +73,9 @@ class GroundRun:
         heat = max(0.0, 1 - progress / COOLING) ** 2 * cools
         self.temperature = heat * self.driver.field
         trust = float(np.interp(progress, *TRUST))
+        if heat and self.driver.bias is None:
+            bias = self.problem.bias(self.driver.start.q.symmetries)
+            self.driver.bias = BIAS / math.sqrt(len(bias)) * bias
         return self.driver.step(rate_scale_at(progress, COOLING), heat, self.workers, trust)
 
     def converged(self) -> bool:
@@ -78,6 +85,12 @@ class GroundRun:
             return False
         # Half of the steps, so that the average of the weights has forgotten the others
         return self._roughness(0.5).mean() < CONVERGED and self._infidelity() < CONVERGED
+
+    def late_fall(self) -> float:
+        """Of the energy, from the third quarter of the steps to the last"""
+        if not self._has_readings:
+            return 0.0
+        return 2 * (self.driver.recent(0.5).loss - self.driver.recent(0.25).loss)
 
     def result(self) -> Wavefunction:
         q, phase = self.driver.average()

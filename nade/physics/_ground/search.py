@@ -14,9 +14,13 @@ from nade.physics._symmetry.sectors import Sector
 
 FIRST_SECTORS, SECTOR_COPIES = 5, 8
 TURN = 5  # the steps that a trial takes at a time
-# Of the steps of the run proper: the most for one trial, for the trials of all starts, and for
-# those with all the copies
-TRIAL_SHARE, STARTS_SHARE, REFINED_SHARE = 0.2, 2.5, 0.3
+# Of the steps of the run proper: those of one trial, and the most for the trials of all starts and
+# for those with all the copies
+TRIAL_SHARE, STARTS_SHARE, REFINED_SHARE = 0.15, 3.0, 0.3
+# Unknown signs are first learnt without symmetry from so many starts, and so many of those go on.
+N_PHASES, N_KEPT = 4, 2
+# An untrained state's energy falls by several times the excess that its variance suggests.
+HOPE = 4
 
 
 class Trial(NamedTuple):
@@ -25,12 +29,11 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, driver: VMCDriver) -> "Trial":
-        """It may fall as far again as in the second half of its steps, or by three times the
-        excess that its variance suggests."""
+        """It may fall as far again as in the second half of its steps, or as its variance says."""
         now = driver.recent(0.25)
         if not math.isfinite(half := driver.recent(0.5).energy):
             return cls(math.inf, math.inf)
-        fall = max(4 * (half - now.energy), 3 * now.excess)
+        fall = max(4 * (half - now.energy), HOPE * now.excess)
         return cls(now.energy, now.energy - fall)
 
 
@@ -54,6 +57,7 @@ class SectorSearch:
     ) -> None:
         self.problem, self.driver, self.n_steps = problem, driver, n_steps
         self.rng, self.workers = rng, workers
+        self.trial_steps = max(TURN, round(TRIAL_SHARE * n_steps))
         self.rivals: list[tuple[str, Trial]] = []
 
     def winner(self, adopted: Wavefunction | None) -> Wavefunction:
@@ -62,9 +66,21 @@ class SectorSearch:
         if not (starts and self.problem.exact):
             for sector in self._finalists():
                 if not (starts and self.problem.rule.exact and starts[0].q.sector == sector):
-                    starts += self.problem.starts(sector, self.rng)
+                    starts += self._starts(sector)
         winner = self._best(self._possible(starts), STARTS_SHARE)
         return self._best(self._possible(self.problem.refinements(winner)), REFINED_SHARE)
+
+    def _starts(self, sector: Sector) -> list[Wavefunction]:
+        """Most of what a start has to learn is common to all characters, so it learns that once.
+        Its projections then differ by their levels, and not by their luck."""
+        problem = self.problem
+        if problem.rule.exact:
+            return [problem.plain_start(sector, problem.budget(sector).copies, self.rng)]
+        # An exact state leads out of a local minimum, so then one start is enough.
+        phases = range(1 if problem.exact else N_PHASES)
+        drivers = [self.driver(problem.plain_start(sector, 1, self.rng, k)) for k in phases]
+        drivers.sort(key=lambda driver: self._advance(driver, self.trial_steps))
+        return [part for own in drivers[:N_KEPT] for part in problem.projections(own.average())]
 
     def _possible(self, starts: list[Wavefunction]) -> list[Wavefunction]:
         """Where the ground state is known, the starts of the form that holds most of it"""
@@ -75,7 +91,8 @@ class SectorSearch:
         return [start for start, share in zip(starts, shares, strict=True) if share > least]
 
     def _finalists(self) -> list[Sector]:
-        """Tries a few sectors, and then halves the gaps beside the best until there are none."""
+        """Tries a few sectors, and then halves the gaps beside the best until there are none.
+        Pairing makes the energy zigzag, so the best one's second neighbours are tried too."""
         if self.problem.exact:
             return [max(self.problem.exact, key=lambda sector: sector.size)]
         sectors, tried = self.problem.sectors, dict[int, Trial]()
@@ -85,11 +102,12 @@ class SectorSearch:
         while wanted:
             for k in sorted(wanted):
                 driver = self.driver(self.problem.plain_start(sectors[k], SECTOR_COPIES, self.rng))
-                tried[k] = self._advance(driver, max(TURN, round(TRIAL_SHARE * self.n_steps)))
+                tried[k] = self._advance(driver, self.trial_steps)
             best = min(tried, key=tried.__getitem__)
             below = max((k for k in tried if k < best), default=best)
             above = min((k for k in tried if k > best), default=best)
             wanted = {(best + k) // 2 for k in (below, above)} - tried.keys()
+            wanted = wanted or {best - 2, best + 2} & set(range(len(sectors))) - tried.keys()
         return [sectors[k] for k in tried if tried[k].hope <= tried[best].energy]
 
     def _best(self, starts: list[Wavefunction], share: float) -> Wavefunction:
@@ -99,25 +117,34 @@ class SectorSearch:
         trials = [self._advance(driver, TURN) for driver in drivers]
         for _ in range(round(share * self.n_steps / TURN)):
             best = min(range(len(trials)), key=trials.__getitem__)
-            open_ = [k for k, trial in enumerate(trials) if trial.hope <= trials[best].energy]
-            # Past its share of the steps, a trial waits for those that have had fewer.
-            turns = [len(d.readings) // max(TURN, TRIAL_SHARE * self.n_steps) for d in drivers]
+            # Past its share of the steps, a trial waits for those that have had fewer. After two
+            # shares it goes on only to decide between sectors.
+            turns = [len(driver.readings) // self.trial_steps for driver in drivers]
+            open_ = [
+                k
+                for k, trial in enumerate(trials)
+                if trial.hope <= trials[best].energy
+                and (k == best or turns[k] < 2 or _difference(starts[k], starts[best]))
+            ]
             if len(open_) < 2:
                 break
             k = min(open_, key=lambda k: (turns[k], trials[k].hope))
             trials[k] = self._advance(drivers[k], TURN)
         best = min(range(len(trials)), key=trials.__getitem__)
-        won = starts[best].q
         for start, trial in zip(starts, trials, strict=True):
-            if start.q.sector != won.sector:
-                self.rivals.append((str(start.q.sector), trial))
-            elif not np.array_equal(
-                getattr(start.q, "characters", 1), getattr(won, "characters", 1)
-            ):
-                self.rivals.append(("another symmetry sector", trial))
+            if name := _difference(start, starts[best]):
+                self.rivals.append((name, trial))
         return drivers[best].average()
 
     def _advance(self, driver: VMCDriver, n_steps: int) -> Trial:
         for _ in range(n_steps):
             driver.step(1.0, 0.0, self.workers)
         return Trial.of(driver)
+
+
+def _difference(psi: Wavefunction, other: Wavefunction) -> str | None:
+    """The name of a state's sector, if that is not the other's"""
+    if psi.q.sector != other.q.sector:
+        return str(psi.q.sector)
+    same = np.array_equal(getattr(psi.q, "characters", 1), getattr(other.q, "characters", 1))
+    return None if same else "another symmetry sector"

@@ -5,6 +5,7 @@ approximation). So the coordinates are functions of the spins' leading principal
 error along them costs next to no energy, and yet it shifts long-range correlations.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -30,6 +31,7 @@ class Relaxation(NamedTuple):
     coefficients: Doubles
     changes: Doubles  # of log psi at the rows, with a mean of 0
     gain: float  # in the energy
+    gap: float  # the lowest excitation along the modes, by the single-mode approximation
 
 
 @stored("physics.SlowModes")
@@ -54,14 +56,21 @@ class SlowModes:
         return self._coordinates(self._modes(bits))
 
     def relaxation(
-        self, bits: Bits, mass: Doubles, found: Connections, flows: Doubles, local: Array
+        self,
+        bits: Bits,
+        mass: Doubles,
+        found: Connections,
+        flows: Doubles,
+        local: Array,
+        damping: float = 0.0,
     ) -> Relaxation:
         """Minimises 2 c . g + c^T (D + mu S) c.
 
         g is the covariance of phi with the local energy and S is phi's own. D is the Dirichlet form
         sum over moves of flow (phi' - phi)^2 / 2, with flow = |element psi' / psi|. It is the
-        energy's curvature if the signs are known, and bounds it otherwise. mu = |S^-1/2 g| keeps
-        the step's spread under 1 where there is no curvature, as between two ordered states.
+        energy's curvature if the signs are known, and bounds it otherwise. mu = |S^-1/2 g| +
+        damping keeps the step's spread under 1 where there is no curvature, as between two ordered
+        states.
         """
         modes = self._modes(bits)
         phi, moved = self._coordinates(modes), modes[found.owners]
@@ -73,12 +82,13 @@ class SlowModes:
         variances, axes = linalg.eigh(np.einsum("n,nk,nl->kl", mass, phi, phi))
         whiten = axes[:, variances > CONSTANT] / np.sqrt(variances[variances > CONSTANT])
         slope = np.einsum("n,nk->k", mass * local.real, phi) @ whiten
-        if not slope.any():
-            return Relaxation(np.zeros(len(axes)), np.zeros(len(bits)), 0.0)
+        if not len(slope):
+            return Relaxation(np.zeros(len(axes)), np.zeros(len(bits)), 0.0, math.inf)
         levels, turns = linalg.eigh(whiten.T @ np.einsum("mk,ml->kl", jumps, jumps) @ whiten)
-        step = -turns @ (slope @ turns / (np.abs(levels) + np.sqrt(slope @ slope)))
-        coefficients = whiten @ step
-        return Relaxation(coefficients, np.einsum("nk,k->n", phi, coefficients), -slope @ step)
+        curvatures = np.abs(levels) + np.sqrt(slope @ slope) + damping + np.finfo(float).tiny
+        step = -turns @ (slope @ turns / curvatures)
+        coefficients, gap = whiten @ step, float(np.abs(levels).min())
+        return Relaxation(coefficients, np.einsum("nk,k->n", phi, coefficients), -slope @ step, gap)
 
     @property
     def _by_copy(self) -> Array:

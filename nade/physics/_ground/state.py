@@ -138,10 +138,11 @@ class GroundState(QuantumState):
         Returns
         -------
         Estimate
-            Its error is at least what one more draw could change.
+            Its error is at least what one more draw could change, or what excited states could.
         """
         found = super().pauli(operator, n_samples, random_state)
-        return Estimate(found.value, max(found.error, 2 / n_samples))
+        excited = 0.0 if self._accuracy is None else self._accuracy.unexplained
+        return Estimate(found.value, max(found.error, 2 / n_samples, excited / 2))
 
     def __repr__(self) -> str:
         q = self._distribution

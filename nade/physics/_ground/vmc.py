@@ -38,7 +38,8 @@ TIME_STEP = 0.8
 # Only rows over so many times the mean stiffness are slowed. Weights that differ from row to row
 # roughen the step, and a network generalises that badly.
 STIFF = 2.0
-EXCITATION = 3.0  # see Scales. It is in units of the stiffness.
+# See Scales. It is in units of the stiffness, and so many times lower where a phase is learnt.
+EXCITATION, PHASES = 3.0, 3.0
 # The cosine under which two steps oppose each other, and its effect on the learning rate's limit
 REVERSAL, BRAKE, RECOVERY = -0.3, 0.9, 1.01
 MODE_INTERVAL = 25  # the steps between two searches for the slow modes
@@ -53,13 +54,14 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(
-        cls, found: Connections, mass: Doubles, flows: Doubles, stiffness: float, n_sites: int
+        cls, q: Distribution, found: Connections, mass: Doubles, flows: Doubles, stiffness: float
     ) -> "Scales":
         """In an ordered state a move's flow is element^2 / excitation, far below either."""
+        n_sites, signs_known = q.n_sites, not isinstance(q, ProjectedState)
         squares = dot(mass[found.owners], np.abs(found.elements) ** 2)
         excitation = squares / (dot(mass[found.owners], flows) or math.inf)
         size = n_sites * max(stiffness, math.sqrt(squares / n_sites))
-        return cls(max(EXCITATION * stiffness, excitation), size)
+        return cls(max(EXCITATION * stiffness, excitation) / (1 if signs_known else PHASES), size)
 
 
 class BatchEnergy(NamedTuple):
@@ -115,6 +117,8 @@ class VMCDriver:
     ----------
     exact : ExactState or None
         A state that the steps are drawn towards as well.
+    bias : array of shape (n_sites,) or None
+        A field on the spins, in units of the temperature.
     """
 
     def __init__(
@@ -132,6 +136,7 @@ class VMCDriver:
         self.H, self.start, self.batch_size, self.rng = H, start, batch_size, rng
         self.relaxes, self.readings = relaxes, list[BatchEnergy]()
         self.exact: ExactState | None = None
+        self.bias: Doubles | None = None
         self.modes: SlowModes | None = None
         found = H._connections(start.q.sector.uniform(N_PROBES, np.random.default_rng(0)))
         # The root mean square of the longitudinal field on a site, at infinite temperature
@@ -172,11 +177,12 @@ class VMCDriver:
         energy, temperature = dot(mass, local.real), heat * self.field
         variance = dot(mass, np.abs(local - energy) ** 2)
         if temperature:
-            local = local + temperature * psi.q.score(bits, workers)
+            favour = 0.0 if self.bias is None else np.einsum("ni,i->n", 1 - 2.0 * bits, self.bias)
+            local = local + temperature * (2 * sample.logs.real - favour)
         local = local - np.sum(mass * local)
         stiffness = stiffnesses(found, mass, flows, local, self.H.n_sites) + temperature
         unit = dot(mass, stiffness) or 1.0
-        scales = Scales.of(found, mass, flows, unit, self.H.n_sites)
+        scales = Scales.of(psi.q, found, mass, flows, unit)
         excess = variance / scales.excitation
         self.readings.append(BatchEnergy(loss, energy, excess, excess / scales.size))
 
@@ -185,7 +191,10 @@ class VMCDriver:
         if self.relaxes and not temperature:
             if self.modes is None or len(self.readings) % MODE_INTERVAL == 0:
                 self.modes = SlowModes.of(bits, mass, psi.q.symmetries)
-            changes = self.modes.relaxation(bits, mass, found, flows, local).changes
+            # Undamped, noise alone would take whole steps between two ordered states, until one
+            # is never drawn again. This way both stay until the local energy can tell them apart.
+            damping = math.sqrt(variance)
+            changes = self.modes.relaxation(bits, mass, found, flows, local, damping).changes
             rows = rows._replace(pull=rows.pull + mass * changes)
         if self.exact is not None:
             rows = self._guided(psi.q, rows, sample, trust, workers)
