@@ -4,7 +4,8 @@
 
 Each seed draws the state and its shots. A run asks for the true state's four largest Pauli strings,
 its largest on all sites, and three at random. It is wrong if one is off by five of its errors, or
-if the bases determine the state and the infidelity passes 0.05.
+if the bases determine the state and the infidelity is over 0.01 plus twice that of a dense
+maximum-likelihood fit to the same shots.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from physics_sweep import N_SAMPLES, Result, named, sweep
 
 from nade import physics
 
-MOST_INFIDELITY = 0.05
+SLACK, DENSE_ROUNDS = 0.01, 1000
 PAULI = {"I": np.eye(2), "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": np.diag([1, -1])}
 BRAS = {"X": np.array([[1, 1], [1, -1]]), "Y": np.array([[1, -1j], [1, 1j]]), "Z": np.eye(2)}
 
@@ -109,16 +110,29 @@ def measure(rho: np.ndarray, bases: list[str], each: int, rng: Generator) -> dic
     return shots
 
 
+def dense_infidelity(shots: dict[str, Any], rho: np.ndarray) -> float:
+    """Of the maximum-likelihood state, by the R rho R iteration (Hradil, 1997)"""
+    bras = np.vstack([reduce(np.kron, [BRAS[letter] for letter in basis]) for basis in shots])
+    counts, root = np.concatenate([[*own.values()] for own in shots.values()]), np.eye(len(rho))
+    for _ in range(DENSE_ROUNDS):
+        amplitudes = bras @ root
+        pulls = counts / (np.sum(np.abs(amplitudes) ** 2, axis=1) + 1e-300)
+        root = bras.conj().T @ (pulls[:, None] * amplitudes)
+        root /= np.linalg.norm(root)
+    return 1 - np.sqrt(np.abs(np.linalg.eigvalsh(root.conj().T @ rho @ root))).sum() ** 2
+
+
 def judge(problem: Problem, **options: Any) -> Result:
     rho, bases, each, determined = problem
     rng = np.random.default_rng([options["random_state"], 1])
     truths = {w: np.sum(operator(w) * rho.T).real for w in words("IXYZ", len(bases[0]))[1:]}
     ranked = sorted(truths, key=lambda word: -abs(truths[word]))
     asked = [*ranked[:4], next(word for word in ranked if "I" not in word), *rng.choice(ranked, 3)]
-    state = physics.reconstruct(measure(rho, bases, each, rng), **options)
+    state = physics.reconstruct(shots := measure(rho, bases, each, rng), **options)
     estimates = [(state.pauli(str(word), N_SAMPLES, 0), truths[word]) for word in asked]
     infidelity = 1 - state.fidelity(rho)
-    return Result(infidelity, infidelity <= MOST_INFIDELITY or not determined, estimates)
+    accurate = not determined or infidelity <= SLACK + 2 * dense_infidelity(shots, rho)
+    return Result(infidelity, accurate, estimates)
 
 
 PROBLEMS = named(

@@ -132,7 +132,7 @@ def _lost_tunnelling(
     """
     if psi.q.symmetries.flip or (valley := problem.valley) is None or not valley.is_ordered:
         return 0.0
-    other, axis = valley_below(problem.balanced.terms, valley.row ^ 1), valley.spins
+    other, axis = valley_below(problem.balanced.terms, valley.row ^ np.uint8(1)), valley.spins
     axis = axis / np.sum(axis**2)
     if np.sum(other.spins * axis) > -ORDERED or not psi.q.sector.holds(other.row).all():
         return 0.0
