@@ -31,7 +31,7 @@ def last_column() -> None:
     rng, X = np.random.default_rng(0), real_rows("float64")[1][:6000]
     signal = X[:, 0] + X[:, 1] * X[:, 2] / 2
     labels = (20 * signal + rng.integers(N_LABELS // 2, size=len(X))).astype(int) % N_LABELS
-    table = pd.DataFrame(X).add_prefix("x").assign(y=labels.astype(str))
+    table = pd.DataFrame(X).add_prefix("x").assign(y=[f"k{label}" for label in labels])
     model = short_fit(2).fit(table)
     pairs = {
         f"column_proba of {N_LABELS} labels": (

@@ -18,8 +18,8 @@ class Rule(NamedTuple):
     levels: Doubles
     log_weights: Doubles
     minor: float  # a component with less of the mass has one node, at its median
-    # On a grid, so many values around a component's median get their exact masses. The levels then
-    # serve each of its tails, where rounding averages out, so those nodes are left off the grid.
+    # For a mean on a grid: so many values around a component's median are summed exactly into one
+    # node. The levels then serve each tail, where rounding averages out and so is left out.
     n_steps: int = 0
 
     @classmethod

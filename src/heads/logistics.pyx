@@ -197,7 +197,7 @@ cdef class Logistics(Head):
 
     def count_nodes(self, rule):
         family = self.family
-        each = 2 * len(rule.levels) + rule.n_steps if rule.n_steps else len(rule.levels)
+        each = 2 * len(rule.levels) + 1 if rule.n_steps else len(rule.levels)
         return family.n_logits - family.missing + family.n_components * (each - 1)
 
     cdef void tabulate(self, Workspace* ws, const Site* site, const Nodes* nodes) noexcept nogil:

@@ -56,13 +56,14 @@ cdef int add_steps(
     Family family, const Span* span, const Logistic* own, double log_share, const Nodes* rule,
     double* values, double* log_masses,
 ) noexcept nogil:
-    """The grid's values around the median, and the levels of the two tails. Returns how many."""
+    """A node for the grid's values around the median, and levels for each tail. Returns how
+    many."""
     cdef const Part* part = span.part
-    cdef double[BLOCK] edges, masses
+    cdef double[BLOCK] edges
     cdef double pad = family.pad, step = 2 * pad, top = own.below + own.mass
     cdef double median = unwarped(&part.warp, at_level(own, 0.5))
     median = from_latent(family, part, span.shift, median, span.low, span.high)
-    cdef int i, m = <int>min(rule.n_steps, rint((span.high - span.low) / step) + 1), n = m
+    cdef int i, m = <int>min(rule.n_steps, rint((span.high - span.low) / step) + 1), n = 1
     cdef double first = clamp(median - m // 2 * step, span.low, span.high - (m - 1) * step)
     memset(edges, 0, sizeof(edges))
     for i in range(m + 1):
@@ -78,17 +79,18 @@ cdef int add_steps(
     cdef Logistic[2] tails = [own[0], own[0]]
     tails[1].below = max(edges[0], edges[m])
     tails[0].mass, tails[1].mass = min(edges[0], edges[m]) - own.below, top - tails[1].below
-    for i in range(m):
-        masses[i] = own.sign * (edges[i + 1] - edges[i]) / own.mass
-    masses[m], masses[m + 1] = tails[0].mass / own.mass, tails[1].mass / own.mass
-    family.doubles.logarithms(masses, m + 2)
-    for i in range(m):
-        values[i], log_masses[i] = first + i * step, log_share + masses[i]
+    cdef double moment = 0, between = own.sign * (edges[m] - edges[0])
+    for i in range(1, m):
+        moment += own.sign * (edges[m] - edges[i])
+    cdef double[3] shares = [tails[0].mass / own.mass, tails[1].mass / own.mass, between / own.mass]
+    family.doubles.logarithms(shares, 3)
+    values[0] = first + step * (moment / between if between > 0 else 0)
+    log_masses[0] = log_share + shares[2]
     for i in range(2):
         if tails[i].mass > 1e-12 * own.mass:  # less is the rounding of an edge at a bound
-            n += add_odds(&tails[i], log_share + masses[m + i], rule, values + n, log_masses + n)
-    odds_to_latent(family, part, own, values + m, n - m)
-    for i in range(m, n):
+            n += add_odds(&tails[i], log_share + shares[i], rule, values + n, log_masses + n)
+    odds_to_latent(family, part, own, values + 1, n - 1)
+    for i in range(1, n):
         values[i] = span.shift + residual_of(part, values[i], pad)
     return n
 
