@@ -63,7 +63,7 @@ class Source(Protocol):
     def validate(self, network: Network, workers: Workers) -> Validation: ...
 
     def minibatches(
-        self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
+        self, size: int, n_data: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]: ...
 
 
@@ -178,12 +178,14 @@ class Data:
         return Validation.of(network, network.score(self, workers), self.counts)
 
     def minibatches(
-        self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
+        self, size: int, n_data: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
         """One epoch of batches of about this size"""
         for index in self.batches(size, rng):
             equal = np.full(len(index), 1 / len(index))
-            yield Batch(self.rows[index], equal, equal, n_data, l1, workers, seed=draw_seed(rng))
+            yield Batch(
+                self.rows[index], equal, equal, n_data, workers=workers, seed=draw_seed(rng)
+            )
 
 
 def preview(data: Source, n_variables: int, most: int, rng: np.random.Generator) -> Array:

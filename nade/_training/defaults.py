@@ -1,8 +1,8 @@
 """The one rule, for all data, behind each "auto" option of training."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from nade._solvers.batch import SolverSettings
 from nade._solvers.choice import solver_settings
 from nade._solvers.natural import NaturalGradient
 from nade._utils.options import is_auto
+
+# A head with many outputs can always be made a little sharper, at ever more cost. So ``tol`` counts
+# in a unit of at least so many nats for each number and for each column of labels, up to the last.
+NUMBER_NATS, LABEL_NATS, LARGEST_UNIT = 3.0, 0.25, 30.0
+# A long epoch is validated after every so many steps, up to so many times.
+ROUND_STEPS, MOST_ROUNDS = 100, 4
 
 
 @dataclass(frozen=True)
@@ -22,11 +28,26 @@ class TrainingDefaults:
     batch_factor: float = 2.5  # of the root of the number of rows
     largest_batch: int = 1024
     searches_l1: bool = True
+    l1_factor: float = 1 / 140  # of the root of the number of rows
+    largest_l1: float = 1.5
     idle_steps: int = 100  # without a gain, before training counts as stalled
     idle_epochs: tuple[int, int] = (2, 15)  # the least and the most of that
     tol: float = 1e-3
+    least_unit: float = 1.0  # in nats, of ``tol``
+    adapts_to_heads: bool = True
     # Later weights are kept if their score is within tol, and this over the rows, of the best.
     slack: float = 0.0
+
+    def for_heads(self, n_numbers: int, n_labelled: int) -> Self:
+        """For a network that models so many variables of each kind, beside its bits. With numbers
+        it overfits sooner, and its steps cost more."""
+        if not self.adapts_to_heads:
+            return self
+        unit = min(max(NUMBER_NATS * n_numbers + LABEL_NATS * n_labelled, 1), LARGEST_UNIT)
+        own = replace(self, least_unit=unit)
+        if not n_numbers:
+            return own
+        return replace(own, batch_factor=3.5, l1_factor=1 / 40, largest_l1=2.0, idle_steps=50)
 
     def settings(self, solver: Any) -> SolverSettings:
         return solver_settings(self.solvers[0] if is_auto(solver) else solver, *self.solvers)
@@ -34,11 +55,16 @@ class TrainingDefaults:
     def l1(self, n_rows: float) -> float:
         """Where the search starts. On few rows a weak penalty is cheap to leave, as it overfits
         within a few epochs where a strong one crawls."""
-        return min(max(math.sqrt(n_rows) / 140, 0.4), 1.5)
+        return min(max(self.l1_factor * math.sqrt(n_rows), 0.4), self.largest_l1)
 
     def batch_size(self, n_rows: float) -> int:
         size = 2 ** round(math.log2(self.batch_factor * math.sqrt(n_rows)))
         return int(np.clip(size, 16, self.largest_batch))
 
+    def rounds(self, steps_per_epoch: int) -> int:
+        """In an epoch"""
+        return int(np.clip(steps_per_epoch // ROUND_STEPS, 1, MOST_ROUNDS))
+
     def patience(self, steps_per_epoch: int) -> int:
+        """In rounds"""
         return int(np.clip(math.ceil(self.idle_steps / steps_per_epoch), *self.idle_epochs))

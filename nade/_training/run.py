@@ -1,6 +1,7 @@
 """Epochs over weighted rows, with averaged weights."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Generic, Self
 
@@ -62,14 +63,21 @@ class Run(Generic[AnyNetwork]):
         n_data: float,
         lr_scale: float,
         workers: Workers,
-        budget: Budget | None = None,
         weight: float = 1.0,
     ) -> None:
         """Climb the log-likelihood of n_data rows like these, less l1 times the weights' size.
-        ``weight`` multiplies that objective, and a spent budget cuts the epoch short."""
-        for batch in data.minibatches(batch_size, n_data, l1 / n_data, self.rng, workers):
-            if weight != 1:
-                batch = replace(batch, weights=weight * batch.weights, l1=weight * batch.l1)
-            self.step(batch, lr_scale * (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER)
+        ``weight`` multiplies that objective."""
+        batches = data.minibatches(batch_size, n_data, self.rng, workers)
+        if weight != 1:
+            batches = (replace(batch, weights=weight * batch.weights) for batch in batches)
+        self.follow(batches, weight * l1 / n_data, lr_scale)
+
+    def follow(
+        self, batches: Iterable[Batch], l1: float, lr_scale: float, budget: Budget | None = None
+    ) -> None:
+        """A step for each batch, until the budget is spent. Here ``l1`` is for each row."""
+        for batch in batches:
+            easing = (1 + self.n_steps / EASING_STEPS) ** -EASING_POWER
+            self.step(replace(batch, l1=l1), lr_scale * easing)
             if budget and budget.check():
                 return

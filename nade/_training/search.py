@@ -24,30 +24,33 @@ class Checkpoint(NamedTuple):
     run: Run[Trainable]
     l1: float
     result: Validation
-    path: tuple[tuple[float, float], ...]  # the L1 strength and lr_scale of each epoch up to it
+    path: tuple[tuple[float, float], ...]  # the L1 strength and lr_scale of each round up to it
 
 
 @dataclass
 class L1Search:
-    # Trains for one, given the L1 strength and the learning rate's scale
-    epoch: Callable[[Run[Trainable], float, float], None]
+    # Trains for one round, given the L1 strength and the learning rate's scale
+    train: Callable[[Run[Trainable], float, float], None]
     validate: Callable[[Trainable], Validation]
-    max_epochs: int
-    patience: int  # epochs
+    max_rounds: int
+    patience: int  # rounds
     tolerance: float  # the least gain that counts, in standard deviations of a row's score
+    least_unit: float  # in nats, in place of a smaller deviation
     budget: Budget
     slack: float = 0.0  # a later checkpoint is preferred while within so many nats of the peak
     peak: float = -math.inf
     scores: list[float] = field(default_factory=list)
     best: Checkpoint | None = None
     converged: bool = True
+    has_fallen: bool = False  # whether the latest score is clearly below the peak
 
     def __call__(self, run: Run[Trainable], l1: float, vary_l1: bool) -> Checkpoint:
         """Train until no trial helps, and return the checkpoint that validated best."""
         self._until_stalled(run, l1, 1.0)
         if vary_l1:
             # One step up may still overfit, so a double one gets its chance too.
-            raised = self._try(L1_FACTOR) or self._try(L1_FACTOR**2)
+            overfits = self.has_fallen
+            raised = self._try(L1_FACTOR) or (overfits and self._try(L1_FACTOR**2))
             while raised:
                 raised = self._try(L1_FACTOR)
             while self._try(1 / L1_FACTOR):
@@ -62,15 +65,15 @@ class L1Search:
         return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
 
     def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
-        """Train until ``patience`` epochs bring no gain. Returns whether the best score rose by
+        """Train until ``patience`` rounds bring no gain. Returns whether the best score rose by
         more than the tolerance."""
         mark = start = self.peak
         idle, path = 0, () if self.best is None else self.best.path
         while idle < self.patience:
-            if len(self.scores) == self.max_epochs or self.budget.is_spent:
+            if len(self.scores) == self.max_rounds or self.budget.is_spent:
                 self.converged = False
                 return False
-            self.epoch(run, l1, lr_scale)
+            self.train(run, l1, lr_scale)
             path = (*path, (l1, lr_scale))
             score, floored_score, deviation = result = self.validate(run.average())
             if not math.isfinite(score):
@@ -81,6 +84,11 @@ class L1Search:
                 self.best = Checkpoint(run.fork(), l1, result, path)
             self.peak = max(self.peak, floored_score)
             idle += 1
-            if floored_score > mark + self.tolerance * max(deviation, 1.0):
+            least = self.tolerance * max(deviation, self.least_unit)
+            self.has_fallen = floored_score < self.peak - least
+            if floored_score > mark + least:
                 mark, idle = floored_score, 0
+            # A trial is given up if half its patience has not brought half the least gain.
+            if self.peak < start + least / 2 and 2 * idle >= self.patience:
+                break
         return mark > start

@@ -21,6 +21,7 @@ from nade._training.budget import Budget
 from nade._training.data import Data, Source, Validation, preview
 from nade._training.dataset import Dataset, validate_on
 from nade._training.defaults import TrainingDefaults
+from nade._training.rounds import Rounds
 from nade._training.run import Run
 from nade._training.search import L1Search
 from nade._utils.arrays import Array
@@ -150,40 +151,53 @@ class Trainer:
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
-        def epoch(run: Run[Trainable], l1: float, lr_scale: float) -> None:
-            run.epoch(training, batch_size, l1, training.size, lr_scale, workers, budget)
-            bar.update()
+        def train(run: Run[Trainable], l1: float, lr_scale: float) -> None:
+            rounds.train(run, l1, lr_scale)
+            bar.update(rounds.ends_epoch)
 
-        batch_size, settings = self._steps_for(training)
-        l1 = self.defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
+        modelled = variables_of(columns, columns.column_order(network.order)).scored
+        numeric = [network.heads[j].is_numeric for j in modelled if j in network.heads]
+        defaults = self.defaults.for_heads(numeric.count(True), numeric.count(False))
+        batch_size, settings = self._steps_for(training, defaults)
+        n_steps = -(-training.epoch_length // batch_size)
+        per_epoch = defaults.rounds(n_steps) if self.early_stopping else 1
+        rounds = Rounds(training, batch_size, per_epoch, rng, workers, budget)
+        l1 = defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
         run = Run(network, settings, rng)
         total = None if self.early_stopping else self.max_iter
         with progress_bar("fit", "epochs", total, bool(self.verbose)) as bar:
             if self.early_stopping:
-                patience = self.defaults.patience(-(-training.epoch_length // batch_size))
-                tol = self.defaults.tol if is_auto(self.tol) else self.tol
-                slack = min(tol, self.defaults.slack / training.size)
-                search = L1Search(epoch, validate, self.max_iter, patience, tol, budget, slack)
+                tol = defaults.tol if is_auto(self.tol) else self.tol
+                search = L1Search(
+                    train,
+                    validate,
+                    self.max_iter * per_epoch,
+                    defaults.patience(n_steps),
+                    tol / per_epoch,
+                    defaults.least_unit,
+                    budget,
+                    min(tol, defaults.slack / training.size),
+                )
                 # On the training rows themselves, a weaker penalty would always win.
                 searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
-                run, l1, result, path = search(run, l1, searched and self.defaults.searches_l1)
-                history = History(len(search.scores), search.converged, tuple(search.scores))
+                run, l1, result, path = search(run, l1, searched and defaults.searches_l1)
+                history = History(rounds.n_epochs, search.converged, rounds.by_epoch(search.scores))
                 if refit_start and search.converged:
                     again = Run(refit_start, settings, rng)
+                    rounds = replace(rounds, data=data, count=0)
                     for own_l1, lr_scale in path:
-                        again.epoch(data, batch_size, own_l1, data.size, lr_scale, workers, budget)
+                        rounds.train(again, own_l1, lr_scale)
                         if budget.is_spent:
                             break
                     else:
                         run, training = again, data
             else:
-                scores, result, n_epochs = [], None, 0
-                while n_epochs < self.max_iter and not budget.is_spent:
-                    epoch(run, l1, 1.0)
-                    n_epochs += 1
+                scores, result = [], None
+                while rounds.count < self.max_iter and not budget.is_spent:
+                    train(run, l1, 1.0)
                     if dataset.validator:
                         scores.append((result := validate(run.average())).score)
-                history = History(n_epochs, False, tuple(scores))
+                history = History(rounds.count, False, tuple(scores))
         network, variables = run.average(), columns.variables(columns.column_order(network.order))
         if warning := self._convergence_warning(
             network.validation_proxy(), variables, training, judge, result, workers
@@ -203,10 +217,11 @@ class Trainer:
             unit=training.mean_weight,
         )
 
-    def _steps_for(self, data: Source) -> tuple[int, SolverSettings]:
+    def _steps_for(self, data: Source, defaults: TrainingDefaults) -> tuple[int, SolverSettings]:
         """The batch size, and the solver. A batch k times as large takes a learning rate sqrt(k)
         times as large, unless the user has set one or the other."""
-        size, factor = self.batch_size_for(data.epoch_length), data.batch_factor
+        size = replace(self, defaults=defaults).batch_size_for(data.epoch_length)
+        factor = data.batch_factor
         settings: Any = self.settings
         if factor == 1 or not is_auto(self.batch_size):
             return size, settings

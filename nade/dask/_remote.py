@@ -150,14 +150,14 @@ class RemoteData:
         return pooled(dask.compute(*(dask.delayed(_validate)(p, weights) for p in self.partitions)))
 
     def minibatches(
-        self, size: int, n_data: float, l1: float, rng: np.random.Generator, workers: Workers
+        self, size: int, n_data: float, rng: np.random.Generator, workers: Workers
     ) -> Iterator[Batch]:
         none, pool = np.empty(0), self.preview(min(LOCAL_ROWS, self.epoch_length), rng)
         for _ in range(-(-self.epoch_length // size)):
             segments = self._segments(min(size, self.epoch_length), rng)
             rows = pool[rng.integers(len(pool), size=SKETCH_ROWS)]
             yield RemoteBatch(
-                rows, none, none, n_data, l1, workers, seed=draw_seed(rng), segments=segments
+                rows, none, none, n_data, workers=workers, seed=draw_seed(rng), segments=segments
             )
 
     def _segments(self, n_rows: int, rng: np.random.Generator) -> list[tuple[Any, int, int]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nade._networks.heads import Variables, marginal_outputs
+from nade._networks.heads import Softmax, Variables, marginal_outputs
 from nade._networks.protocol import Trainable
 from nade._networks.shallow.gaussian import with_inherited, with_regression
 from nade._networks.shallow.layout import Layout
@@ -174,7 +174,8 @@ def _width(n_rows: float, variables: Variables, n_active: float) -> int:
     # A number has some thirty outputs, so each unit costs it thirty times what it costs a bit.
     modelled = variables.heads.keys() - set(variables.context)
     if n_numbers := sum(variables.heads[j].is_numeric for j in modelled):
-        width = min(width, max(2**13, n_rows / 64) / n_numbers)
+        n_labels = sum(h.n_labels for h in variables.heads.values() if isinstance(h, Softmax))
+        width = min(width, max(max(2**10, n_rows / 64) / n_numbers, n_labels / 2))
     return max(
         FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
     )
