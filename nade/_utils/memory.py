@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-# Vectors the size of the parameters that training holds at once
-TRAINING_COPIES = 24
+# Vectors the size of the parameters that training holds at once, with its checkpoints
+TRAINING_COPIES = 40
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 USAGE = Path("/proc/self/statm")  # in pages: size, resident, shared, text, 0, data, 0
 
@@ -67,6 +67,9 @@ def check_memory(needed: float, job: str, remedy: str) -> None:
         )
 
 
-def check_training_memory(n_parameters: int, dtype: DTypeLike, remedy: str) -> None:
-    needed = TRAINING_COPIES * n_parameters * np.dtype(dtype).itemsize
+def check_training_memory(
+    n_parameters: int, dtype: DTypeLike, remedy: str, n_others: int = 0
+) -> None:
+    """``n_others`` counts the reals in arrays that do not grow with the parameters."""
+    needed = (TRAINING_COPIES * n_parameters + n_others) * np.dtype(dtype).itemsize
     check_memory(needed, f"Training {n_parameters:,} parameters", remedy)

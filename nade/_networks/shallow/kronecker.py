@@ -12,13 +12,16 @@ from nade._core.precondition import precondition
 from nade._networks.protocol import Shrinkage
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.moments import Factors
-from nade._networks.whitening import TINY, Whitening, squares_of
+from nade._networks.whitening import TINY, WIDEST_BLOCK, Whitening, squares_of
 from nade._utils.arrays import Reals
 from nade._utils.threads import Workers
 
 # A sketch may lack the rows that matter to a weight, so its diagonal keeps this share of what
 # independence of input and output would give.
 INDEPENDENT_SHARE = 0.1
+# Whitening a direct connection costs a multiply-add for each input of its block. Among numbers that
+# buys little, so beyond this many in all the blocks are cut to the narrower width.
+MOST_DIRECT_COST, NARROW_BLOCK = 2**26, 64
 
 
 class KroneckerInverse:
@@ -79,25 +82,22 @@ class KroneckerInverse:
     def _factor_direct(
         self, moments: Factors, damping: float, shrinkage: float, workers: Workers
     ) -> None:
-        start, scales = 0, self.layout.split(self.scales).v
-        for block, square in squares_of(moments.inputs, len(self.layout.linked)):
-            skip = int(block.start == 0)  # the constant input is b's
-            inputs = slice(block.start + skip, block.stop)
-            mean = moments.input_sum[inputs] / moments.input_sum[0]
-            covariance = square[skip:, skip:] / moments.input_sum[0] - np.outer(mean, mean)
-            # Of inputs that are constant, that difference leaves only rounding.
-            covariance += np.diag(1e-4 * mean**2)
-            mask = self.layout.direct_mask(inputs)
-            s, sums = (
-                np.broadcast_to(moments.curvature, mask.shape)[mask],
-                moments.direct_sum[inputs][mask],
-            )
-            packed = slice(start, start := start + len(s))
-            if not len(s):
-                break
-            centre = np.divide(sums, s + TINY, out=self.direct_mean[packed])
-            own = np.maximum(moments.direct_squares[inputs][mask] - centre * sums, 0)
-            independent = covariance.diagonal().repeat(mask.sum(axis=1)) * s
-            diagonal = own + INDEPENDENT_SHARE * (independent - own)
-            scales[packed] = 1 / np.sqrt(np.maximum(diagonal, 0) + damping)
-            self.direct.append((inputs, Whitening.exact(covariance, shrinkage, workers)))
+        layout, scales = self.layout, self.layout.split(self.scales).v
+        is_costly = layout.regression and layout.n_direct * WIDEST_BLOCK > MOST_DIRECT_COST
+        for whole, square in squares_of(moments.inputs, len(layout.linked)):
+            starts = range(whole.start, whole.stop, NARROW_BLOCK if is_costly else len(square))
+            ranges = [slice(start, min(start + starts.step, whole.stop)) for start in starts]
+            for block in layout.direct_blocks(ranges):
+                at = slice(block.inputs.start - whole.start, block.inputs.stop - whole.start)
+                mean = moments.input_sum[block.inputs] / moments.input_sum[0]
+                covariance = square[at, at] / moments.input_sum[0] - np.outer(mean, mean)
+                # Of inputs that are constant, that difference leaves only rounding.
+                covariance += np.diag(1e-4 * mean**2)
+                mask, sums = block.mask, moments.direct_sum[block.packed]
+                s = np.broadcast_to(moments.curvature[block.outputs], mask.shape)[mask]
+                centre = np.divide(sums, s + TINY, out=self.direct_mean[block.packed])
+                own = np.maximum(moments.direct_squares[block.packed] - centre * sums, 0)
+                independent = covariance.diagonal().repeat(block.counts) * s
+                diagonal = own + INDEPENDENT_SHARE * (independent - own)
+                scales[block.packed] = 1 / np.sqrt(np.maximum(diagonal, 0) + damping)
+                self.direct.append((block.inputs, Whitening.exact(covariance, shrinkage, workers)))

@@ -1,17 +1,17 @@
 """The shape of a network, and where each of its parameters stands in the flat vector."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from nade._core.residuals import Residuals
 from nade._core.sites import Sites
 from nade._networks.heads import Head, compile_sites
 from nade._networks.shallow.residuals import Regression
-from nade._utils.arrays import Doubles, Indices, Reals
+from nade._utils.arrays import Doubles, Indices, Mask, Reals
 from nade._utils.cached import cached_property
 from nade._utils.registry import stored
 
@@ -23,6 +23,20 @@ class Parts(NamedTuple):
     u: Reals  # (outputs, hidden). With tied weights, a view of w[1:].
     b: Reals  # (outputs,)
     v: Reals  # for each input that has any, its weights to the outputs of all later sites
+
+
+class DirectBlock(NamedTuple):
+    """The direct connections from a range of the linked inputs"""
+
+    inputs: slice
+    outputs: slice  # those that the first of the inputs feeds
+    packed: slice  # their place in V
+    counts: Indices  # of each input
+
+    @property
+    def mask(self) -> Mask:
+        """(inputs, outputs): the pairs that are connected"""
+        return np.arange(self.counts[0], 0, -1) <= self.counts[:, None]
 
 
 @stored("Layout")
@@ -127,6 +141,18 @@ class Layout:
         u = w[1:] if self.tied else flat[w_end:u_end].reshape(self.sites.n_outputs, self.n_hidden)
         return Parts(w, u, flat[u_end:b_end], flat[b_end:])
 
-    def direct_mask(self, inputs: slice = slice(1, None)) -> NDArray[np.bool_]:
+    def direct_mask(self) -> Mask:
         """(linked inputs, outputs): the pairs that V connects, in the order that it lists them"""
-        return self.linked_sites[inputs, None] < self.output_sites
+        return self.linked_sites[1:, None] < self.output_sites
+
+    def direct_blocks(self, blocks: list[slice]) -> Iterator[DirectBlock]:
+        """Of those ranges of the linked inputs that have any. The constant input is b's."""
+        n_outputs = self.sites.n_outputs
+        counts = n_outputs - np.searchsorted(self.output_sites, self.linked_sites, "right")
+        ends = (np.cumsum(counts) - n_outputs).tolist()
+        for block in blocks if self.direct else ():
+            first, end = max(block.start, 1), block.stop
+            if first < end and counts[first]:
+                outputs = slice(n_outputs - counts[first], None)
+                packed = slice(ends[first - 1], ends[end - 1])
+                yield DirectBlock(slice(first, end), outputs, packed, counts[first:end])

@@ -12,7 +12,7 @@ from nade._core import curvature
 from nade._core.dispatch import BLOCK_ROWS
 from nade._core.weights import Weights
 from nade._networks.shallow.layout import Layout
-from nade._networks.whitening import block_products
+from nade._networks.whitening import block_products, blocks_of
 from nade._utils.arrays import Array, Doubles, Reals
 from nade._utils.linalg import product, row_dots
 from nade._utils.threads import Workers
@@ -29,7 +29,7 @@ class Factors(NamedTuple):
     hidden_squares: Reals  # (outputs, hidden): s h^2
     w_diagonal: Reals  # (inputs, hidden): x^2 times the sum of s g^2 over later outputs
     input_sum: Reals  # (linked inputs,): x
-    direct_sum: Reals  # (linked inputs, outputs): s x, where there are direct connections
+    direct_sum: Reals  # like V: s x
     direct_squares: Reals  # and s x^2
     hidden: Reals  # blocks of hidden units: the sum over outputs of s (h - its mean there)^2
     reach: Reals  # blocks of inputs: x_j x_k times the sum of s |g|^2 over outputs after both
@@ -69,13 +69,16 @@ def measure(
 
 
 def _direct_sums(layout: Layout, x: Reals, s: Reals, workers: Workers) -> tuple[Reals, Reals]:
-    if not layout.direct:
-        return np.zeros(0, s.dtype), np.zeros(0, s.dtype)
-    sums = product(x.T, s, workers)
-    steps = x.max(axis=0) + x.min(axis=0)
-    if np.all((x == 0) | (x == steps)):
-        return sums, sums * steps[:, None]  # each input has one value other than 0
-    return sums, product(np.square(x).T, s, workers)
+    sums, squares = np.empty((2, layout.n_direct), s.dtype)
+    for block in layout.direct_blocks(blocks_of(x.shape[1])):
+        own, later = x[:, block.inputs], s[:, block.outputs]
+        sums[block.packed] = product(own.T, later, workers)[block.mask]
+        steps = own.max(axis=0) + own.min(axis=0)
+        if np.all((own == 0) | (own == steps)):  # each input has one value other than 0
+            squares[block.packed] = sums[block.packed] * steps.repeat(block.counts)
+        else:
+            squares[block.packed] = product(np.square(own).T, later, workers)[block.mask]
+    return sums, squares
 
 
 def sample_hidden(

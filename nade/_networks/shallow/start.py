@@ -14,11 +14,13 @@ from nade._networks.protocol import Trainable
 from nade._networks.shallow.gaussian import with_inherited, with_regression
 from nade._networks.shallow.layout import Layout
 from nade._networks.shallow.network import Shallow
+from nade._networks.whitening import WIDEST_BLOCK
 from nade._utils.arrays import Array, Doubles, Indices
 from nade._utils.memory import check_training_memory
 from nade._utils.options import check_choice, check_count, is_auto, real_dtype
 
 MOST_DIRECT_WEIGHTS, FEWEST_UNITS = 2**21, 64
+FACTOR_COPIES = 6
 # Hidden units start mostly off. In the sigmoid's lower tail they act as sparse feature
 # detectors, which learn faster and generalise better than units around 1/2.
 HIDDEN_BIAS = -2.5
@@ -39,12 +41,12 @@ def lay_out(
     order, offsets, heads = variables.order, variables.offsets, variables.heads
     layout = Layout(order, offsets, n_hidden, tied, bool(direct), heads, variables.context)
     layout = for_numbers(layout) if for_numbers else layout
-    # Their curvature has a term for every input and output, connected or not. Among bits half are.
-    n_pairs = len(layout.linked) * layout.sites.n_outputs
-    if is_auto(direct) and max(layout.n_direct, n_pairs // 2) > MOST_DIRECT_WEIGHTS:
+    if is_auto(direct) and layout.n_direct > MOST_DIRECT_WEIGHTS:
         layout = replace(layout, direct=False)
     remedy = f"Lower n_hidden={n_hidden}" + ", or pass direct=False" * layout.direct
-    check_training_memory(layout.n_parameters, dtype, remedy)
+    # Each input and output has a row in the Kronecker factors, or in the sketch behind them.
+    n_rows = FACTOR_COPIES * (layout.sites.n_inputs + layout.sites.n_outputs)
+    check_training_memory(layout.n_parameters, dtype, remedy, n_rows * WIDEST_BLOCK)
     return layout
 
 
@@ -172,10 +174,11 @@ class ShallowArchitecture:
 def _width(n_rows: float, variables: Variables, n_active: float) -> int:
     width, n_variables = max(192, math.sqrt(n_rows * n_active) / 3), len(variables.order)
     # A number has some thirty outputs, so each unit costs it thirty times what it costs a bit.
+    # A column of many labels still needs about a unit for each.
     modelled = variables.heads.keys() - set(variables.context)
     if n_numbers := sum(variables.heads[j].is_numeric for j in modelled):
-        n_labels = sum(h.n_labels for h in variables.heads.values() if isinstance(h, Softmax))
-        width = min(width, max(max(2**10, n_rows / 64) / n_numbers, n_labels / 2))
+        labels = (h.n_labels for h in variables.heads.values() if isinstance(h, Softmax))
+        width = min(width, max(2**10 / n_numbers, n_rows / 64 / n_numbers, *labels))
     return max(
         FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
     )
