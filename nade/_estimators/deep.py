@@ -19,7 +19,7 @@ FOR_TABLES = TrainingDefaults(
         Adam(5e-3),
     ),
     curvatures=("kronecker",),
-    adapts_to_heads=False,
+    with_numbers=(),
     largest_batch=256,
     idle_steps=300,
     idle_epochs=(2, 60),
@@ -27,7 +27,7 @@ FOR_TABLES = TrainingDefaults(
 FOR_IMAGES = TrainingDefaults(
     solvers=(NaturalGradient(), Adam(0.01)),
     curvatures=("kronecker",),
-    adapts_to_heads=False,
+    with_numbers=(),
     batch_factor=1,
     largest_batch=32,
     searches_l1=False,

@@ -15,6 +15,10 @@ from nade._utils.options import is_auto
 # A head with many outputs can always be made a little sharper, at ever more cost. So ``tol`` counts
 # in a unit of at least so many nats for each number and for each column of labels, up to the last.
 NUMBER_NATS, LABEL_NATS, LARGEST_UNIT = 3.0, 0.25, 30.0
+# Fewer rows cost less to go through again, so they take that share of the unit.
+FULL_UNIT_ROWS = 4000
+# A smaller table has too few steps in an epoch to spare any.
+FEWEST_HURRIED = 1000
 # A long epoch is validated after every so many steps, up to so many times.
 ROUND_STEPS, MOST_ROUNDS = 100, 4
 
@@ -34,20 +38,22 @@ class TrainingDefaults:
     idle_epochs: tuple[int, int] = (2, 15)  # the least and the most of that
     tol: float = 1e-3
     least_unit: float = 1.0  # in nats, of ``tol``
-    adapts_to_heads: bool = True
+    # What differs if numbers are modelled: the network overfits sooner, and its steps cost more.
+    with_numbers: tuple[tuple[str, float], ...] = (
+        ("batch_factor", 3.5),
+        ("l1_factor", 1 / 40),
+        ("largest_l1", 2.0),
+        ("idle_steps", 50),
+    )
     # Later weights are kept if their score is within tol, and this over the rows, of the best.
     slack: float = 0.0
 
-    def for_heads(self, n_numbers: int, n_labelled: int) -> Self:
-        """For a network that models so many variables of each kind, beside its bits. With numbers
-        it overfits sooner, and its steps cost more."""
-        if not self.adapts_to_heads:
-            return self
-        unit = min(max(NUMBER_NATS * n_numbers + LABEL_NATS * n_labelled, 1), LARGEST_UNIT)
-        own = replace(self, least_unit=unit)
-        if not n_numbers:
-            return own
-        return replace(own, batch_factor=3.5, l1_factor=1 / 40, largest_l1=2.0, idle_steps=50)
+    def for_table(self, n_rows: float, n_numbers: int, n_labelled: int) -> Self:
+        """For a network that models so many variables of each kind, beside its bits"""
+        unit = min(NUMBER_NATS * n_numbers + LABEL_NATS * n_labelled, LARGEST_UNIT)
+        is_hurried = n_numbers and n_rows >= FEWEST_HURRIED
+        changes: dict[str, Any] = dict(self.with_numbers if is_hurried else ())
+        return replace(self, least_unit=max(unit * min(n_rows / FULL_UNIT_ROWS, 1), 1), **changes)
 
     def settings(self, solver: Any) -> SolverSettings:
         return solver_settings(self.solvers[0] if is_auto(solver) else solver, *self.solvers)

@@ -157,7 +157,7 @@ class Trainer:
 
         modelled = variables_of(columns, columns.column_order(network.order)).scored
         numeric = [network.heads[j].is_numeric for j in modelled if j in network.heads]
-        defaults = self.defaults.for_heads(numeric.count(True), numeric.count(False))
+        defaults = self.defaults.for_table(training.size, numeric.count(True), numeric.count(False))
         batch_size, settings = self._steps_for(training, defaults)
         n_steps = -(-training.epoch_length // batch_size)
         per_epoch = defaults.rounds(n_steps) if self.early_stopping else 1
