@@ -24,6 +24,7 @@ import physics_exact as exact
 
 import nade
 from nade import physics
+from nade.physics._ground import exact as lanczos
 
 
 class Problem(NamedTuple):
@@ -132,7 +133,10 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--as-large", action="store_true", help="without Lanczos iteration")
     args = parser.parse_args()
+    if args.as_large:
+        lanczos.MOST_SITES = 0
     if args.family == "shots" and args.data is None:
         parser.error("shots needs --data")
     options = {"n_steps": args.steps or "auto", "n_jobs": args.jobs, "verbose": False}

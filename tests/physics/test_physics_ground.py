@@ -15,7 +15,7 @@ from nade.physics._symmetry.sectors import Sector
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-QUICK = {"n_steps": 80, "batch_size": 64, "random_state": 0}
+QUICK = {"n_steps": 60, "batch_size": 64, "n_hidden": 32, "random_state": 0}
 TWISTED = PauliSum(ring_terms(6, XX=1, YY=1, ZZ=1, XY=0.5, YX=-0.5))
 MODELS = {
     "Marshall's signs": Heisenberg.lattice(8),

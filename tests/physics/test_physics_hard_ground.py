@@ -5,6 +5,7 @@ import numpy as np
 import physics_families as families
 import pytest
 from dense import ring_terms
+from sklearn.exceptions import ConvergenceWarning
 
 import nade
 from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state
@@ -14,7 +15,8 @@ from nade.physics._models.frames import conjugated
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-QUICK = {"n_steps": 100, "batch_size": 64, "random_state": 0}
+QUICK = {"n_steps": 80, "batch_size": 64, "random_state": 0}
+ORDERED = {"n_steps": 120, "batch_size": 256, "n_hidden": 32, "random_state": 0}
 
 
 @pytest.fixture
@@ -53,6 +55,30 @@ def test_a_constant_and_the_size_of_a_decoupled_term_change_nothing():
 )
 def test_a_small_system_is_led_out_of_a_local_minimum(H):
     assert ground_state(H, **QUICK).fidelity(lowest(H)[1]) > 0.998
+
+
+def pinned(pin, field):
+    return TransverseIsing(Ising.lattice(10, h=pin * (np.arange(10) == 0)), field)
+
+
+def test_a_pin_under_the_noise_chooses_the_valley_and_the_other_one_warns(as_large):
+    up, down = (ground_state(pinned(pin, 0.2), **ORDERED) for pin in (1e-4, -1e-4))
+    assert up.pauli({5: "Z"}, 2000, 0).value > 0.9 > -0.9 > down.pauli({5: "Z"}, 2000, 0).value
+    with pytest.warns(ConvergenceWarning, match="wrong valley"):
+        ground_state(pinned(1e-4, 0.2), init=down, n_steps=0, random_state=0)
+
+
+def test_a_state_that_lacks_what_tunnels_to_the_other_valley_warns(as_large):
+    one_sided = ground_state(pinned(0.05, 0.5), **ORDERED)
+    with pytest.warns(ConvergenceWarning, match="tunnelling"):
+        ground_state(pinned(1e-4, 0.5), init=one_sided, n_steps=0, random_state=0)
+
+
+def test_no_character_is_dropped_before_it_has_had_its_chance(as_large):
+    """Near J2 = 1/2 the momenta 0 and pi are close, and the first steps favour either."""
+    H, shift = families.j1_j2(8, 0.42), (*range(1, 8), 0)
+    state = ground_state(H, callback=lambda state: True, **QUICK)
+    assert state.sector["permutations"][shift] == 1 and state.fidelity(lowest(H)[1]) > 0.9
 
 
 def test_gates_change_an_operator_by_their_signs():

@@ -146,13 +146,11 @@ def test_cost_grows_about_as_the_number_of_sites():
     assert len(large.typical) < 2.5 * len(small.typical) < 256
 
 
-def test_a_long_ring_reaches_its_exact_free_energy(tmp_path):
-    H, n, beta = (
-        Ising.lattice(thermal_defaults.MOST_DENSE_SITES + 1),
-        thermal_defaults.MOST_DENSE_SITES + 1,
-        0.5,
-    )
+def test_a_dissected_ring_reaches_its_exact_free_energy(tmp_path, monkeypatch):
+    monkeypatch.setattr(thermal_defaults, "MOST_DENSE_SITES", 32)
+    H, n, beta = Ising.lattice(33), 33, 0.5
     state = thermal_state(H, beta, n_steps=150, batch_size=128, symmetries=None, random_state=0)
+    assert isinstance(state._distribution.network, Local)
     exact = -n * np.log(2 * np.cosh(beta)) / beta
     assert state.free_energy(500, 0).value == pytest.approx(exact, rel=3e-4)
     state.save(tmp_path / "state")

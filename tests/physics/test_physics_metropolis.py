@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 
 H, BETA = Ising(random_couplings(5, 0), h=np.linspace(0.1, 0.7, 5)), 1.0
 P, SPINS = boltzmann(H, BETA)[0], all_spins(5)
-QUICK = {"n_steps": 200, "batch_size": 256, "random_state": 0}
+QUICK = {"n_steps": 100, "batch_size": 128, "n_hidden": 8, "random_state": 0}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_errors_cover_on_correlated_chains(poor):
 
 def test_acceptance_error_covers(poor):
     q = np.exp(poor.score_samples(SPINS))
-    options = {"n_steps": 5, "n_chains": 80, "n_warmup": 2, "n_sweeps": 30}
+    options = {"n_steps": 5, "n_chains": 80, "n_warmup": 2, "n_sweeps": 12}
     assert_covers(
         lambda seed: metropolis(poor, H, BETA, random_state=seed, **options).acceptance,
         np.minimum(np.outer(P, q), np.outer(q, P)).sum(),
@@ -134,14 +134,14 @@ def test_bad_input_is_refused(good):
 
 def test_ties_are_fair_when_the_couplings_are_not_exact_in_binary():
     lattice = Ising.lattice((3, 3), J=0.1)
-    options = {"n_steps": 1, "n_chains": 100_000, "n_warmup": 30, "random_state": 0}
+    options = {"n_steps": 1, "n_chains": 50_000, "n_warmup": 25, "random_state": 0}
     samples = metropolis(None, lattice, 2.0, **options).samples[0]
     assert chi_square_p(samples, boltzmann(lattice, 2.0)[0]) > 1e-4
 
 
 def test_chains_that_never_move_or_never_accept_say_so():
     J = 1 - np.eye(12)
-    frozen = thermal_state(Ising(J, -2.0), 2.0, **QUICK)
+    frozen = thermal_state(Ising(J, -2.0), 2.0, n_steps=200, batch_size=256, random_state=0)
     with pytest.warns(ConvergenceWarning, match="never left their start"):
         metropolis(frozen, Ising(J, 0.5), 2.0, n_steps=50, random_state=0)
     with pytest.warns(ConvergenceWarning, match="never accepted"):

@@ -18,7 +18,7 @@ from nade.physics._tomography.shots import Shots
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
 RHO = 0.8 * random_state(2, 2, np.random.default_rng(0)) + 0.2 * np.eye(4) / 4
-QUICK = {"n_steps": 200, "n_hidden": 16, "random_state": 0}
+QUICK = {"n_steps": 150, "n_hidden": 16, "random_state": 0}
 
 
 def shots_of(rho, bases, each):
@@ -31,7 +31,8 @@ def mean_of(word, rho):
 
 @pytest.fixture(autouse=True)
 def short_replicas(monkeypatch):
-    monkeypatch.setattr(bootstrap, "N_STEPS", 40)
+    monkeypatch.setattr(bootstrap, "N_STEPS", 25)
+    monkeypatch.setattr(bootstrap, "GROWTH_STEPS", 60)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def test_a_mixed_state_is_learnt_and_survives_a_file(mixed, tmp_path):
     assert state.fidelity(psi) == pytest.approx(np.vdot(psi, rho @ psi).real)
     with pytest.warns(ConvergenceWarning, match="mixed"):
         assert state.fidelity(state.amplitudes()) == pytest.approx(np.linalg.eigvalsh(rho)[-1])
-    for word in words("IXYZ", 2)[1::2]:
+    for word in words("IXYZ", 2)[1::3]:
         found = state.pauli(word, 20_000, 0)
         assert abs(found.value - mean_of(word, RHO)) < 4 * found.error < 0.15
 

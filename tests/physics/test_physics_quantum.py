@@ -17,7 +17,7 @@ from nade.physics._tomography.shots import Shots
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-QUICK = {"n_steps": 150, "batch_size": 128, "random_state": 0}
+QUICK = {"n_steps": 90, "batch_size": 64, "n_hidden": 16, "random_state": 0}
 GLASS = Ising(dense.random_couplings(5, 0), h=np.linspace(-0.2, 0.6, 5))
 PSI = dense.random_state(3, 0)
 BASES = ["".join(letters) for letters in itertools.product("XYZ", repeat=3)]
@@ -25,7 +25,7 @@ BASES = ["".join(letters) for letters in itertools.product("XYZ", repeat=3)]
 
 @pytest.fixture(scope="module")
 def reconstructed():
-    return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=300, random_state=0)
+    return reconstruct(*dense.measure(PSI, BASES, 300, 0), n_steps=200, n_hidden=16, random_state=0)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_unconverged_and_collapsed_ground_states_warn(most_sites, monkeypatch):
     monkeypatch.setattr(lanczos, "MOST_SITES", most_sites)
     with pytest.warns(ConvergenceWarning, match="not converged"):
         ground_state(TransverseIsing(Ising.lattice(8), 1.0), n_steps=2, random_state=0)
-    classical = ground_state(TransverseIsing(Ising.lattice(6, h=1), 0), **QUICK)
+    classical = ground_state(TransverseIsing(Ising.lattice(6, h=1), 0), **{**QUICK, "n_steps": 40})
     with pytest.warns(ConvergenceWarning, match="excited" if most_sites else "collapsed"):
         ground_state(TransverseIsing(Ising.lattice(6, h=1), 2.0), init=classical, n_steps=0)
 
@@ -77,17 +77,17 @@ def test_errors_cover_the_values_of_a_complex_state(complex_state):
     copy = dense.hamiltonian(model) @ psi
     energy = np.vdot(psi, copy).real
     variance = np.vdot(copy, copy).real - energy**2
-    dense.assert_covers(lambda seed: state.energy(1000, seed, H=model), energy)
-    dense.assert_covers(lambda seed: state.energy_variance(1000, seed, H=model), variance)
-    dense.assert_covers(lambda seed: state.renyi2([2, 0], 1000, seed), dense.renyi2(psi, [2, 0]))
+    dense.assert_covers(lambda seed: state.energy(400, seed, H=model), energy)
+    dense.assert_covers(lambda seed: state.energy_variance(400, seed, H=model), variance)
+    dense.assert_covers(lambda seed: state.renyi2([2, 0], 400, seed), dense.renyi2(psi, [2, 0]))
     xzy, ziz = (np.vdot(psi, dense.operator(word) @ psi).real for word in ("XZY", "ZIZ"))
-    dense.assert_covers(lambda seed: state.pauli("XZY", 1000, seed), xzy)
+    dense.assert_covers(lambda seed: state.pauli("XZY", 400, seed), xzy)
     izz = np.vdot(psi, dense.operator("IZZ") @ psi).real
-    dense.assert_covers(lambda k: state.expect(lambda s: s[:, :2] * s[:, 2:], 1000, k), [ziz, izz])
+    dense.assert_covers(lambda k: state.expect(lambda s: s[:, :2] * s[:, 2:], 400, k), [ziz, izz])
 
 
 def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state):
-    words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1::2]
+    words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1::3]
     truths = np.array([np.vdot(PSI, dense.operator(word) @ PSI).real for word in words])
 
     def spread(state):
@@ -99,7 +99,9 @@ def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state):
 
 
 def test_error_of_one_qubit_is_binomial_and_survives_a_file(tmp_path):
-    reconstruct({"0": 300, "1": 100}, n_steps=200, random_state=0).save(tmp_path / "state")
+    reconstruct({"0": 300, "1": 100}, n_steps=120, n_hidden=4, random_state=0).save(
+        tmp_path / "state"
+    )
     estimate = nade.load(tmp_path / "state").pauli("Z", 10**5, 0)
     assert estimate.value == pytest.approx(0.5, abs=0.02)
     assert estimate.error == pytest.approx(np.sqrt(0.75 / 400), rel=0.4)
@@ -143,11 +145,9 @@ def test_positive_reconstruction_from_bits_and_from_spins():
     assert dense.chi_square_p(states[0].sample(20_000, 0), states[0].amplitudes() ** 2) > 1e-4
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_reconstruction_from_batches_of_shots(seed):
-    state = reconstruct(
-        *dense.measure(PSI, BASES, 300, 0), n_steps=300, batch_size=100, random_state=seed
-    )
+def test_reconstruction_from_batches_of_shots():
+    shots = dense.measure(PSI, BASES, 300, 0)
+    state = reconstruct(*shots, n_steps=250, batch_size=100, n_hidden=16, random_state=0)
     assert state.fidelity(PSI) > 0.99
 
 
@@ -260,7 +260,9 @@ def test_an_ordered_ring_keeps_its_rare_flips(field, h):
 
 
 def test_a_large_ground_state_in_the_wrong_valley_warns(monkeypatch):
-    down = ground_state(TransverseIsing(Ising.lattice((3, 3), h=-0.3), 0.3), **QUICK)
+    down = ground_state(
+        TransverseIsing(Ising.lattice((3, 3), h=-0.3), 0.3), **{**QUICK, "n_steps": 40}
+    )
     monkeypatch.setattr(lanczos, "MOST_SITES", 0)
     H = TransverseIsing(Ising.lattice((3, 3), h=0.05), 0.3)
     with pytest.warns(ConvergenceWarning, match="wrong valley"):

@@ -22,9 +22,14 @@ JOBS = {
 }
 
 
-@pytest.fixture(params=JOBS)
+@pytest.fixture(scope="module", params=JOBS)
 def job(request):
     return partial(JOBS[request.param], n_steps=60, n_hidden=8, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def whole(job):
+    return job()
 
 
 def test_result_depends_on_the_seed_and_not_on_threads(job):
@@ -38,16 +43,16 @@ def test_result_depends_on_the_seed_and_not_on_threads(job):
     assert not np.array_equal(one, other)
 
 
-def test_callback_sees_every_step_and_changes_nothing(job):
+def test_callback_sees_every_step_and_changes_nothing(job, whole):
     seen = []
     state = job(callback=seen.append)
     assert [len(earlier.losses) for earlier in seen] == list(range(1, 61))
     assert (seen[29].progress, state.progress) == (0.5, 1)
-    np.testing.assert_array_equal(state.score_samples(SPINS), job().score_samples(SPINS))
+    np.testing.assert_array_equal(state.score_samples(SPINS), whole.score_samples(SPINS))
     assert not np.array_equal(seen[0].score_samples(SPINS), state.score_samples(SPINS))
 
 
-def test_interrupt_save_and_continue(job, tmp_path):
+def test_interrupt_save_and_continue(job, whole, tmp_path):
     def interrupt(state):
         if len(state.losses) == 25:
             raise KeyboardInterrupt
@@ -55,7 +60,7 @@ def test_interrupt_save_and_continue(job, tmp_path):
     with pytest.warns(ConvergenceWarning, match="Interrupted at step 25 of 60"):
         stopped = job(callback=interrupt)
     stopped.save(tmp_path / "state.nade")
-    resumed, whole = job(init=nade.load(tmp_path / "state.nade"), n_steps="auto"), job()
+    resumed = job(init=nade.load(tmp_path / "state.nade"), n_steps="auto")
     assert (len(resumed.losses), resumed.progress) == (60, 1)
     np.testing.assert_array_equal(resumed.losses[:25], whole.losses[:25])
     assert resumed.losses[-10:].mean() == pytest.approx(whole.losses[-10:].mean(), rel=0.02)
@@ -80,15 +85,15 @@ def test_interrupt_during_the_final_check_keeps_the_state():
     assert state.progress == 1
 
 
-def test_files_and_pickles_keep_the_state(job, tmp_path):
-    state = job()
+def test_files_and_pickles_keep_the_state(whole, tmp_path):
+    state = whole
     state.save(tmp_path / "state.nade")
     for copy in (nade.load(tmp_path / "state.nade"), pickle.loads(pickle.dumps(state))):
         np.testing.assert_array_equal(copy.sample(50, 0), state.sample(50, 0))
         if isinstance(state, physics.ThermalState):
             assert copy.free_energy(100, 0) == state.free_energy(100, 0)
         else:
-            np.testing.assert_array_equal(copy.amplitudes(), state.amplitudes())
+            np.testing.assert_array_equal(copy.density_matrix(), state.density_matrix())
 
 
 def test_energy_function_is_given_back_after_loading(tmp_path):

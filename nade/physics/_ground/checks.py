@@ -61,8 +61,9 @@ def assess(
     relaxed = modes.relaxation(bits, mass, found, flows, deviations)
     variance = max(float(local.var()), _variance_with_rare_rows(psi, H, bits, workers))
     excess = variance / excitation + relaxed.gain
-    # A mode that costs less than the excess has whatever weight the noise gave it.
-    unexplained = excess / max(min(excitation, relaxed.gap), excess, np.finfo(float).tiny)
+    # A slow mode holds a share of the excess. If it costs less than that, its weight is just noise.
+    lowest = min(excitation, relaxed.gap * math.sqrt(H.n_sites))
+    unexplained = excess / max(lowest, excess, np.finfo(float).tiny)
     own = H.restored(bits, found).local_energies(ratios)
     # Each part's excess is its variance over its excitation energy, and so scales with its unit.
     unit = max(math.sqrt(own.var() / (local.var() or 1.0)), float(H.units.min()))
@@ -86,7 +87,7 @@ def assess(
         said += f", with a variance of {own.var():.2g}"
         return Verdict(accuracy, f"The state has not converged: {said}. {ADVICE}")
     if _lacks_valley(psi, problem, bits, surely - NEGLIGIBLE_ENERGY * size, size, workers):
-        said += ", but annealing finds a lower valley that it never draws"
+        said += ", but annealing finds a lower valley that it hardly draws"
         return Verdict(accuracy, f"The state is in the wrong valley: {said}. {ADVICE}")
     if (missing := _lost_tunnelling(psi, problem, rng, workers)) > MOST_LOST:
         return Verdict(
@@ -109,17 +110,18 @@ def _lacks_valley(
     psi: Wavefunction, problem: Problem, bits: Bits, energy: float, size: float, workers: Workers
 ) -> bool:
     """Whether a product state lies below this energy. Or whether an ordered one, which the state
-    neglects, lies below all that its draws lead to: that comparison has no noise."""
+    neglects, lies below all that its likelier draws lead to: that comparison has no noise."""
     if (valley := problem.valley) is None:
         return False
     if problem.space.n_down is None and valley.energy < energy:
         return True
     if not (valley.is_ordered and psi.q.sector.holds(row := valley.row).all()):
         return False
-    bits = bits[: len(bits) // 8]
-    neglected = psi.q.score(row, workers)[0] < np.median(psi.q.score(bits, workers)) - NEGLECT
-    lower = valley.energy + FLOAT32_ERROR * size
-    return bool(neglected) and lower < valley_below(problem.balanced.terms, bits).energy
+    scores = psi.q.score(bits := bits[: len(bits) // 4], workers)
+    if psi.q.score(row, workers)[0] > (typical := np.median(scores)) - NEGLECT:
+        return False
+    own = valley_below(problem.balanced.terms, bits[scores >= typical])
+    return valley.energy < own.energy - FLOAT32_ERROR * size
 
 
 def _lost_tunnelling(

@@ -23,7 +23,7 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
         # The whole lattice's loss is noise to each site, so heavy damping holds back the weights
         # that few sites share. Shared ones sum many sites' curvature, and hardly feel it.
         shrinkage = SHRINKAGE._replace(longest=2.0)
-        base = Budget(LOCAL_HIDDEN, 4000, 256, annealing=0.2, damping=1e-4, least_damping=0.4)
+        base = Budget(LOCAL_HIDDEN, 3200, 256, annealing=0.2, damping=1e-4, least_damping=0.4)
         return base._replace(learning_rate=0.1, radius=0.1, shrinkage=shrinkage)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
