@@ -114,8 +114,7 @@ cdef inline (int, int) atoms_near(Family family, const Part* part, double residu
 
 cdef inline void rule_out_atoms(
     Family family, const Workspace* ws, const Part* part, double shift, double low, double high,
-    int r,
-    char* z,
+    int r, char* z,
 ) noexcept nogil:
     cdef double first = low - shift - 2 * TIE * family.pad
     cdef double last = high - shift + 2 * (1 - TIE) * family.pad

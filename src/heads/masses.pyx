@@ -115,8 +115,7 @@ cdef inline void ask_at(
 
 cdef inline bint meet_atoms(
     Family family, Workspace* ws, const Site* site, const char* z, int p, int r, double shift,
-    double y,
-    bint exact,
+    double y, bint exact,
 ) noexcept nogil:
     """Enters the part's atoms around y in JOINT and FACTORS. Returns whether one stands alone:
     with no bin, or off the grid, its mass cannot be added to a density."""
