@@ -46,7 +46,7 @@ class L1Search:
 
     def __call__(self, run: Run[Trainable], l1: float, vary_l1: bool) -> Checkpoint:
         """Train until no trial helps, and return the checkpoint that validated best."""
-        self._until_stalled(run, l1, 1.0)
+        self._until_stalled(run, l1, 1.0, is_trial=False)
         if vary_l1:
             # One step up may still overfit, so a double one gets its chance too.
             overfits = self.has_fallen
@@ -62,9 +62,11 @@ class L1Search:
     def _try(self, l1_factor: float, lr_scale: float = 1.0) -> bool:
         assert self.best is not None
         run, l1, *_ = self.best
-        return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale)
+        return self._until_stalled(run.fork(), l1 * l1_factor, lr_scale, is_trial=True)
 
-    def _until_stalled(self, run: Run[Trainable], l1: float, lr_scale: float) -> bool:
+    def _until_stalled(
+        self, run: Run[Trainable], l1: float, lr_scale: float, is_trial: bool
+    ) -> bool:
         """Train until ``patience`` rounds bring no gain. Returns whether the best score rose by
         more than the tolerance."""
         mark = start = self.peak
@@ -89,6 +91,6 @@ class L1Search:
             if floored_score > mark + least:
                 mark, idle = floored_score, 0
             # A trial is given up if half its patience has not brought half the least gain.
-            if self.peak < start + least / 2 and 2 * idle >= self.patience:
+            if is_trial and self.peak < start + least / 2 and 2 * idle >= self.patience:
                 break
         return mark > start

@@ -119,7 +119,9 @@ def test_a_small_gaussian_table_is_fitted_nearly_as_well_as_by_a_gaussian():
     scale = train.std(axis=0)
     peer = multivariate_normal((train / scale).mean(axis=0), np.cov((train / scale).T))
     expected = peer.logpdf(test / scale).mean() - np.log(scale).sum()
-    assert NADE(random_state=0).fit(train).score(test) > expected - 0.3
+    # Eight rows decide when each fit stops, so single seeds range from 0.05 to 0.4 nats short.
+    scores = [NADE(random_state=seed).fit(train).score(test) for seed in range(5)]
+    assert np.median(scores) > expected - 0.2 and min(scores) > expected - 0.6
 
 
 def test_more_columns_than_rows_beat_independence():

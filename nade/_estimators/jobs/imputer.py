@@ -16,8 +16,8 @@ from nade._estimators.trained import encode, train
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
-# With at most so many columns, and so many rows for each, a small network is fitted briefly. A wide
-# one stops on such a table before it has ruled out far clusters.
+# With at most so many columns a weak penalty serves, and is not searched for. With under so many rows
+# for each the network is small, as a wide one would stop before it had ruled out far clusters.
 NARROW, ROWS_PER_COLUMN = 16, 1500
 # Few validation rows rank close epochs by chance, while a cluster that the rest of a row rules out
 # keeps growing less likely. So later weights are kept unless they lose about 2 nats on those rows.
@@ -89,8 +89,9 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         if self.estimator is not None:
             density.fit(table, None, sample_weight)
         else:
-            if table.n_columns <= NARROW and table.n_rows < ROWS_PER_COLUMN * table.n_columns:
-                density.set_params(hidden_layer_sizes=(64, 64), l1=0.2, tol=0.02)
+            if table.n_columns <= NARROW:
+                has_few_rows = table.n_rows < ROWS_PER_COLUMN * table.n_columns
+                density.set_params(hidden_layer_sizes=(64, 64) if has_few_rows else "auto", l1=0.2)
             train(density, lambda: encode(density, table, sample_weight), SLACK)
         self._fitted = density
         return self
@@ -135,7 +136,7 @@ class NADEImputer(OneToOneFeatureMixin, TransformerMixin, Job):
         return tags
 
     def _default(self) -> DeepNADE:
-        return DeepNADE()
+        return DeepNADE(tol=0.02)
 
     def _output(self) -> str | None:
         """What ``set_output`` chose"""
