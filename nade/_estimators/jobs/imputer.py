@@ -16,7 +16,7 @@ from nade._estimators.trained import encode, train
 from nade._utils.options import check_choice
 from nade._utils.registry import stored
 
-# With at most so many columns a weak penalty serves, and is not searched for. With under so many rows
+# With at most so many columns a weak penalty serves, and needs no search. With under so many rows
 # for each the network is small, as a wide one would stop before it had ruled out far clusters.
 NARROW, ROWS_PER_COLUMN = 16, 1500
 # Few validation rows rank close epochs by chance, while a cluster that the rest of a row rules out
