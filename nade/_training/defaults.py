@@ -13,7 +13,8 @@ from nade._solvers.natural import NaturalGradient
 from nade._utils.options import is_auto
 
 # A head with many outputs can always be made a little sharper, at ever more cost. So ``tol`` counts
-# in a unit of at least so many nats for each number and for each column of labels, up to the last.
+# in a unit of at least so many nats for each number after the first and for each column of labels,
+# up to the last.
 NUMBER_NATS, LABEL_NATS, LARGEST_UNIT = 3.0, 0.25, 30.0
 # Fewer rows cost less to go through again, so they take that share of the unit.
 FULL_UNIT_ROWS = 4000
@@ -50,7 +51,7 @@ class TrainingDefaults:
 
     def for_table(self, n_rows: float, n_numbers: int, n_labelled: int) -> Self:
         """For a network that models so many variables of each kind, beside its bits"""
-        unit = min(NUMBER_NATS * n_numbers + LABEL_NATS * n_labelled, LARGEST_UNIT)
+        unit = min(NUMBER_NATS * max(n_numbers - 1, 0) + LABEL_NATS * n_labelled, LARGEST_UNIT)
         is_hurried = n_numbers and n_rows >= FEWEST_HURRIED
         changes: dict[str, Any] = dict(self.with_numbers if is_hurried else ())
         return replace(self, least_unit=max(unit * min(n_rows / FULL_UNIT_ROWS, 1), 1), **changes)

@@ -33,9 +33,10 @@ from nade._utils.warnings import warn_user
 
 # With fewer rows none is held out, and training stops when its own score stalls.
 FEWEST_ROWS_TO_SPLIT = 4
-# A table of numbers with at most so many rows cannot spare those that validate. Once they have
-# chosen the epochs and their penalties, those are run again on all its rows.
-MOST_ROWS_TO_REFIT = 4096
+# A table of numbers with at most so many rows, or so many modelled numbers in all, cannot spare the
+# rows that validate. Once they have chosen the epochs and their penalties, those are run again on
+# all its rows.
+MOST_ROWS_TO_REFIT, MOST_NUMBERS_TO_REFIT = 2**12, 2**14
 # A fit is clearly worse than independent columns if it is short by this much for each, and by this
 # many deviations of a row's score. It is judged on so many rows, or not at all.
 SHORTFALL, SHORTFALL_DEVIATIONS, FEWEST_JUDGED, MOST_JUDGED = 0.05, 0.5, 50, 2048
@@ -134,7 +135,10 @@ class Trainer:
             network = self.regrown(start, columns, rows, rng)
         training, checking = (data, data) if dataset.validator else self._split(data, rng)
         validator = dataset.validator or partial(validate_on, checking)
+        modelled = variables_of(columns, columns.column_order(network.order)).scored
+        numeric = [network.heads[j].is_numeric for j in modelled if j in network.heads]
         is_small = data.size <= MOST_ROWS_TO_REFIT and any(c.is_numeric for c in columns)
+        is_small = is_small or 0 < data.size * sum(numeric) <= MOST_NUMBERS_TO_REFIT
         # A small table ends with a refit on all its rows, which starts from these weights.
         refit_start = network if is_small and start is None and training is not data else None
         if refit_start:  # it has been fitted to the validation rows too
@@ -155,8 +159,6 @@ class Trainer:
             rounds.train(run, l1, lr_scale)
             bar.update(rounds.ends_epoch)
 
-        modelled = variables_of(columns, columns.column_order(network.order)).scored
-        numeric = [network.heads[j].is_numeric for j in modelled if j in network.heads]
         defaults = self.defaults.for_table(training.size, numeric.count(True), numeric.count(False))
         batch_size, settings = self._steps_for(training, defaults)
         n_steps = -(-training.epoch_length // batch_size)
