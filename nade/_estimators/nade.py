@@ -69,6 +69,7 @@ class NADE(Trained):
         The share of rows held out for early stopping when ``fit`` gets no ``X_val``.
     tol : float, default=1e-3
         The least gain in validation score that counts, in standard deviations of a row's score.
+        A table with several numbers counts in a larger unit, of up to 30 nats.
     warm_start : bool, default=False
         Whether ``fit`` goes on from the current weights and columns.
     n_jobs : int, optional

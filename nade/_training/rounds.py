@@ -1,6 +1,6 @@
 """Epoch after epoch, in the stretches of steps that lie between two validations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -24,6 +24,7 @@ class Rounds:
     rng: np.random.Generator
     workers: Workers
     budget: Budget
+    on_epoch: Callable[[], object] | None = None
     count: int = 0
     _batches: Iterator[Batch] = field(init=False)
 
@@ -35,6 +36,16 @@ class Rounds:
         n_steps = self.data.epoch_length // (self.batch_size * self.per_epoch)
         batches = islice(self._batches, None if self.ends_epoch else n_steps)
         run.follow(batches, l1 / size, lr_scale, self.budget)
+        if self.on_epoch and self.ends_epoch:
+            self.on_epoch()
+
+    def repeat(self, run: Run[Trainable], path: Sequence[tuple[float, float]]) -> bool:
+        """A round for each L1 strength and lr_scale. Returns whether the time was enough."""
+        for l1, lr_scale in path:
+            self.train(run, l1, lr_scale)
+            if self.budget.is_spent:
+                return False
+        return True
 
     @property
     def ends_epoch(self) -> bool:

@@ -23,7 +23,7 @@ FINAL_LR_SCALE = 0.3
 class Checkpoint(NamedTuple):
     run: Run[Trainable]
     l1: float
-    result: Validation
+    result: Validation | None
     path: tuple[tuple[float, float], ...]  # the L1 strength and lr_scale of each round up to it
 
 

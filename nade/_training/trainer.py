@@ -12,18 +12,17 @@ from nade._columns.discovery.growth import inheritance
 from nade._columns.discovery.relations import variables_of
 from nade._columns.schema import Columns
 from nade._inference.model import Model
-from nade._networks.heads import Variables
-from nade._networks.independent import independent
 from nade._networks.protocol import Architecture, Network, Trainable
 from nade._solvers.batch import SolverSettings
 from nade._solvers.choice import check_fits_data
 from nade._training.budget import Budget
-from nade._training.data import Data, Source, Validation, preview
+from nade._training.data import Source, Validation, preview
 from nade._training.dataset import Dataset, validate_on
 from nade._training.defaults import TrainingDefaults
 from nade._training.rounds import Rounds
 from nade._training.run import Run
-from nade._training.search import L1Search
+from nade._training.search import Checkpoint, L1Search
+from nade._training.shortfall import shortfall
 from nade._utils.arrays import Array
 from nade._utils.options import check_choice, check_count, check_number, is_auto
 from nade._utils.progress import progress_bar
@@ -37,9 +36,6 @@ FEWEST_ROWS_TO_SPLIT = 4
 # rows that validate. Once they have chosen the epochs and their penalties, those are run again on
 # all its rows.
 MOST_ROWS_TO_REFIT, MOST_NUMBERS_TO_REFIT = 2**12, 2**14
-# A fit is clearly worse than independent columns if it is short by this much for each, and by this
-# many deviations of a row's score. It is judged on so many rows, or not at all.
-SHORTFALL, SHORTFALL_DEVIATIONS, FEWEST_JUDGED, MOST_JUDGED = 0.05, 0.5, 50, 2048
 
 
 @stored("History")
@@ -126,24 +122,17 @@ class Trainer:
         workers: Workers,
     ) -> tuple[Trainable, History]:
         columns, data = dataset.columns, dataset.training
-        if start is None:
-            network = self.first_network(columns, data, data.size, rng)
-        elif start.columns.heads == columns.heads:
-            network = cast(Trainable, start.network)
-        else:
-            rows = preview(data, len(columns.owners), data.epoch_length, rng)
-            network = self.regrown(start, columns, rows, rng)
+        network = self._starting_network(dataset, start, rng)
         training, checking = (data, data) if dataset.validator else self._split(data, rng)
         validator = dataset.validator or partial(validate_on, checking)
-        modelled = variables_of(columns, columns.column_order(network.order)).scored
-        numeric = [network.heads[j].is_numeric for j in modelled if j in network.heads]
+        variables = variables_of(columns, columns.column_order(network.order))
+        numeric = [network.heads[j].is_numeric for j in variables.scored if j in network.heads]
         is_small = data.size <= MOST_ROWS_TO_REFIT and any(c.is_numeric for c in columns)
         is_small = is_small or 0 < data.size * sum(numeric) <= MOST_NUMBERS_TO_REFIT
         # A small table ends with a refit on all its rows, which starts from these weights.
         refit_start = network if is_small and start is None and training is not data else None
         if refit_start:  # it has been fitted to the validation rows too
             rows = preview(training, len(columns.owners), training.epoch_length, rng)
-            variables = variables_of(columns, columns.column_order(network.order))
             network = self.architecture.start(variables, rows, data.size, rng)
 
         def judge(network: Network, workers: Workers) -> Validation:
@@ -155,55 +144,29 @@ class Trainer:
             bar.set_postfix_str(f"validation score {result.score:.4f}", refresh=False)
             return result
 
-        def train(run: Run[Trainable], l1: float, lr_scale: float) -> None:
-            rounds.train(run, l1, lr_scale)
-            bar.update(rounds.ends_epoch)
-
         defaults = self.defaults.for_table(training.size, numeric.count(True), numeric.count(False))
-        batch_size, settings = self._steps_for(training, defaults)
-        n_steps = -(-training.epoch_length // batch_size)
-        per_epoch = defaults.rounds(n_steps) if self.early_stopping else 1
-        rounds = Rounds(training, batch_size, per_epoch, rng, workers, budget)
-        l1 = defaults.l1(training.size) if is_auto(self.l1) else float(self.l1)
-        run = Run(network, settings, rng)
-        total = None if self.early_stopping else self.max_iter
+        # On the training rows themselves, a weaker penalty would always win.
+        if training is checking and not dataset.validator:
+            defaults = replace(defaults, searches_l1=False)
+        trainer = replace(self, defaults=defaults)
+        batch_size, settings = trainer._steps_for(training)
+        run, total = Run(network, settings, rng), None if self.early_stopping else self.max_iter
         with progress_bar("fit", "epochs", total, bool(self.verbose)) as bar:
+            rounds = Rounds(training, batch_size, 1, rng, workers, budget, bar.update)
             if self.early_stopping:
-                tol = defaults.tol if is_auto(self.tol) else self.tol
-                search = L1Search(
-                    train,
-                    validate,
-                    self.max_iter * per_epoch,
-                    defaults.patience(n_steps),
-                    tol / per_epoch,
-                    defaults.least_unit,
-                    budget,
-                    min(tol, defaults.slack / training.size),
-                )
-                # On the training rows themselves, a weaker penalty would always win.
-                searched = is_auto(self.l1) and bool(dataset.validator or checking is not training)
-                run, l1, result, path = search(run, l1, searched and defaults.searches_l1)
-                history = History(rounds.n_epochs, search.converged, rounds.by_epoch(search.scores))
-                if refit_start and search.converged:
-                    again = Run(refit_start, settings, rng)
-                    rounds = replace(rounds, data=data, count=0)
-                    for own_l1, lr_scale in path:
-                        rounds.train(again, own_l1, lr_scale)
-                        if budget.is_spent:
-                            break
-                    else:
-                        run, training = again, data
+                best, history = trainer._search(run, rounds, validate)
             else:
-                scores, result = [], None
-                while rounds.count < self.max_iter and not budget.is_spent:
-                    train(run, l1, 1.0)
-                    if dataset.validator:
-                        scores.append((result := validate(run.average())).score)
-                history = History(rounds.count, False, tuple(scores))
-        network, variables = run.average(), columns.variables(columns.column_order(network.order))
-        if warning := self._convergence_warning(
-            network.validation_proxy(), variables, training, judge, result, workers
-        ):
+                best, history = trainer._every_epoch(
+                    run, rounds, validate if dataset.validator else None
+                )
+        run = best.run
+        if refit_start and history.converged:
+            again = Run(refit_start, settings, rng)
+            if replace(rounds, data=data, count=0, on_epoch=None).repeat(again, best.path):
+                run, training = again, data
+        network = run.average()
+        limit = f"max_time={self.max_time}" if self.max_time else f"max_iter={self.max_iter}"
+        if warning := shortfall(network, columns, training, judge, best.result, limit, workers):
             warn_user(warning)
         elif self.early_stopping and not (history.converged or budget.is_spent):
             warn_user(
@@ -213,17 +176,63 @@ class Trainer:
         return network, replace(
             history,
             converged=history.converged and not warning,
-            l1=l1,
+            l1=best.l1,
             n_steps=run.n_steps,
             n_rows=training.size,
             unit=training.mean_weight,
         )
 
-    def _steps_for(self, data: Source, defaults: TrainingDefaults) -> tuple[int, SolverSettings]:
+    def _starting_network(
+        self, dataset: Dataset, start: Model | None, rng: np.random.Generator
+    ) -> Trainable:
+        columns, data = dataset.columns, dataset.training
+        if start is None:
+            return self.first_network(columns, data, data.size, rng)
+        if start.columns.heads == columns.heads:
+            return cast(Trainable, start.network)
+        rows = preview(data, len(columns.owners), data.epoch_length, rng)
+        return self.regrown(start, columns, rows, rng)
+
+    def _first_l1(self, data: Source) -> float:
+        return self.defaults.l1(data.size) if is_auto(self.l1) else float(self.l1)
+
+    def _search(
+        self, run: Run[Trainable], rounds: Rounds, validate: Callable[[Trainable], Validation]
+    ) -> tuple[Checkpoint, History]:
+        defaults, data = self.defaults, rounds.data
+        n_steps = -(-data.epoch_length // rounds.batch_size)
+        rounds.per_epoch = defaults.rounds(n_steps)
+        tol = defaults.tol if is_auto(self.tol) else self.tol
+        search = L1Search(
+            rounds.train,
+            validate,
+            self.max_iter * rounds.per_epoch,
+            defaults.patience(n_steps),
+            tol / rounds.per_epoch,
+            defaults.least_unit,
+            rounds.budget,
+            min(tol, defaults.slack / data.size),
+        )
+        best = search(run, self._first_l1(data), is_auto(self.l1) and defaults.searches_l1)
+        return best, History(rounds.n_epochs, search.converged, rounds.by_epoch(search.scores))
+
+    def _every_epoch(
+        self,
+        run: Run[Trainable],
+        rounds: Rounds,
+        validate: Callable[[Trainable], Validation] | None,
+    ) -> tuple[Checkpoint, History]:
+        l1, scores, result = self._first_l1(rounds.data), [], None
+        while rounds.count < self.max_iter and not rounds.budget.is_spent:
+            rounds.train(run, l1, 1.0)
+            if validate:
+                scores.append((result := validate(run.average())).score)
+        return Checkpoint(run, l1, result, ()), History(rounds.count, False, tuple(scores))
+
+    def _steps_for(self, data: Source) -> tuple[int, SolverSettings]:
         """The batch size, and the solver. A batch k times as large takes a learning rate sqrt(k)
         times as large, unless the user has set one or the other."""
-        size = replace(self, defaults=defaults).batch_size_for(data.epoch_length)
-        factor = data.batch_factor
+        size, factor = self.batch_size_for(data.epoch_length), data.batch_factor
         settings: Any = self.settings
         if factor == 1 or not is_auto(self.batch_size):
             return size, settings
@@ -243,35 +252,3 @@ class Trainer:
             if training.size and held_out.size:
                 return training, held_out
         return data, data
-
-    def _convergence_warning(
-        self,
-        network: Network,
-        variables: Variables,
-        training: Source,
-        judge: Callable[[Network, Workers], Validation],
-        result: Validation | None,
-        workers: Workers,
-    ) -> str | None:
-        """A message if the network is clearly worse than independent columns. That is judged on the
-        validation rows if the fit had any, and otherwise on some training rows."""
-        if training.epoch_length < FEWEST_JUDGED:
-            return None
-        rows = preview(training, len(variables.order), MOST_JUDGED, np.random.default_rng(0))
-        if result is None:
-            judge = Data.weighted(rows[: max(4 * network.chunk_rows, 16)], None).validate
-            result = judge(network, workers)
-        plain = judge(independent(variables, rows), workers)
-        allowed = SHORTFALL * len(variables.scored) + SHORTFALL_DEVIATIONS * plain.deviation
-        if (
-            math.isfinite(result.floored_score)
-            and result.floored_score >= plain.floored_score - allowed
-        ):
-            return None
-        limit = f"max_time={self.max_time}" if self.max_time else f"max_iter={self.max_iter}"
-        return (
-            f"The fit is worse than independent columns: it scores {result.floored_score:.4g} a "
-            f"row, and they score {plain.floored_score:.4g}. Its steps were too large or too few, "
-            f"or it has overfitted. Lower the solver's learning_rate, raise {limit}, or "
-            "leave early_stopping and l1 at their defaults."
-        )
