@@ -63,14 +63,20 @@ cdef inline const float* own_weights(Tables tables, Py_ssize_t site) noexcept no
 
 cdef inline float quota(Wiring wiring, int site, int n_before) noexcept nogil:
     """Given the down spins before the site. Where it has no choice, this is its whole logit."""
-    cdef int downs = wiring.n_down - n_before, ups = wiring.n_sites - site - downs
+    cdef int owed, downs = wiring.n_down - n_before, ups = wiring.n_sites - site - downs
     if wiring.n_down >= 0:
         if downs <= 0 or ups <= 0:
             return -1e30 if downs <= 0 else 1e30
         return wiring.logs[downs] - wiring.logs[ups]
-    if wiring.parity >= 0 and site == wiring.n_sites - 1:
-        return 1e30 if (n_before ^ wiring.parity) & 1 else -1e30
+    if wiring.parity >= 0:
+        owed = 2 * ((n_before ^ wiring.parity) & 1) - 1
+        return 1e30 * owed if site == wiring.n_sites - 1 else owed
     return 0
+
+
+cdef inline float quota_weight(Wiring wiring, const float* own) noexcept nogil:
+    """In either kind of sector, a gamma of 1 gives the uniform distribution."""
+    return own[2 * wiring.width + 1] - (wiring.parity >= 0)
 
 
 cdef inline bint forces(float odds) noexcept nogil:

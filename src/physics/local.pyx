@@ -6,7 +6,8 @@ With s = -1 or +1 the spins in site i's window, its logit of being down is
 
 theta is W, then [c, U, b, gamma, V] for each kind of site. Sites count in the order of drawing.
 At a fixed magnetisation, quota is log(downs left / ups left), and a site is forced once either is
-used up. At a fixed parity the last site is forced.
+used up. At a fixed parity, quota is 1 if the sites that are left owe an odd number of downs and
+otherwise -1, its weight is gamma_i - 1, and the last site is forced.
 """
 
 cimport cython
@@ -110,7 +111,7 @@ cdef class ForwardPass:
 
     cdef void arrive(self, int site) noexcept nogil:
         """Work out the site's logits."""
-        cdef int r, width = self.wiring.width
+        cdef int r
         cdef const float* own = own_weights(self.tables, site)
         self.window.n_sources = self.wiring.n_sources[site]
         self.window.sources = &self.wiring.sources[site, 0]
@@ -123,7 +124,7 @@ cdef class ForwardPass:
             return
         for r in range(BLOCK):
             self.quotas[r] = quota(self.wiring, site, self.n_before[r])
-            self.z[r] = with_quota(self.free[r], own[2 * width + 1], self.quotas[r])
+            self.z[r] = with_quota(self.free[r], quota_weight(self.wiring, own), self.quotas[r])
 
     cdef void leave(self, int site) noexcept nogil:
         """Take note of the site's spins."""

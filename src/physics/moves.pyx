@@ -10,7 +10,9 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from nade._core.dispatch cimport BLOCK, Update, flush_subnormals, restore_subnormals
-from nade._core.local cimport Tables, ForwardPass, Wiring, own_weights, quota, with_quota
+from nade._core.local cimport (
+    Tables, ForwardPass, Wiring, own_weights, quota, quota_weight, with_quota,
+)
 from nade._core.memory cimport Arena
 
 cdef enum:
@@ -98,9 +100,9 @@ cdef class Mover:
         cdef Py_ssize_t i, j, width = self.wiring.width, n = self.wiring.n_sites
         cdef const Site* sites = self.sites + row * n
         cdef int site, first = n, last = -1, surplus = 0, n_changed = 0
-        cdef bint counts = self.wiring.n_down >= 0
+        cdef bint counts = self.wiring.n_down >= 0 or self.wiring.parity >= 0
         cdef double inverse = 1, total = 0  # p / p' so far is inverse * exp(total)
-        cdef float z, odds
+        cdef float z, odds, weight
         for i in range(self.longest):
             if flips[i] >= 0:
                 site = self.wiring.position[columns[flips[i]]]
@@ -122,7 +124,8 @@ cdef class Mover:
         for j in range(n_changed):
             i = self.changed[j]
             odds = quota(self.wiring, i, sites[i].n_before + surplus)
-            z = with_quota(self.exponents[j], own_weights(self.tables, i)[2 * width + 1], odds)
+            weight = quota_weight(self.wiring, own_weights(self.tables, i))
+            z = with_quota(self.exponents[j], weight, odds)
             self.exponents[j] = z * (1 - 2 * (sites[i].bit + self.turns[i]))
             surplus += self.turns[i]
             self.n_picks[i], self.turns[i], self.shifts[i] = 0, 0, 0

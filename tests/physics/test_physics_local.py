@@ -54,6 +54,8 @@ def twin(stencil, theta, rows):
             downs, ups = bits[:, i:].sum(axis=1), (1 - bits[:, i:]).sum(axis=1)
             free = downs * ups > 0
             z += parts.gamma[kind] * np.log(np.maximum(downs, 1) / np.maximum(ups, 1))
+        if sector.parity is not None:
+            z += (parts.gamma[kind] - 1) * (2 * (bits[:, i:].sum(axis=1) % 2) - 1)
         total += free * log_expit(z * (2 * bits[:, i] - 1))
     return total
 
