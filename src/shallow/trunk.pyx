@@ -209,6 +209,7 @@ cdef class Trunk:
         no work for the outputs on the way, and none for their hidden units."""
         cdef int p
         self.n_listed = 0
+        self.reverse = False  # or the last block would decide the order of this one's sums
         if self.weights.direct and output < self.sites.n_outputs:
             self.clear_direct(&self.weights.direct_panels[output // self.kernels.units])
         if self.block.additive:

@@ -66,3 +66,12 @@ def test_a_pass_from_a_later_site_has_the_terms_from_there_on(cases, kind, alike
         expected = network.score_variables(rows)[:, network.order[site:]].sum(axis=1)
         found = network.complete_from(site, evidence, 0, SERIAL)
         np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("site", [3, 4])
+def test_a_pass_from_a_later_site_has_the_same_bits_in_any_block(site):
+    network = model_of(NADE.from_weights(**twin.random_weights(9, 300))).network
+    rows = np.tile(twin.random_rows(16, 9), (3, 1))
+    evidence = Evidence(rows, np.full(rows.shape, Role.KNOWN, np.uint8))
+    first, *later = network.complete_from(site, evidence, 0, SERIAL).reshape(3, 16)
+    np.testing.assert_array_equal(later, [first, first])
