@@ -36,7 +36,7 @@ class Rounds:
         n_steps = self.data.epoch_length // (self.batch_size * self.per_epoch)
         batches = islice(self._batches, None if self.ends_epoch else n_steps)
         run.follow(batches, l1 / size, lr_scale, self.budget)
-        if self.on_epoch and self.ends_epoch:
+        if self.on_epoch and place == 0:  # as ``n_epochs`` counts them
             self.on_epoch()
 
     def repeat(self, run: Run[Trainable], path: Sequence[tuple[float, float]]) -> bool:

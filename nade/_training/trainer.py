@@ -206,7 +206,7 @@ class Trainer:
         search = L1Search(
             rounds.train,
             validate,
-            self.max_iter * rounds.per_epoch,
+            int(self.max_iter) * rounds.per_epoch,
             defaults.patience(n_steps),
             tol / rounds.per_epoch,
             defaults.least_unit,

@@ -28,14 +28,14 @@ class Recorder:
 
 
 def test_the_rounds_of_an_epoch_take_each_row_once():
-    data, run = Data.weighted(np.arange(1003)[:, None], None), Recorder()
-    rounds = Rounds(data, 10, 3, np.random.default_rng(0), SERIAL, Budget())
+    data, run, bar = Data.weighted(np.arange(1003)[:, None], None), Recorder(), []
+    rounds = Rounds(data, 10, 3, np.random.default_rng(0), SERIAL, Budget(), lambda: bar.append(0))
     for _ in range(7):
         rounds.train(run, 1, 1)
     for epoch in (run.rounds[:3], run.rounds[3:6]):
         assert sorted(np.concatenate(epoch)) == list(range(1003))
         assert np.ptp([len(rows) for rows in epoch]) < 30
-    assert (rounds.n_epochs, rounds.by_epoch(range(7))) == (3, (2, 5, 6))
+    assert (rounds.n_epochs, len(bar), rounds.by_epoch(range(7))) == (3, 3, (2, 5, 6))
 
 
 def test_a_long_epoch_is_still_what_the_options_and_attributes_count():
@@ -46,6 +46,11 @@ def test_a_long_epoch_is_still_what_the_options_and_attributes_count():
         model = NADE(4, batch_size=8, max_iter=1, tol=0, random_state=0).fit(X)
     assert model.n_iter_ == len(model.validation_scores_) == 1
     assert model._fitted.history.n_steps > 100 and len(seen) == 3  # the last is of the baseline
+
+
+def test_a_narrow_integer_serves_as_max_iter():
+    model = NADE(4, batch_size=8, max_iter=np.uint8(128), tol=1, random_state=0)
+    assert model.fit(twin.random_rows(2000, 5)).converged_
 
 
 def test_a_trial_that_is_not_on_course_gets_half_the_patience():
