@@ -131,9 +131,11 @@ class SectorSearch:
             k = min(open_, key=lambda k: (turns[k], trials[k].hope))
             trials[k] = self._advance(drivers[k], TURN)
         best = min(range(len(trials)), key=trials.__getitem__)
-        for start, trial in zip(starts, trials, strict=True):
-            if name := _difference(start, starts[best]):
-                self.rivals.append((name, trial))
+        seen = [starts[best]]
+        for k in sorted(range(len(trials)), key=trials.__getitem__):
+            if all(names := [_difference(starts[k], other) for other in seen]):
+                self.rivals.append((str(names[0]), trials[k]))
+                seen.append(starts[k])
         return drivers[best].average()
 
     def _advance(self, driver: VMCDriver, n_steps: int) -> Trial:
