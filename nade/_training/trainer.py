@@ -145,6 +145,8 @@ class Trainer:
             return result
 
         defaults = self.defaults.for_table(training.size, numeric.count(True), numeric.count(False))
+        if columns.context:  # few of its columns have heads, so more epochs are cheap
+            defaults = replace(defaults, least_unit=1.0)
         # On the training rows themselves, a weaker penalty would always win.
         if training is checking and not dataset.validator:
             defaults = replace(defaults, searches_l1=False)

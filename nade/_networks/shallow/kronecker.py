@@ -22,6 +22,10 @@ INDEPENDENT_SHARE = 0.1
 # Whitening a direct connection costs a multiply-add for each input of its block. Among numbers that
 # buys little, so beyond this many in all the blocks are cut to the narrower width.
 MOST_DIRECT_COST, NARROW_BLOCK = 2**26, 64
+# A number's inputs and SiLUs are unbounded, and a few rows carry much of its curvature. A sketch
+# that lacks those asks too much of some weights, and the trust region then shortens the step of
+# all. So there a weight may move only this share of the usual longest move.
+LONGEST_SHARE = 0.15
 
 
 class KroneckerInverse:
@@ -73,6 +77,7 @@ class KroneckerInverse:
 
     def __call__(self, gradient: Reals, workers: Workers, longest: float) -> Reals:
         direction = np.empty_like(gradient)
+        longest *= LONGEST_SHARE if self.layout.regression else 1
         precondition(self, gradient, direction, longest, workers.team)
         return direction
 

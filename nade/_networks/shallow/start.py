@@ -178,7 +178,7 @@ def _width(n_rows: float, variables: Variables, n_active: float) -> int:
     modelled = variables.heads.keys() - set(variables.context)
     if n_numbers := sum(variables.heads[j].is_numeric for j in modelled):
         labels = (h.n_labels for h in variables.heads.values() if isinstance(h, Softmax))
-        width = min(width, max(2**10 / n_numbers, n_rows / 32 / n_numbers, *labels))
+        width = min(width, max(2**10 / n_numbers, n_rows / 25 / n_numbers, *labels))
     return max(
         FEWEST_UNITS, 32 * round(min(width, 8 * n_variables + 32, 2**21 / n_variables, 768) / 32)
     )
