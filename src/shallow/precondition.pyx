@@ -22,7 +22,7 @@ cdef struct Factors:
 cdef struct Solve:
     Py_ssize_t n_hidden, n_outputs, u_at, b_at, v_at  # the last three in the flat vector
     bint tied
-    double longest
+    double longest, longest_bias
     Factors inputs, hidden, direct
     const int* n_before  # these three are of the linked inputs
     const int* first_fed
@@ -153,7 +153,7 @@ cdef void solve_outputs(floating* kind, int task, int member) noexcept nogil:
     cdef Py_ssize_t width = min(job.n_outputs - first, STRIP), at = job.b_at + first
     cdef char* memory = job.memory + member * job.member_bytes
     cdef floating[STRIP] by_mean
-    cdef floating step, longest = job.longest
+    cdef floating step, longest = job.longest_bias
     memset(by_mean, 0, sizeof(by_mean))
     for k in range(job.hidden.n):
         solve_u(job, &job.hidden.at[k], first, width, memory, &by_mean[0])
@@ -182,9 +182,10 @@ cdef inline const void* start(const floating[::1] vector, Py_ssize_t size) excep
 
 def precondition(
     inverse, const floating[::1] gradient not None, floating[::1] direction not None,
-    double longest, Team team not None,
+    double longest, double longest_bias, Team team not None,
 ):
-    """Write the direction, in which no weight moves by more than ``longest``."""
+    """Write the direction, in which no weight moves by more than ``longest``. An output's bias
+    moves by at most ``longest_bias``, beside what offsets the other weights' moves."""
     layout = inverse.layout
     cdef Sites sites = layout.sites, linked = layout.linked_part
     cdef Arena arena = Arena()
@@ -193,7 +194,8 @@ def precondition(
     job.n_hidden, job.n_outputs, job.tied = layout.n_hidden, sites.n_outputs, layout.tied
     job.u_at = job.n_hidden * (1 if job.tied else sites.n_inputs)
     job.b_at = job.u_at + job.n_hidden * job.n_outputs
-    job.v_at, job.longest, job.member_bytes = job.b_at + job.n_outputs, longest, 0
+    job.v_at, job.member_bytes = job.b_at + job.n_outputs, 0
+    job.longest, job.longest_bias = longest, longest_bias
     job.inputs = factors_of(inverse.inputs, sites.n_inputs, size, arena, &job)
     job.hidden = factors_of(inverse.hidden, job.n_hidden, size, arena, &job)
     job.direct = factors_of(inverse.direct, linked.n_inputs, size, arena, &job)

@@ -92,8 +92,8 @@ def test_every_job_takes_every_density_and_is_saved_whole(job, method, density, 
 
 def test_classifier_finds_the_true_odds_and_sums_out_a_new_gap():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=3000)
-    y = np.where(rng.random(3000) < stats.logistic.cdf(2 * x - 1), "07", "7")
+    x = rng.normal(size=20_000)
+    y = np.where(rng.random(len(x)) < stats.logistic.cdf(2 * x - 1), "07", "7")
     model = NADEClassifier(QUICK, random_state=0).fit(x[:, None], y)
     assert model.classes_.tolist() == ["07", "7"]
     grid = np.linspace(-1.5, 1.5, 7)

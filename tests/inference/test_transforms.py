@@ -37,7 +37,8 @@ def model():
 @pytest.mark.usefixtures("instruction_set")
 def test_the_gradient_matches_differences_of_the_score(model):
     X, fresh = reals(37, 1), model.with_parameters(model.parameters_)
-    expected = differences(fresh, X, np.array([1e-6] * 5 + [1e-8]))
+    # Short steps, as the score has a kink at each of the near sum's closely set knots
+    expected = differences(fresh, X, np.array([3e-8] * 5 + [1e-8]))
     for found, wanted in zip(fresh.score_gradient(X).T, expected.T, strict=True):
         twin.assert_close(found, wanted, 1e-4)
 

@@ -293,3 +293,16 @@ def test_bad_questions_are_refused(rough):
         thermal_state(GLASS, 1.0, init=rough, n_hidden=4)
     with pytest.raises(TypeError, match="Ising model or a function"):
         thermal_state(np.eye(3), 1.0)
+
+
+def test_the_error_allows_for_a_deep_row_that_no_draw_comes_near():
+    """The state is untrained and nearly uniform, and 20 draws do not meet the row."""
+    hole = np.array([1, -1, -1, 1, 1, 1, -1, 1, -1, -1, 1, -1, 1, 1])
+
+    def energy(spins):
+        return -9.0 * (spins == hole).all(axis=1)
+
+    state = thermal_state(energy, 1.0, n_sites=14, n_steps=0, n_hidden=0, random_state=0)
+    found, truth = state.log_partition(20, 0), np.log(2**14 - 1 + np.exp(9))
+    assert truth - found.value > 0.3
+    assert truth - found.value < 3 * found.error

@@ -53,7 +53,7 @@ def even(rows, **options):
 def twin_direction(layout, moments, damping, gradient, longest):
     """Each block is S (R x I) S, on features that are centred"""
     m, g, direction = Factors(*moments.arrays), layout.split(gradient), np.zeros_like(gradient)
-    longest *= 0.15 if layout.regression else 1
+    of_bias, longest = longest, longest * (0.15 if layout.regression else 1)
     d, s = layout.split(direction), m.curvature
 
     def solve(squares, shrinkage, matrix):
@@ -72,7 +72,7 @@ def twin_direction(layout, moments, damping, gradient, longest):
     d.w[:] = (w_scale * solve(m.reach, LIGHT.inputs, by_w * w_scale)).clip(-longest, longest)
     d.u[:] += u_scale * solve(m.hidden, LIGHT.hidden, (centred * u_scale).T).T
     d.u[:] = d.u.clip(-longest, longest)
-    d.b[:] = (g.b / (s + damping)).clip(-longest, longest) - (d.u * mean).sum(axis=1)
+    d.b[:] = (g.b / (s + damping)).clip(-of_bias, of_bias) - (d.u * mean).sum(axis=1)
 
     mask = layout.direct_mask()
     by_v, sums, squares, steps = np.zeros((4, *mask.shape))

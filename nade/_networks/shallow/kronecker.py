@@ -77,8 +77,8 @@ class KroneckerInverse:
 
     def __call__(self, gradient: Reals, workers: Workers, longest: float) -> Reals:
         direction = np.empty_like(gradient)
-        longest *= LONGEST_SHARE if self.layout.regression else 1
-        precondition(self, gradient, direction, longest, workers.team)
+        share = LONGEST_SHARE if self.layout.regression else 1
+        precondition(self, gradient, direction, share * longest, longest, workers.team)
         return direction
 
     def roots(self) -> Reals:

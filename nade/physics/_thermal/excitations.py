@@ -6,12 +6,13 @@ A frozen state may draw none of them, and then the spread of its draws shows no 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from nade._utils.arrays import Doubles
 from nade._utils.threads import Workers
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.classical import Energy, Ising
-from nade.physics._models.spins import Bits, distinct
+from nade.physics._models.spins import Bits, distinct, enumerated
 from nade.physics._training.annealing import calls_per_sweep
 
 # One domain grows from each site, within these bounds. Its cheapest few sizes are kept.
@@ -20,6 +21,8 @@ FEWEST_SEEDS, MOST_SEEDS, KEPT_SIZES = 64, 256, 8
 MOST_SPINS, LEAST_SIZE = 2**26, 4
 # The draws stand for a row unless q is this many nats short of its Boltzmann weight.
 TOO_THIN = 2.0
+MOST_LISTED_SITES = 16  # up to which every row that q neglects is found, by listing them all
+LEAST_LOG_P = -30.0  # of such a row, below which all together are lost in rounding
 SURELY_SEEN = 5  # expected draws of a row, of which none come once in 150 times
 
 
@@ -29,7 +32,7 @@ class Excitations(NamedTuple):
     bits: Bits
     energies: Doubles
     log_q: Doubles
-    origin_log_q: Doubles  # of the draw that each came from
+    origin_log_q: Doubles  # of the draw that each came from, or infinity for a row from none
     n_seeds: int
 
     def unseen_mass(self, beta: float, log_z: float, n_draws: int) -> Doubles:
@@ -49,7 +52,7 @@ class Excitations(NamedTuple):
         return np.where(rare, masses, 0.0)
 
 
-def excitations(q: Distribution, energy: Energy, workers: Workers) -> Excitations:
+def excitations(q: Distribution, energy: Energy, beta: float, workers: Workers) -> Excitations:
     """Each domain grows by the spin that is most strongly bound to it. That is the maximum
     adjacency order of Stoer and Wagner's minimum cut, so it meets the cheap domain walls."""
     n_sites, rng = energy.n_sites, np.random.default_rng(0)
@@ -71,7 +74,19 @@ def excitations(q: Distribution, energy: Energy, workers: Workers) -> Excitation
     kept = np.argsort(gaps, axis=1, kind="stable")[:, :KEPT_SIZES]
     rows = (origins[:, None] ^ (joined[:, None] <= kept[:, :, None])).reshape(-1, n_sites)
     origin_log_q = np.repeat(q.score(origins, workers), kept.shape[1])
+    if n_sites <= MOST_LISTED_SITES:
+        neglected = _neglected(q, energy, beta, workers)
+        rows = np.concatenate([rows, neglected])
+        origin_log_q = np.append(origin_log_q, np.full(len(neglected), np.inf))
     return Excitations(rows, energy._energies(rows), q.score(rows, workers), origin_log_q, n_seeds)
+
+
+def _neglected(q: Distribution, energy: Energy, beta: float, workers: Workers) -> Bits:
+    """Of all rows. They can lie far from any draw, and together outweigh the draws' own error."""
+    rows = enumerated(slice(0, 1 << energy.n_sites), energy.n_sites)
+    log_p = log_softmax(-beta * energy._energies(rows))
+    found: Bits = rows[(q.score(rows, workers) < log_p - TOO_THIN) & (log_p > LEAST_LOG_P)]
+    return found
 
 
 def _flip_costs(energy: Energy, bits: Bits) -> Doubles:

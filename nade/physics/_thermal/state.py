@@ -259,7 +259,7 @@ class ThermalState(State):
     @cached_property
     def _excitations(self) -> Excitations:
         with Workers(self._n_jobs) as workers:
-            return excitations(self._distribution, self._energy, workers)
+            return excitations(self._distribution, self._energy, self.beta, workers)
 
     def _weighted(
         self, statistic: Statistic, draws: Draws, f: SpinFunction | None = None
