@@ -72,6 +72,7 @@ def test_a_rule_for_one_label_and_a_rule_with_an_exception_are_found():
     assert found["total = tip + amount + 2.99"] == 1
 
 
+@pytest.mark.slow
 def test_detection_and_differences_point_at_the_fault():
     columns = ["origin", "pay", "qty", "price", "amount"]
     train, test, fresh = (t[columns] for t in (TRAIN, TEST, orders(300, 2)))
@@ -86,6 +87,7 @@ def test_detection_and_differences_point_at_the_fault():
     assert bad.pairs[0].columns == ("price", "amount")
 
 
+@pytest.mark.slow
 def test_copies_are_counted_through_another_library_dtypes_and_keys():
     pl = pytest.importorskip("polars")
     rng = np.random.default_rng(0)
@@ -106,6 +108,7 @@ def test_copies_are_counted_through_another_library_dtypes_and_keys():
     assert report.left_out == ["note", "id"]
 
 
+@pytest.mark.slow
 def test_rare_labels_are_pooled_and_their_leak_is_reported():
     name = "sur\x1b[2J\nname"
     train, test = (

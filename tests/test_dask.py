@@ -44,6 +44,7 @@ def client():
             yield client
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("client")
 def test_scores_are_lazy_and_exact(teacher, bits, people_model, people):
     scores = nade.dask.score_samples(teacher, da.from_array(bits, ((700, 0, 1300), 4)))
@@ -56,6 +57,7 @@ def test_scores_are_lazy_and_exact(teacher, bits, people_model, people):
         failing.compute()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("client")
 def test_samples_are_repeatable_and_differ_between_partitions(teacher, bits, people_model, people):
     lazy = nade.dask.sample(teacher, 2500, partition_size=1000)
@@ -81,6 +83,7 @@ def test_a_fit_on_sorted_partitions_matches_one_machine(teacher, bits):
     assert spread.score(bits) == pytest.approx(local.score(bits), rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("client")
 def test_a_frame_with_values_that_only_one_partition_has(people, monkeypatch):
     monkeypatch.setattr("nade.dask._survey.SURVEY_CELLS", 1000)
@@ -92,6 +95,7 @@ def test_a_frame_with_values_that_only_one_partition_has(people, monkeypatch):
     assert isinstance(model.sample(), pd.DataFrame)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_fit_changes_nothing(client, bits, monkeypatch):
     X, step = da.from_array(bits, (500, -1)), Run.step
     expected = nade.dask.fit(NADE(**SHORT, max_iter=3), X).parameters_
@@ -109,6 +113,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, bits, monkeypatch):
     assert set(client.run(os.getpid).values()) != before
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("client")
 def test_an_ensemble_on_joblibs_dask_backend(bits):
     ensemble = nade.NADEEnsemble(NADE(**SHORT, max_iter=2), 2, n_jobs=2)
@@ -244,6 +249,7 @@ def test_a_deep_fit_matches_one_machine(bits, solver, options):
     assert spread.score(X) == pytest.approx(local.score(X), rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("client")
 def test_a_deep_model_of_a_frame_on_a_cluster(people):
     lazy = dd.from_pandas(people[:400], 2)

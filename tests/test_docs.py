@@ -84,6 +84,7 @@ EXPLAINED = {
 
 
 @pytest.mark.parametrize("name", EXPLAINED)
+@pytest.mark.slow
 def test_every_public_class_has_an_example_that_gives_what_it_shows(name):
     text = inspect.cleandoc(EXPLAINED[name].__doc__)
     assert "See Also\n" in text or not inspect.isclass(EXPLAINED[name])

@@ -81,6 +81,7 @@ def test_a_memory_mapped_file(bits, clean, tmp_path):
 
 
 @pytest.mark.parametrize("view", [lambda X: X, np.asarray, lambda X: np.asarray(X)[1:, ::-1]])
+@pytest.mark.slow
 def test_a_narrow_mapped_file_trains_in_less_memory_than_it_fills(view, tmp_path, monkeypatch):
     monkeypatch.setattr("nade._training.data.PREVIEW_CELLS", 2**16)
     monkeypatch.setattr("nade._data.tables.CHUNK_CELLS", 2**16)
@@ -111,6 +112,7 @@ def test_only_the_pages_of_a_batch_are_asked_for(step, starts, monkeypatch):
     assert asked == [(start * page, 30) for start in starts]
 
 
+@pytest.mark.slow
 def test_sparse_input_is_never_made_dense():
     n_rows, n_columns = 100_000, 1000
     rows = np.arange(n_rows)

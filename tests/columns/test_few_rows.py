@@ -60,6 +60,7 @@ def outcome(columns, X, on_unknown):
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_any_value_has_the_outcome_that_it_has_among_many(columns, name, monkeypatch):
     first, second = TABLE.dropna()[:2].to_dict("records")
     tables = [[first | {name: value}, second][:n] for value in ODD for n in (1, 2)]

@@ -132,6 +132,7 @@ def column(kind, rng, n):
 @pytest.mark.parametrize(
     "kind, seed", [("normal", 0), ("rounded", 1), ("skewed", 0), ("rating", 1), ("spiked", 0)]
 )
+@pytest.mark.slow
 def test_an_affine_map_changes_the_answers_only_as_it_changes_the_truth(kind, seed):
     rng = rng_of(seed)
     x = column(kind, rng, 900)

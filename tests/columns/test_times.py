@@ -29,6 +29,7 @@ def support(column, zone=None):
 
 
 @pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Lord_Howe"])
+@pytest.mark.slow
 def test_a_timestamp_with_every_cycle_is_normalised_and_sampled_as_scored(zone):
     hours = pd.date_range("2021-03-05", "2023-11-20", freq="h", tz=zone, unit="us")
     X = pd.DataFrame({"at": hours[rng().integers(len(hours), size=1500)]})

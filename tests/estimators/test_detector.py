@@ -39,6 +39,7 @@ def flagged(detector, X):
 
 
 @pytest.mark.parametrize("weeks", [0, 4, 26, 300, -30])
+@pytest.mark.slow
 def test_other_weeks_pass_and_are_not_blamed(detector, weeks):
     X = calls(1500, 1, 7 * weeks)
     assert 0.005 < flagged(detector, X) < 0.045

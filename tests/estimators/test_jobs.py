@@ -190,6 +190,7 @@ def test_detector_flags_a_changed_cell(detector, column, change):
     assert detector.explain(rows[:2]).shape == (2, 6)
 
 
+@pytest.mark.slow
 def test_detector_ranks_by_distance_and_not_by_point_masses():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1400, 4)) * (rng.random((1400, 4)) < 0.3)

@@ -29,6 +29,7 @@ def test_column_name_checks():
     estimator_checks.check_dataframe_column_names_consistency("NADE", NADE(**SHORT))
 
 
+@pytest.mark.slow
 def test_grid_search_in_processes_over_a_pipeline(bits):
     pipeline = make_pipeline(
         Binarizer(threshold=0.5), NADE(direct=False, max_iter=10, random_state=0)

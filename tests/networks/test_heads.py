@@ -158,6 +158,7 @@ def test_the_head_of_format_1_is_normalised_sampled_as_scored_and_differentiated
 
 @pytest.mark.parametrize("old", [False, True])
 @pytest.mark.parametrize("push", [-12, 12])
+@pytest.mark.slow
 def test_training_returns_from_beyond_every_clamp(old, push):
     X = REALS["normal"][:, None] * 30
     model = with_gaussians(X[:, 0], False) if old else jittered(X)
@@ -209,8 +210,8 @@ def test_gradient_of_every_kind_matches_finite_differences():
     X[0, [4, 17]] = 4, 3000  # out in a tail, and beyond the bounds
     theta = model.parameters_
     directions = np.random.default_rng(0).normal(size=(20, len(theta)))
-    expected = twin.finite_differences(
-        lambda moved: model.with_parameters(moved).score(X), theta, directions, 1e-5
+    expected = twin.finite_differences(  # in steps too short to reach a clamp's kink
+        lambda moved: model.with_parameters(moved).score(X), theta, directions, 2e-7
     )
     twin.assert_close(directions @ model.gradient(X), expected, 1e-6)
     single = NADE(

@@ -112,6 +112,7 @@ def test_ridge_gives_each_column_its_own_shrunk_regression():
     assert not np.triu(fit.slopes).any()
 
 
+@pytest.mark.slow
 def test_a_small_gaussian_table_is_fitted_nearly_as_well_as_by_a_gaussian():
     rng = np.random.default_rng(3)
     X = rng.normal(size=(3080, 6)) @ rng.normal(size=(6, 6)) * 10.0 ** np.arange(6)

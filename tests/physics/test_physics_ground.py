@@ -165,6 +165,7 @@ def test_a_field_that_differs_by_site_breaks_the_symmetries():
 
 @pytest.mark.parametrize("H", [Heisenberg.lattice(6), TWISTED])
 @pytest.mark.parametrize("curvature", [None, "kronecker", "cg"])
+@pytest.mark.slow
 def test_every_solver_learns(H, curvature):
     natural = {"radius": 0.03, "damping": 0.01, "curvature": curvature}
     solver = nade.NaturalGradient(**natural) if curvature else "adam"

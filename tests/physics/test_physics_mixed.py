@@ -94,6 +94,7 @@ def test_a_mixed_state_is_a_start_and_a_proposal(mixed):
         (np.array([[1, -0.8j], [0.8j, 0.64]]) / 1.64, ["X", "Z"], "Y", "Z"),  # the sign of Y
     ],
 )
+@pytest.mark.slow
 def test_errors_cover_what_the_bases_leave_open(rho, bases, open_word, fixed_word):
     state = reconstruct(shots_of(rho, bases, 1000), **QUICK)
     assert state.pauli(open_word, 2000, 0).error > 0.25

@@ -16,6 +16,7 @@ from robustness_physics import PROBLEMS
         ("ordered ring", {"solver": "adam", "n_hidden": 32}),
     ],
 )
+@pytest.mark.slow
 def test_a_problem_with_a_known_answer(name, options):
     outcome = run(PROBLEMS[name], 100, **options)
     assert not outcome.wrong and outcome.silent

@@ -61,6 +61,7 @@ def test_defaults_are_accurate():
         nade.NaturalGradient(curvature="sample", damping=0.01, radius=0.03),
     ],
 )
+@pytest.mark.slow
 def test_every_solver_learns(solver):
     state = thermal_state(
         GLASS, 1.0, solver=solver, n_hidden=8, n_steps=120, batch_size=64, random_state=0
@@ -94,6 +95,7 @@ def test_temperature_scan_starts_from_the_last_state():
     assert (cold.beta, warmer.beta, len(warmer.losses)) == (1.5, 1.4, 160)
 
 
+@pytest.mark.slow
 def test_adding_a_field_to_an_ordered_state_finds_the_right_phase():
     ordered = thermal_state(Ising.lattice((3, 3)), 1.0, **{**QUICK, "n_steps": 60})
     for h in (0.1, -0.1):
@@ -101,6 +103,7 @@ def test_adding_a_field_to_an_ordered_state_finds_the_right_phase():
         assert divergence(thermal_state(H, 1.0, init=ordered, **COLD), H, 1.0) < 0.02
 
 
+@pytest.mark.slow
 def test_weighted_errors_cover_the_thermal_values(rough):
     (p, log_z), energies = boltzmann(GLASS, 1.0), GLASS.energy(SPINS)
     q = np.exp(rough.score_samples(SPINS))
@@ -113,6 +116,7 @@ def test_weighted_errors_cover_the_thermal_values(rough):
 
 
 @pytest.mark.parametrize(("beta", "which"), [(None, slice(4)), (0.85, slice(3, None))])
+@pytest.mark.slow
 def test_errors_cover_the_responses_here_and_at_a_nearby_temperature(rough, beta, which):
     b, E, M = beta or 1.0, GLASS.energy(SPINS), SPINS.sum(axis=1)
     p, log_z = boltzmann(GLASS, b)

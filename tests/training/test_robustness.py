@@ -16,6 +16,7 @@ SLICE = ["towns", "heavy tails", *(pytest.param(name, marks=pytest.mark.slow) fo
 
 
 @pytest.mark.parametrize("name", SLICE)
+@pytest.mark.slow
 def test_a_problem_with_a_known_answer(name):
     outcome = robustness.run(name, "natural", seed=100)
     assert not outcome.wrong and outcome.silent

@@ -53,6 +53,7 @@ def test_every_kind_of_option_is_kept(bits, tmp_path, options):
     np.testing.assert_array_equal(refitted.parameters_, model.fit(bits).parameters_)
 
 
+@pytest.mark.slow
 def test_every_truncation_and_bit_flip_is_refused(saved):
     whole, rng = saved.read_bytes(), np.random.default_rng(0)
     for position in range(len(whole)):
@@ -135,6 +136,7 @@ def test_a_full_disk_leaves_the_old_file_whole(saved, teacher, monkeypatch):
     assert os.listdir(saved.parent) == ["model"]
 
 
+@pytest.mark.slow
 def test_a_kill_during_save_leaves_the_old_file_whole(saved):
     before = saved.read_bytes()
     code = (

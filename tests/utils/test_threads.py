@@ -93,6 +93,7 @@ def test_works_after_fork():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_ctrl_c_ends_a_call_that_would_take_many_minutes():
     command, environment = python("""
 import numpy as np, nade, signal, threading
