@@ -13,7 +13,10 @@ from nade.physics._ground import exact, schedule
 from nade.physics._ground.problem import Problem
 from nade.physics._models.frames import conjugated
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"),
+]
 
 QUICK = {"n_steps": 80, "batch_size": 64, "random_state": 0}
 ORDERED = {"n_steps": 120, "batch_size": 256, "n_hidden": 32, "random_state": 0}
@@ -61,7 +64,6 @@ def pinned(pin, field):
     return TransverseIsing(Ising.lattice(10, h=pin * (np.arange(10) == 0)), field)
 
 
-@pytest.mark.slow
 def test_a_pin_under_the_noise_chooses_the_valley_and_the_other_one_warns(as_large):
     up, down = (ground_state(pinned(pin, 0.2), **ORDERED) for pin in (1e-4, -1e-4))
     assert up.pauli({5: "Z"}, 2000, 0).value > 0.9 > -0.9 > down.pauli({5: "Z"}, 2000, 0).value
@@ -112,7 +114,6 @@ def test_the_search_finds_the_sector_and_the_state_names_it(as_large):
 
 
 @pytest.mark.parametrize("most_sites", [0, 20], ids=["as if large", "small"])
-@pytest.mark.slow
 def test_errors_cover_what_training_left(most_sites, monkeypatch, tmp_path):
     """A state of another field stands for one that is badly trained."""
     other = ground_state(TransverseIsing(Ising.lattice(8), 1.04), **{**QUICK, "n_steps": 50})

@@ -10,7 +10,10 @@ import nade
 from nade.physics import Ising, metropolis, thermal_state
 from nade.physics._states.statistics import autocorrelation_time
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"),
+]
 
 H, BETA = Ising(random_couplings(5, 0), h=np.linspace(0.1, 0.7, 5)), 1.0
 P, SPINS = boltzmann(H, BETA)[0], all_spins(5)

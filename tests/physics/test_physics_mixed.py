@@ -15,7 +15,10 @@ from nade.physics._tomography import bootstrap
 from nade.physics._tomography.measurements import Measurements, likelihood
 from nade.physics._tomography.shots import Shots
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"),
+]
 
 RHO = 0.8 * random_state(2, 2, np.random.default_rng(0)) + 0.2 * np.eye(4) / 4
 QUICK = {"n_steps": 150, "n_hidden": 16, "random_state": 0}
@@ -94,7 +97,6 @@ def test_a_mixed_state_is_a_start_and_a_proposal(mixed):
         (np.array([[1, -0.8j], [0.8j, 0.64]]) / 1.64, ["X", "Z"], "Y", "Z"),  # the sign of Y
     ],
 )
-@pytest.mark.slow
 def test_errors_cover_what_the_bases_leave_open(rho, bases, open_word, fixed_word):
     state = reconstruct(shots_of(rho, bases, 1000), **QUICK)
     assert state.pauli(open_word, 2000, 0).error > 0.25

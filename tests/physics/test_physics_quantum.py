@@ -15,7 +15,10 @@ from nade.physics._ground import exact as lanczos
 from nade.physics._tomography.measurements import Measurements
 from nade.physics._tomography.shots import Shots
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"),
+]
 
 QUICK = {"n_steps": 90, "batch_size": 64, "n_hidden": 16, "random_state": 0}
 GLASS = Ising(dense.random_couplings(5, 0), h=np.linspace(-0.2, 0.6, 5))
@@ -71,7 +74,6 @@ def test_unconverged_and_collapsed_ground_states_warn(most_sites, monkeypatch):
         ground_state(TransverseIsing(Ising.lattice(6, h=1), 2.0), init=classical, n_steps=0)
 
 
-@pytest.mark.slow
 def test_errors_cover_the_values_of_a_complex_state(complex_state):
     state, psi = complex_state, complex_state.amplitudes()
     model = TransverseIsing(Ising(dense.random_couplings(3, 0), h=0.4), [1, -0.6, 0.3])
@@ -87,7 +89,6 @@ def test_errors_cover_the_values_of_a_complex_state(complex_state):
     dense.assert_covers(lambda k: state.expect(lambda s: s[:, :2] * s[:, 2:], 400, k), [ziz, izz])
 
 
-@pytest.mark.slow
 def test_errors_cover_the_noise_of_the_shots(reconstructed, complex_state):
     words = ["".join(letters) for letters in itertools.product("IXYZ", repeat=3)][1::3]
     truths = np.array([np.vdot(PSI, dense.operator(word) @ PSI).real for word in words])
