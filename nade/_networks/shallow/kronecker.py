@@ -19,8 +19,8 @@ from nade._utils.threads import Workers
 # A sketch may lack the rows that matter to a weight, so its diagonal keeps this share of what
 # independence of input and output would give.
 INDEPENDENT_SHARE = 0.1
-# Whitening a direct connection costs a multiply-add for each input of its block. Among numbers that
-# buys little, so beyond this many in all the blocks are cut to the narrower width.
+# Whitening a direct connection costs a multiply-add for each input of its block. On a wide table of
+# numbers that would outweigh the gradient, so beyond this many in all the blocks are narrower.
 MOST_DIRECT_COST, NARROW_BLOCK = 2**26, 64
 # A number's inputs and SiLUs are unbounded, and a few rows carry much of its curvature. A sketch
 # that lacks those asks too much of some weights, and the trust region then shortens the step of
