@@ -148,6 +148,15 @@ def test_errors_cover_excitations_that_are_too_rare_to_be_drawn():
         assert np.isnan(state.binder(1000, 0).value)
 
 
+def test_errors_allow_for_a_disordered_phase_that_the_state_neglects():
+    """The 2^24 rows of a paramagnet have 0.2% of the weight. The state draws the deep one."""
+    n, depth = 24, 24 * np.log(2) + np.log(500)
+    frozen = thermal_state(Ising.lattice(n, J=0, h=8), 1, **COLD)
+    golf = thermal_state(lambda s: -depth * (s > 0).all(axis=1), 1, init=frozen, n_steps=0)
+    found = golf.log_partition(20000, 0)
+    assert found.error / 2 < np.logaddexp(depth, n * np.log(2)) - found.value < 2 * found.error
+
+
 def _cliques():
     """Three rigid blocks of three spins, weakly tied: no single flip is the cheapest excitation."""
     J = np.kron(np.eye(3), 8 * np.ones((3, 3)))

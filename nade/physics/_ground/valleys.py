@@ -37,7 +37,7 @@ class Valley(NamedTuple):
 def lowest_valley(terms: Terms) -> Valley:
     """Of annealed states of the terms Z and ZZ, and their reversals. The same each time."""
     classical = _ising_part(terms)
-    bits = anneal(classical, COLD / energy_scale(classical), np.random.default_rng(0))[0]
+    bits = anneal(classical, COLD / energy_scale(classical), np.random.default_rng(0)).bits
     return valley_below(terms, np.stack([bits, bits ^ 1], axis=1).reshape(-1, terms.n_sites))
 
 

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from nade._utils.estimate import Estimate
 from nade._utils.threads import SERIAL
-from nade.physics._models.spins import Bits
 from nade.physics._states.statistics import Importance
 from nade.physics._thermal.state import ThermalState
-from nade.physics._training.annealing import anneal
+from nade.physics._training.annealing import Annealed, anneal
 
 N_CHECK_DRAWS, LEAST_EFFECTIVE_SHARE = 4096, 0.2
 # The check objects to this share of Z in rows that are drawn this many times too rarely,
@@ -19,7 +17,7 @@ MISSING_LOG_MASS, MISSING_ERRORS = 0.02, 4
 
 
 def convergence_warning(
-    state: ThermalState, heated: tuple[Bits, Estimate], rng: np.random.Generator
+    state: ThermalState, heated: Annealed, rng: np.random.Generator
 ) -> str | None:
     """What is wrong with the state, if anything. ``heated`` is the result of ``heat``."""
     importance = Importance(state._draw(N_CHECK_DRAWS, rng).log_weights)
@@ -30,12 +28,12 @@ def convergence_warning(
             "Raise n_steps, batch_size or n_hidden."
         )
     runs = anneal(state._energy, state.beta, rng), heated
-    found = np.unique(np.concatenate([ends for ends, _ in runs]), axis=0)
+    found = np.unique(np.concatenate([run.bits for run in runs]), axis=0)
     log_p = -state.beta * state._energy._energies(found) - own.value
     lost = log_p[state._distribution.score(found, SERIAL) < log_p - math.log(TOO_RARE)]
     # Z is at least what the state sees plus the rows that it is known not to draw.
     gap = float(np.logaddexp.reduce(lost, initial=0.0))
-    for _, other in runs:
+    for other in (run.log_partition for run in runs):
         excess = other.value - own.value
         if excess > MISSING_LOG_MASS + MISSING_ERRORS * math.hypot(own.error, other.error):
             gap = max(gap, excess)

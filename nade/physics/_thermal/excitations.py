@@ -1,4 +1,4 @@
-"""Excitations of a state's rows, from single spins to whole domains.
+"""Excitations of a state's rows, from single spins to whole domains and another phase.
 
 A frozen state may draw none of them, and then the spread of its draws shows no error at all.
 """
@@ -6,14 +6,13 @@ A frozen state may draw none of them, and then the spread of its draws shows no 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from nade._utils.arrays import Doubles
 from nade._utils.threads import Workers
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._models.classical import Energy, Ising
-from nade.physics._models.spins import Bits, distinct, enumerated
-from nade.physics._training.annealing import calls_per_sweep
+from nade.physics._models.spins import Bits, distinct
+from nade.physics._training.annealing import anneal, calls_per_sweep
 
 # One domain grows from each site, within these bounds. Its cheapest few sizes are kept.
 FEWEST_SEEDS, MOST_SEEDS, KEPT_SIZES = 64, 256, 8
@@ -21,18 +20,19 @@ FEWEST_SEEDS, MOST_SEEDS, KEPT_SIZES = 64, 256, 8
 MOST_SPINS, LEAST_SIZE = 2**26, 4
 # The draws stand for a row unless q is this many nats short of its Boltzmann weight.
 TOO_THIN = 2.0
-MOST_LISTED_SITES = 16  # up to which every row that q neglects is found, by listing them all
-LEAST_LOG_P = -30.0  # of such a row, below which all together are lost in rounding
+# Chains look for neglected rows over so many sweeps at most, or so many visited spins.
+MOST_SWEEPS, VISITED_SPINS = 64, 2**20
 SURELY_SEEN = 5  # expected draws of a row, of which none come once in 150 times
 
 
 class Excitations(NamedTuple):
-    """Rows that are draws from q with one domain flipped"""
+    """Rows that are draws from q with one domain flipped, or that chains visit and q neglects"""
 
     bits: Bits
     energies: Doubles
     log_q: Doubles
     origin_log_q: Doubles  # of the draw that each came from, or infinity for a row from none
+    log_counts: Doubles  # of the rows that each stands for
     n_seeds: int
 
     def unseen_mass(self, beta: float, log_z: float, n_draws: int) -> Doubles:
@@ -44,22 +44,60 @@ class Excitations(NamedTuple):
         log_p = -beta * self.energies - log_z
         share = self.bits.shape[1] / self.n_seeds
         ratios = share * np.exp(np.minimum(log_p - self.origin_log_q, 0))
-        neglected, first = np.zeros(len(log_p)), distinct(self.bits)[0]
-        rare = self.log_q < np.log(SURELY_SEEN / n_draws)
-        thin = first[(rare & (self.log_q < log_p - TOO_THIN))[first]]
-        neglected[thin] = np.exp(np.minimum(log_p[thin], 0))
+        rare = self.log_q + np.maximum(self.log_counts, 0) < np.log(SURELY_SEEN / n_draws)
+        thin = rare & (self.log_q < log_p - TOO_THIN)
+        neglected = thin * np.exp(np.minimum(log_p + self.log_counts, 0))
         masses = np.maximum(np.minimum(_tail_sums(ratios), 1 / n_draws), _tail_sums(neglected))
         return np.where(rare, masses, 0.0)
 
 
 def excitations(q: Distribution, energy: Energy, beta: float, workers: Workers) -> Excitations:
-    """Each domain grows by the spin that is most strongly bound to it. That is the maximum
-    adjacency order of Stoer and Wagner's minimum cut, so it meets the cheap domain walls."""
-    n_sites, rng = energy.n_sites, np.random.default_rng(0)
-    n_seeds = int(np.clip(n_sites, FEWEST_SEEDS, MOST_SEEDS))
+    rng = np.random.default_rng(0)
+    n_seeds = int(np.clip(energy.n_sites, FEWEST_SEEDS, MOST_SEEDS))
+    origins = q.sample(n_seeds, rng, workers)
+    flipped, log_q = _with_domains(energy, origins, rng), q.score(origins, workers)
+    log_z = float(np.median(-beta * energy._energies(origins) - log_q))
+    visited, log_counts = _neglected(q, energy, beta, log_z, rng, workers)
+    origin_log_q = np.append(np.repeat(log_q, flipped.shape[1]), np.full(len(visited), np.inf))
+    flipped = flipped.reshape(-1, energy.n_sites)
+    once = np.full(len(flipped), -np.inf)
+    once[distinct(flipped)[0]] = 0
+    rows, log_counts = np.concatenate([flipped, visited]), np.append(once, log_counts)
+    scores = q.score(rows, workers)
+    return Excitations(rows, energy._energies(rows), scores, origin_log_q, log_counts, n_seeds)
+
+
+def _neglected(
+    q: Distribution,
+    energy: Energy,
+    beta: float,
+    log_z: float,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Bits, Doubles]:
+    """Rows that annealed chains visit and q makes too thin, with the log of how many each stands
+    for. They can lie far from any draw, and together outweigh the draws' own error."""
+    bits, log_weights = anneal(energy, beta, rng)
+    n_sweeps, visits = int(np.clip(VISITED_SPINS // bits.size, 1, MOST_SWEEPS)), []
+    for _ in range(n_sweeps):
+        energy._sweep(bits, beta, 1, rng, workers)
+        visits.append(bits.copy())
+    rows = np.concatenate(visits)
+    log_p = -beta * energy._energies(rows)
+    # A weight over Z is the luck of one chain, and says nothing of the rows that it visits later.
+    log_counts = np.tile(np.minimum(log_weights, log_z), n_sweeps) - np.log(len(rows)) - log_p
+    thin = q.score(rows, workers) < log_p - log_z - TOO_THIN
+    return rows[thin], log_counts[thin]
+
+
+def _with_domains(energy: Energy, origins: Bits, rng: np.random.Generator) -> Bits:
+    """(origins, sizes, sites). Each domain grows by the spin that is most strongly bound to it.
+    That is the maximum adjacency order of Stoer and Wagner's minimum cut, so it meets the cheap
+    domain walls."""
+    n_seeds, n_sites = origins.shape
     affordable = MOST_SPINS // (n_seeds * n_sites * calls_per_sweep(energy))
     largest = min(n_sites, max(LEAST_SIZE, affordable))
-    origins, seeds = q.sample(n_seeds, rng, workers), np.arange(n_seeds)
+    seeds = np.arange(n_seeds)
     bits, sites = origins.copy(), np.resize(rng.permutation(n_sites), n_seeds)
     first_costs = costs = _flip_costs(energy, bits)
     joined = np.full(bits.shape, largest)  # the step at which each spin was flipped
@@ -72,21 +110,8 @@ def excitations(q: Distribution, energy: Energy, beta: float, workers: Workers) 
     gaps = steps.cumsum(axis=1)
     gaps[:, 0] = -np.inf  # the single flip is always kept
     kept = np.argsort(gaps, axis=1, kind="stable")[:, :KEPT_SIZES]
-    rows = (origins[:, None] ^ (joined[:, None] <= kept[:, :, None])).reshape(-1, n_sites)
-    origin_log_q = np.repeat(q.score(origins, workers), kept.shape[1])
-    if n_sites <= MOST_LISTED_SITES:
-        neglected = _neglected(q, energy, beta, workers)
-        rows = np.concatenate([rows, neglected])
-        origin_log_q = np.append(origin_log_q, np.full(len(neglected), np.inf))
-    return Excitations(rows, energy._energies(rows), q.score(rows, workers), origin_log_q, n_seeds)
-
-
-def _neglected(q: Distribution, energy: Energy, beta: float, workers: Workers) -> Bits:
-    """Of all rows. They can lie far from any draw, and together outweigh the draws' own error."""
-    rows = enumerated(slice(0, 1 << energy.n_sites), energy.n_sites)
-    log_p = log_softmax(-beta * energy._energies(rows))
-    found: Bits = rows[(q.score(rows, workers) < log_p - TOO_THIN) & (log_p > LEAST_LOG_P)]
-    return found
+    rows: Bits = origins[:, None] ^ (joined[:, None] <= kept[:, :, None])
+    return rows
 
 
 def _flip_costs(energy: Energy, bits: Bits) -> Doubles:

@@ -121,7 +121,7 @@ def thermal_state(
     averaged = known.around(known.subgroup(THERMAL_COPIES), THERMAL_COPIES)
 
     heated = heat(energy, ordered, beta, rng)
-    scouts = Scouts(energy, beta, budget.batch_size // 2, heated[0], rng)
+    scouts = Scouts(energy, beta, budget.batch_size // 2, heated.bits, rng)
 
     def draw(q: Distribution, size: int, annealed: float, workers: Workers) -> Sample:
         now = between(first_beta, beta, annealed, scale)

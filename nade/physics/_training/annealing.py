@@ -5,6 +5,7 @@ A state's own draws cannot show a mode that it never draws.
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,18 @@ from nade.physics._states.statistics import Importance
 N_CHAINS = 256
 # A function's sweep calls it once for each site, so it gets about this many calls in all.
 N_SWEEPS, FEWEST_SWEEPS = 500, 10
+
+
+class Annealed(NamedTuple):
+    """Where some chains end. The mean of their weights estimates Z without an upward bias, so it is
+    rarely much too large."""
+
+    bits: Bits
+    log_weights: Doubles
+
+    @property
+    def log_partition(self) -> Estimate:
+        return Importance(self.log_weights).log_normaliser()
 
 
 def uniform(n_rows: int, n_sites: int, rng: np.random.Generator) -> Bits:
@@ -43,20 +56,18 @@ def between(first: float, last: float, share: float, scale: float) -> float:
     return math.sinh(start + share * (end - start)) / scale
 
 
-def anneal(energy: Energy, beta: float, rng: np.random.Generator) -> tuple[Bits, Estimate]:
-    """Chains cooled from random rows: where they end, and their estimate of log Z"""
+def anneal(energy: Energy, beta: float, rng: np.random.Generator) -> Annealed:
+    """Chains cooled from random rows"""
     bits, scale = uniform(N_CHAINS, energy.n_sites, rng), energy_scale(energy)
     betas = [between(0.0, beta, share, scale) for share in (0.0, *_shares(energy))]
-    return bits, _annealed_importance(energy, bits, energy.n_sites * math.log(2), betas, rng)
+    return _annealed_importance(energy, bits, energy.n_sites * math.log(2), betas, rng)
 
 
-def heat(
-    energy: Energy, starts: Bits, beta: float, rng: np.random.Generator
-) -> tuple[Bits, Estimate]:
-    """Chains heated from these rows, linearly in temperature: where they end, and their estimate
-    of log Z. A start stands only for its own Boltzmann weight, so Z is if anything too small."""
+def heat(energy: Energy, starts: Bits, beta: float, rng: np.random.Generator) -> Annealed:
+    """Chains heated from these rows, linearly in temperature. A start stands only for its own
+    Boltzmann weight, so Z is if anything too small."""
     bits, betas = starts.copy(), [beta / share for share in _shares(energy)]
-    return bits, _annealed_importance(energy, bits, -betas[0] * energy._energies(bits), betas, rng)
+    return _annealed_importance(energy, bits, -betas[0] * energy._energies(bits), betas, rng)
 
 
 def _shares(energy: Energy) -> list[float]:
@@ -71,12 +82,11 @@ def _annealed_importance(
     log_weights: Doubles | float,
     betas: list[float],
     rng: np.random.Generator,
-) -> Estimate:
-    """log Z at the last beta, by annealed importance sampling (Neal, 2001), given the rows'
-    log-weights at the first. Moves the rows in place. The estimate of Z has no upward bias, so it
-    is rarely much too large."""
+) -> Annealed:
+    """Annealed importance sampling (Neal, 2001), given the rows' log-weights at the first beta.
+    Moves the rows in place."""
     total = np.zeros(len(bits)) + log_weights
     for previous, now in pairwise(betas):
         total -= (now - previous) * energy._energies(bits)
         energy._sweep(bits, now, 1, rng, SERIAL)
-    return Importance(total).log_normaliser()
+    return Annealed(bits, total)
