@@ -65,16 +65,57 @@ def pinned(pin, field):
 
 
 def test_a_pin_under_the_noise_chooses_the_valley_and_the_other_one_warns(as_large):
-    up, down = (ground_state(pinned(pin, 0.2), **ORDERED) for pin in (1e-4, -1e-4))
-    assert up.pauli({5: "Z"}, 2000, 0).value > 0.9 > -0.9 > down.pauli({5: "Z"}, 2000, 0).value
+    up, down = (ground_state(pinned(pin, 0.2), random_state=0) for pin in (1e-4, -1e-4))
+    assert up.pauli({5: "Z"}, 2000, 0).value > 0.98 > -0.98 > down.pauli({5: "Z"}, 2000, 0).value
     with pytest.warns(ConvergenceWarning, match="wrong valley"):
         ground_state(pinned(1e-4, 0.2), init=down, n_steps=0, random_state=0)
 
 
-def test_a_state_that_lacks_what_tunnels_to_the_other_valley_warns(as_large):
-    one_sided = ground_state(pinned(0.05, 0.5), **ORDERED)
+def test_a_state_that_lacks_what_tunnels_to_the_other_valley_warns_and_allows_for_it(as_large):
+    one_sided, H = ground_state(pinned(0.05, 0.5), **ORDERED), pinned(1e-4, 0.5)
     with pytest.warns(ConvergenceWarning, match="tunnelling"):
-        ground_state(pinned(1e-4, 0.5), init=one_sided, n_steps=0, random_state=0)
+        found = ground_state(H, init=one_sided, n_steps=0, random_state=0).pauli({5: "Z"}, 2000, 0)
+    assert found.value - 3 * found.error < families.mean_of({5: "Z"}, lowest(H)[1]) < 0.6
+
+
+@pytest.mark.parametrize("h", [1e-3 * (np.arange(9) == 2), -2e-4], ids=["pin", "weak field"])
+def test_tunnelling_that_rivals_a_field_gives_the_reversal_its_weight(h, as_large, tmp_path):
+    H, spins = TransverseIsing(Ising.lattice(9, h=h), 0.6), dense.all_spins(9)
+    ground_state(H, random_state=0).save(tmp_path / "state")
+    state, psi = nade.load(tmp_path / "state"), lowest(H)[1]
+    truth, p = psi**2 @ spins.mean(axis=1), np.exp(state.score_samples(spins))
+    assert 0.3 < abs(truth) < 0.8 and state.fidelity(psi) > 0.995
+    assert p.sum() == pytest.approx(1, abs=1e-5)
+    assert state.sample(20000, 0).mean() == pytest.approx(p @ spins.mean(axis=1), abs=0.03)
+    found = state.expect(lambda s: s.mean(axis=1), 20000, 0)
+    assert abs(found.value - truth) < 3 * found.error < 0.3
+    kept = ground_state(H, init=state, n_steps=0, random_state=0)
+    np.testing.assert_allclose(kept.amplitudes(), state.amplitudes(), atol=1e-6)
+
+
+def test_rows_that_a_learnt_phase_has_given_up_are_won_back(as_large):
+    """In this ring a light orbit starts with the wrong sign, and shrinks until it is not drawn."""
+    H = families.j1_j2_ring(np.random.default_rng(1))
+    assert ground_state(H, random_state=1).fidelity(lowest(H)[1]) > 0.99995
+
+
+def test_the_slowest_mode_of_a_conserved_density_is_its_longest_wave(as_large):
+    """Its structure factor is the smallest of all, and the staggered one's the largest."""
+    H = Heisenberg.lattice(10, periodic=False, delta=0)
+    modes = ground_state(H, 0, **QUICK)._accuracy.reference.modes.weights
+    wave = np.cos(np.pi * (np.arange(10) + 0.5) / 10)
+    assert max(abs(np.corrcoef(wave, mode)[0, 1]) for mode in modes.T) > 0.95
+
+
+def test_magnetisations_that_training_cannot_rank_warn(as_large):
+    """Without a field, two particles and three are degenerate on this chain."""
+    hops = [(1.0, {i: P, i + 1: P}) for i in range(4) for P in "XY"]
+    tilt = [(1e-7, {0: "Z"})]
+    with pytest.warns(ConvergenceWarning, match="wrong sector"):
+        ground_state(families.strings(5, hops + tilt), **{**QUICK, "n_steps": 60})
+    assert ground_state(families.strings(5, [*hops, (0.3, {0: "Z"})]), **QUICK).sector == {
+        "magnetization": -1
+    }
 
 
 def test_no_character_is_dropped_before_it_has_had_its_chance(as_large):

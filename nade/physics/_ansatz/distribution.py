@@ -76,8 +76,17 @@ class Distribution:
         """Whether some rows may have no weight at all"""
         return self.sector != Sector(self.n_sites)
 
+    @property
+    def copied(self) -> Symmetries:
+        """The maps that give a row's copies"""
+        return self.symmetries
+
     def sample(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
         return sample_mixture(self._permuted, n_rows, draw_seed(rng), workers)
+
+    def sample_orbits(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
+        """Draws that are right up to a symmetry, which are cheaper"""
+        return self.network.sample(n_rows, draw_seed(rng), workers)
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
         scores: Doubles = 2 * self.log_amplitudes(bits, workers).real
@@ -116,7 +125,7 @@ class Distribution:
         follow the network's own p."""
         odds = self.shares(bits, workers)
         chosen = np.argmax(odds / rng.standard_exponential(odds.shape), axis=1)
-        rows: Bits = self.symmetries.copies(bits)[np.arange(len(odds)) * odds.shape[1] + chosen]
+        rows: Bits = self.copied.copies(bits)[np.arange(len(odds)) * odds.shape[1] + chosen]
         return rows
 
     def move_ratios(self, bits: Bits, found: Connections) -> Array:
@@ -129,15 +138,21 @@ class Distribution:
 
     def _changes(self, network: SpinNetwork, bits: Bits, found: Connections) -> Reals:
         assert isinstance(network, Local)
-        copies, columns = self.symmetries.copies(bits), self.symmetries.columns
+        copies, columns = self.copied.copies(bits), self.copied.columns
         return network.score_moves(copies, columns, found.starts, found.flips)
 
     def _terms(self, bits: Bits, workers: Workers) -> tuple[Doubles, Array]:
         """The largest log p among each row's copies, and each copy's p over that"""
-        copies = self.symmetries.copies(bits)
-        scores = self.network.score(copies, workers).reshape(len(bits), len(self.symmetries))
+        copies = self.copied.copies(bits)
+        scores = self.network.score(copies, workers).reshape(len(bits), len(self.copied))
+        scores = scores + self._log_weights
         largest = scores.max(axis=1)
         return largest, np.exp(scores - largest[:, None])
+
+    @property
+    def _log_weights(self) -> Doubles | float:
+        """Of the copies, whose weights have a mean of 1"""
+        return 0.0
 
     def _logs(self, largest: Doubles, terms: Array) -> Array:
         logs: Array = (largest + np.log(terms.sum(axis=1)) - math.log(terms.shape[1])) / 2
@@ -150,7 +165,7 @@ class Distribution:
     def _by_orbit(self, bits: Bits, workers: Workers) -> Array:
         orbits = self.symmetries.orbits(bits) if self.repeats_orbits(len(bits)) else None
         rows = bits if orbits is None else bits[orbits.first]
-        chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // self.symmetries.columns.size))
+        chunks = chunk_slices(len(rows), max(1, SPINS_AT_ONCE // self.copied.columns.size))
         logs = np.concatenate(
             [self._logs(*self._terms(rows[chunk], workers)) for chunk in chunks] or [np.empty(0)]
         )

@@ -37,6 +37,13 @@ class Phase:
         signs: Doubles = 1 - 2.0 * (count % 2)
         return signs
 
+    def sign_ratios(self, bits: Bits, found: Connections) -> Doubles:
+        """By move: the sign of its target over that of its row"""
+        if self.gates is None:
+            return signs_of_moves(self.negated, found)
+        ratios: Doubles = self.signs(found.targets(bits)) * self.signs(bits)[found.owners]
+        return ratios
+
     def factors(self, bits: Bits, workers: Workers) -> Array:
         """Real if there is no network"""
         signs = self.signs(bits)
@@ -86,20 +93,21 @@ class Wavefunction(NamedTuple):
     def ratios(self, bits: Bits, found: Connections, workers: Workers) -> Array:
         """psi(target) / psi(row) for each move. It is 0 for a move that leaves the sector."""
         q, n_moves = self.q, len(found.owners)
-        plain = self.phase.network is None and self.phase.gates is None
-        if not (plain and q.has_move_kernel(n_moves)):
+        if self.phase.network is not None or not q.has_move_kernel(n_moves):
             return self._by_whole_rows(bits, bits, found, workers)
         stays = q.sector.keeps(found.steps(bits).sum(axis=1))
         inside = found if stays.all() else found.only(stays)
         cost = q.symmetries.columns.size * (1 + n_moves // len(bits))
-        parts = workers.map(
-            lambda chunk: q.move_ratios(bits[chunk], inside.of(chunk)),
-            chunk_slices(len(bits), max(1, TASK_SITES // cost)),
-        )
-        moduli = np.concatenate(list(parts))
-        ratios = np.zeros(n_moves, moduli.dtype)
-        ratios[stays] = moduli
-        return ratios * signs_of_moves(self.phase.negated, found)
+
+        def signed(chunk: slice) -> Array:
+            rows, own = bits[chunk], inside.of(chunk)
+            return q.move_ratios(rows, own) * self.phase.sign_ratios(rows, own)
+
+        chunks = chunk_slices(len(bits), max(1, TASK_SITES // cost))
+        kept = np.concatenate(list(workers.map(signed, chunks)))
+        ratios = np.zeros(n_moves, kept.dtype)
+        ratios[stays] = kept
+        return ratios
 
     def _over_reach(self, H: Connected, bits: Bits, origins: Bits, workers: Workers) -> Array:
         """(rows, 2): psi and H psi over sqrt(D). Outside the sector, a row's origin is the unit."""

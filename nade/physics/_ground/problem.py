@@ -14,6 +14,7 @@ from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.network import Local
 from nade.physics._ansatz.local.stencil import Stencil, lay_out_windows
 from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
+from nade.physics._ansatz.reversal import odds_of_reversal, with_reversal
 from nade.physics._ansatz.start import LOCAL_HIDDEN, initial_local
 from nade.physics._ansatz.wavefunction import Phase, Wavefunction
 from nade.physics._ground.balanced import Balanced
@@ -182,7 +183,10 @@ class Problem:
             return Wavefunction(q, Phase(np.zeros(self.n_sites, bool))) if holds else None
         if not (self.rule.exact and known.can_continue(q.symmetries)):
             return None
-        return self._positive(q.network, known.subgroup(self.budget(q.sector).copies))
+        start = self._positive(q.network, known.subgroup(self.budget(q.sector).copies))
+        if known.flip or self.exact:
+            return start
+        return start._replace(q=with_reversal(start.q, odds_of_reversal(q)))
 
     def finished(self, q: Distribution) -> Symmetries:
         """What the trained state is averaged over"""

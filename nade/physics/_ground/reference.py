@@ -1,5 +1,6 @@
 """A better state than the trained one. Their difference is the error of training."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from nade._utils.arrays import Array, Doubles
 from nade._utils.registry import stored
 from nade._utils.threads import Workers
 from nade.physics._ansatz.distribution import Distribution
+from nade.physics._ansatz.reversal import LONGEST_ODDS, with_reversal
 from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.exact import ExactState
 from nade.physics._ground.slow_modes import SlowModes
@@ -18,10 +20,12 @@ from nade.physics._models.spins import Bits
 @stored("physics.Relaxed")
 @dataclass(frozen=True, eq=False)
 class Relaxed:
-    """psi exp(coefficients . phi): the state after a Newton step along its slow modes"""
+    """psi exp(coefficients . phi): the state after a Newton step along its slow modes, and with
+    these log-odds of its reversal"""
 
     modes: SlowModes
     coefficients: Doubles
+    log_odds: float = -math.inf
 
 
 @stored("physics.Accuracy")
@@ -33,6 +37,9 @@ class Accuracy:
     excess: float  # of the energy over the ground state's
     variance: float  # of H
     unexplained: float  # the weight on excited states that the reference has too
+    scattered: float = (
+        0.0  # the weight on excited states of all kinds, if the reference is not exact
+    )
 
     def better(self, psi: Wavefunction) -> Wavefunction:
         q, reference = psi.q, self.reference
@@ -41,7 +48,8 @@ class Accuracy:
             if isinstance(reference, ExactState):
                 return reference.logs(bits)
             changes = np.einsum("nk,k->n", reference.modes.at(bits), reference.coefficients)
-            changed: Array = q.log_amplitudes(bits, workers) + changes
+            mixed = with_reversal(q, reference.log_odds)
+            changed: Array = mixed.log_amplitudes(bits, workers) + changes
             return changed
 
         return psi._replace(q=Given(q.network, q.symmetries, logs))
@@ -49,9 +57,12 @@ class Accuracy:
     def shared_draws(
         self, q: Distribution, n_rows: int, rng: np.random.Generator, workers: Workers
     ) -> tuple[Bits, Doubles]:
-        """Rows that serve both states, and their log-probabilities. Half of them follow the exact
-        state's moduli, not their squares, and so hold the rare rows as well."""
-        bits, reference = q.sample(n_rows, rng, workers), self.reference
+        """Rows that serve both states, and their log-probabilities. To hold the rare rows as well,
+        half of them follow the exact state's moduli, not their squares, or are reversed."""
+        reference = self.reference
+        if isinstance(reference, Relaxed) and reference.log_odds >= -LONGEST_ODDS:
+            q = with_reversal(q, 0.0)
+        bits = q.sample(n_rows, rng, workers)
         if not isinstance(reference, ExactState):
             return bits, q.score(bits, workers)
         others = rng.random(n_rows) < 0.5

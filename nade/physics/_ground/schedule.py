@@ -24,7 +24,8 @@ from nade.physics._training.variational import rate_scale_at
 COOLING = 0.15
 # It cools in a field towards the lowest classical valley, of so many temperatures over the root of
 # the number of sites. That decides between valleys which are too close for the energy to decide.
-BIAS = 0.75
+# It favours the valley over its reversal by so many nats at least, so that a network holds one.
+BIAS, LEAST_FAVOUR = 0.75, 10.0
 # The search measures its trials in shares of the run's steps, which count for less past so many.
 SEARCH_STEPS, SEARCH_BATCH = 300, 128
 # By progress: the infidelity past which an exact state, where there is one, starts to guide the
@@ -33,6 +34,8 @@ REVIEWS = (0.25, 1e-2), (0.5, 1e-3), (0.7, 1e-4)
 # By progress: the weight of the energy beside that guide
 TRUST = (0.45, 0.6), (0.0, 1.0)
 LEAST_READINGS = 10
+# A large system's tunnelling is weighed after each of so many parts of the run.
+WEIGHINGS = 5
 
 
 class GroundRun:
@@ -51,12 +54,12 @@ class GroundRun:
         self.problem, self.adopted, self.options = problem, adopted, options
         self.rng, self.workers, self.warm = rng, workers, history.warm
         self.n_steps = options.count("n_steps", problem.budget(problem.largest).n_steps)
-        self.temperature = 0.0
+        self.temperature, self.weighed = 0.0, 0
         self.batch_size = options.count("batch_size", BATCH_SIZE)
         self.searching, self.reviews, self.rough = history.progress == 0, list(REVIEWS), False
         self.search = SectorSearch(
             problem,
-            lambda start: self._driver(start, min(self.batch_size, SEARCH_BATCH), False),
+            lambda start: self._driver(start, min(self.batch_size, SEARCH_BATCH)),
             min(self.n_steps, max(SEARCH_STEPS, self.n_steps // 4)),
             rng,
             workers,
@@ -75,8 +78,12 @@ class GroundRun:
         trust = float(np.interp(progress, *TRUST))
         if heat and self.driver.bias is None:
             bias = self.problem.bias(self.driver.start.q.symmetries)
-            self.driver.bias = BIAS / math.sqrt(len(bias)) * bias
-        return self.driver.step(rate_scale_at(progress, COOLING), heat, self.workers, trust)
+            self.driver.bias = max(BIAS / math.sqrt(len(bias)), LEAST_FAVOUR / 2 / len(bias)) * bias
+        loss = self.driver.step(rate_scale_at(progress, COOLING), heat, self.workers, trust)
+        if (part := math.floor(WEIGHINGS * progress)) > self.weighed and not self.problem.exact:
+            self.weighed = part
+            self.driver.weigh_reversal(self.workers)
+        return loss
 
     def converged(self) -> bool:
         """Only a run whose length is left open ends early, and not while it is being cooled."""
@@ -101,15 +108,13 @@ class GroundRun:
         return len(self.driver.readings) >= LEAST_READINGS
 
     def _begin(self, start: Wavefunction) -> None:
-        relaxes = len(start.q.symmetries) <= 32 and not self.problem.exact
-        self.driver = self._driver(start, self.batch_size, relaxes)
+        self.driver = self._driver(start, self.batch_size)
         self.final_symmetries = self.problem.finished(start.q)
 
-    def _driver(self, start: Wavefunction, batch_size: int, relaxes: bool) -> VMCDriver:
+    def _driver(self, start: Wavefunction, batch_size: int) -> VMCDriver:
         tuned = self.problem.budget(self.problem.largest, self.rough).solver
         settings = solver_settings(self.options.solver, tuned, GROUND_ADAM)
-        H, small = self.problem.balanced, bool(self.problem.exact)
-        return VMCDriver(H, start, settings, batch_size, self.rng, small, relaxes)
+        return VMCDriver(self.problem, start, settings, batch_size, self.rng)
 
     def _review(self, most_infidelity: float, first: bool) -> None:
         # The median, since one rare row can rule a batch

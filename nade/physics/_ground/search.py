@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nade._utils.threads import Workers
+from nade.physics._ansatz.projection import ProjectedState
 from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.problem import Problem
 from nade.physics._ground.vmc import VMCDriver
@@ -21,6 +22,10 @@ TRIAL_SHARE, STARTS_SHARE, REFINED_SHARE = 0.15, 3.0, 0.3
 N_PHASES, N_KEPT = 4, 2
 # An untrained state's energy falls by several times the excess that its variance suggests.
 HOPE = 4
+# Of 1 / t, the mean over the last quarter is five times its drop from that over the last half.
+TREND = 5
+# Of two trials that took turns, the loser may still gain this many times what the winner did.
+CATCHING_UP = 1.5
 
 
 class Trial(NamedTuple):
@@ -29,23 +34,31 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, driver: VMCDriver) -> "Trial":
-        """It may fall as far again as in the second half of its steps, or as its variance says."""
+        """It may go on falling as 1 / steps, or as far as its variance says."""
         now = driver.recent(0.25)
         if not math.isfinite(half := driver.recent(0.5).energy):
             return cls(math.inf, math.inf)
-        fall = max(4 * (half - now.energy), HOPE * now.excess)
+        fall = max(TREND * (half - now.energy), HOPE * now.excess)
         return cls(now.energy, now.energy - fall)
+
+
+class Rival(NamedTuple):
+    """The best trial in a sector or symmetry sector that lost"""
+
+    name: str
+    sector: Sector
+    trial: Trial
+    beaten_by: float  # the winner's energy at that time
+
+    def hope(self, final: float) -> float:
+        """Now that the winner has reached this energy"""
+        gain = max(self.beaten_by - final, 0.0)
+        return max(self.trial.hope, self.trial.energy - CATCHING_UP * gain)
 
 
 class SectorSearch:
     """Lanczos iteration chooses where it can. Otherwise short runs do, and the most hopeful one
-    always goes next, so that a start is left behind only when it cannot reach the best energy.
-
-    Attributes
-    ----------
-    rivals : list of (str, Trial)
-        The best trial in each sector or symmetry sector that lost.
-    """
+    always goes next, so that a start is left behind only when it cannot reach the best energy."""
 
     def __init__(
         self,
@@ -58,7 +71,7 @@ class SectorSearch:
         self.problem, self.driver, self.n_steps = problem, driver, n_steps
         self.rng, self.workers = rng, workers
         self.trial_steps = max(TURN, round(TRIAL_SHARE * n_steps))
-        self.rivals: list[tuple[str, Trial]] = []
+        self.rivals: list[Rival] = []
 
     def winner(self, adopted: Wavefunction | None) -> Wavefunction:
         """An adopted start competes too, because levels may have crossed since it was trained."""
@@ -118,13 +131,21 @@ class SectorSearch:
         for _ in range(round(share * self.n_steps / TURN)):
             best = min(range(len(trials)), key=trials.__getitem__)
             # Past its share of the steps, a trial waits for those that have had fewer. After two
-            # shares it goes on only to decide between sectors.
+            # shares it goes on only to decide between sectors. A fresh network's first steps say
+            # too little of its end, so another sector always has one share.
             turns = [len(driver.readings) // self.trial_steps for driver in drivers]
             open_ = [
                 k
-                for k, trial in enumerate(trials)
-                if trial.hope <= trials[best].energy
-                and (k == best or turns[k] < 2 or _difference(starts[k], starts[best]))
+                for k, (trial, start) in enumerate(zip(trials, starts, strict=True))
+                if (
+                    trial.hope <= trials[best].energy
+                    and (k == best or turns[k] < 2 or _difference(start, starts[best]))
+                )
+                or (
+                    turns[k] == 0
+                    and not isinstance(start.q, ProjectedState)
+                    and start.q.sector != starts[best].q.sector
+                )
             ]
             if len(open_) < 2:
                 break
@@ -134,7 +155,8 @@ class SectorSearch:
         seen = [starts[best]]
         for k in sorted(range(len(trials)), key=trials.__getitem__):
             if all(names := [_difference(starts[k], other) for other in seen]):
-                self.rivals.append((str(names[0]), trials[k]))
+                sector, beaten_by = starts[k].q.sector, trials[best].energy
+                self.rivals.append(Rival(str(names[0]), sector, trials[k], beaten_by))
                 seen.append(starts[k])
         return drivers[best].average()
 

@@ -1,8 +1,9 @@
 """Collective coordinates, along which imaginary time is slowest and a state is most often wrong.
 
-A level that is low and has weight on phi psi has a large structure factor (Feynman's single-mode
-approximation). So the coordinates are functions of the spins' leading principal components. An
-error along them costs next to no energy, and yet it shifts long-range correlations.
+A level that is low and has weight on phi psi has a large structure factor for the rate at which H
+changes phi (Feynman's single-mode approximation). So the coordinates are functions of such sums of
+spins: an order parameter, or a long wave of a conserved density. An error along them costs next to
+no energy, and yet it shifts long-range correlations.
 """
 
 import math
@@ -10,15 +11,19 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from nade._utils.arrays import Array, Doubles
 from nade._utils.registry import stored
+from nade.physics._ground.sampler import Sample
 from nade.physics._models.spins import Bits
-from nade.physics._models.terms import Connections
 from nade.physics._symmetry.symmetries import Symmetries
 
 N_MODES = 4
+# Added to the Dirichlet form, as a share of its diagonal, since a conserved sum has none
+CONSERVED = 1e-6
+# A mode's mean square counts as at least this share of one spin's.
+FAINTEST = 1e-2
 # tanh(this * a mode in units of its spread) tells two ordered states apart, and little else.
 STEEPNESS = 4
 # A combination of coordinates whose variance is less than this is constant.
@@ -43,35 +48,39 @@ class SlowModes:
     symmetries: Symmetries
 
     @classmethod
-    def of(cls, bits: Bits, mass: Doubles, symmetries: Symmetries) -> Self:
-        spins = np.sqrt(mass)[:, None] * (1 - 2.0 * bits)
-        spins = np.concatenate([spins[:, order] for order in symmetries.permutations[:8]])
-        n_sites = bits.shape[1]
-        moments = linalg.blas.dsyrk(n_sites / np.sum(spins**2), spins.T, lower=True)
+    def of(cls, sample: Sample, symmetries: Symmetries) -> Self:
+        """Those with the most <m^2> for their Dirichlet form, and so the lowest excitations"""
+        bits, mass, found, flows = sample.bits, sample.mass, sample.found, sample.flows
+        orders, n_sites = symmetries.permutations[:8], bits.shape[1]
+        spins = np.sqrt(mass / len(orders))[:, None] * (1 - 2.0 * bits)
+        spins = np.concatenate([spins[:, order] for order in orders])
+        moments = linalg.blas.dsyrk(1.0, spins.T, lower=True)
+        steps = found.steps(bits) * np.sqrt(mass[found.owners] * flows)[:, None]
+        moves, places = np.nonzero(steps)
+        entries = steps[moves, places], (moves, found.flips[moves, places])
+        jumps = sparse.csr_array(entries, shape=(len(steps), n_sites))
+        own = (jumps.T @ jumps).toarray()
+        form = np.sum([own[np.ix_(order, order)] for order in orders], axis=0)
+        form = form / (form.diagonal().mean() or 1.0) + CONSERVED * np.eye(n_sites)
         leading = max(0, n_sites - N_MODES), n_sites - 1
-        squares, modes = linalg.eigh(moments, subset_by_index=leading)
-        return cls(modes / np.sqrt(np.maximum(squares, 1)), symmetries)
+        squares, modes = linalg.eigh(moments, form, subset_by_index=leading)
+        squares = np.maximum(squares, FAINTEST * np.sum(modes**2, axis=0))
+        return cls(modes / np.sqrt(squares), symmetries)
 
     def at(self, bits: Bits) -> Doubles:
         return self._coordinates(self._modes(bits))
 
-    def relaxation(
-        self,
-        bits: Bits,
-        mass: Doubles,
-        found: Connections,
-        flows: Doubles,
-        local: Array,
-        damping: float = 0.0,
-    ) -> Relaxation:
+    def relaxation(self, sample: Sample, local: Array, damping: float | None = None) -> Relaxation:
         """Minimises 2 c . g + c^T (D + mu S) c.
 
-        g is the covariance of phi with the local energy and S is phi's own. D is the Dirichlet form
-        sum over moves of flow (phi' - phi)^2 / 2, with flow = |element psi' / psi|. It is the
-        energy's curvature if the signs are known, and bounds it otherwise. mu = |S^-1/2 g| +
-        damping keeps the step's spread under 1 where there is no curvature, as between two ordered
-        states.
+        g is the covariance of phi with the local energy and S is phi's own. D is <phi (H - E) phi>:
+        the Dirichlet form, sum over moves of flow (phi' - phi)^2 / 2 with flow = |element psi' /
+        psi|, plus <phi^2 (E_local - E)>. That is exact if the signs are known, and a bound
+        otherwise. A damping takes the place of the second term, so that steps empty a sector of
+        little weight faster. mu = |S^-1/2 g| + damping keeps the step's spread under 1 where there
+        is no curvature, as between two ordered states.
         """
+        bits, mass, found, flows = sample.bits, sample.mass, sample.found, sample.flows
         modes = self._modes(bits)
         phi, moved = self._coordinates(modes), modes[found.owners]
         for sites, steps in zip(found.flips.T, found.steps(bits).T, strict=True):
@@ -84,8 +93,11 @@ class SlowModes:
         slope = np.einsum("n,nk->k", mass * local.real, phi) @ whiten
         if not len(slope):
             return Relaxation(np.zeros(len(axes)), np.zeros(len(bits)), 0.0, math.inf)
-        levels, turns = linalg.eigh(whiten.T @ np.einsum("mk,ml->kl", jumps, jumps) @ whiten)
-        curvatures = np.abs(levels) + np.sqrt(slope @ slope) + damping + np.finfo(float).tiny
+        form = np.einsum("mk,ml->kl", jumps, jumps)
+        if damping is None:
+            form += np.einsum("n,nk,nl->kl", mass * local.real, phi, phi)
+        levels, turns = linalg.eigh(whiten.T @ form @ whiten)
+        curvatures = np.abs(levels) + np.sqrt(slope @ slope) + (damping or np.finfo(float).tiny)
         step = -turns @ (slope @ turns / curvatures)
         coefficients, gap = whiten @ step, float(np.abs(levels).min())
         return Relaxation(coefficients, np.einsum("nk,k->n", phi, coefficients), -slope @ step, gap)

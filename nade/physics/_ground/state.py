@@ -163,7 +163,7 @@ class GroundState(QuantumState):
         summands: Callable[[Array, Doubles], Doubles] = lambda values, weights: values.real,
     ) -> Estimate:
         """The error gains the distance from the better state's value, on rows that serve both. The
-        excited weight that neither state is rid of adds as much of the observable's spread."""
+        excited weight that neither state is rid of adds a share of the observable's spread."""
         rng = generator(random_state)
         found = super()._estimate(local, n_samples, rng, group, summands)
         if (accuracy := self._accuracy) is None:
@@ -178,6 +178,9 @@ class GroundState(QuantumState):
                 figures.append(importance.mean(values).value)
         variance = importance.mean((values - figures[1]) ** 2).value
         sampling = np.maximum(np.square(found.error), variance / n_samples)
-        training = (figures[0] - figures[1]) ** 2 + accuracy.unexplained**2 * variance
+        # A weight W on one excited state moves a mean by up to 2 sqrt(W variance). An observable
+        # sees about one in n_sites of those that it is scattered over.
+        share = accuracy.unexplained**2 + 4 * accuracy.scattered / self.n_sites
+        training = (figures[0] - figures[1]) ** 2 + share * variance
         rounding = np.square(FLOAT32_ERROR * found.value)
         return estimate(found.value, np.sqrt(sampling + training + rounding))

@@ -9,30 +9,28 @@ import numpy as np
 from nade._solvers.batch import SolverSettings
 from nade._solvers.natural import NaturalGradient
 from nade._training.run import Run
-from nade._utils.arrays import Array, Doubles, Indices
+from nade._utils.arrays import Array, Doubles
 from nade._utils.linalg import dot
-from nade._utils.options import draw_seed
 from nade._utils.threads import Workers
 from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.local.pair import Pair
 from nade.physics._ansatz.projection import PHASE_SCALE, ProjectedState
+from nade.physics._ansatz.reversal import with_reversal
 from nade.physics._ansatz.wavefunction import Wavefunction
-from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.batches import SymmetrizedBatch
 from nade.physics._ground.exact import ExactState
 from nade.physics._ground.listing import Listing
+from nade.physics._ground.problem import Problem
+from nade.physics._ground.sampler import Sample, Sampler, by_orbit, thinned
 from nade.physics._ground.slow_modes import SlowModes
-from nade.physics._models.signs import signs_of_moves
+from nade.physics._ground.tunnelling import tunnelling
 from nade.physics._models.spins import N_PROBES, Bits
 from nade.physics._models.terms import Connections
 from nade.physics._training.defaults import SHRINKAGE
 from nade.physics._training.variational import AVERAGING_POWER
 
-MOVED_SHARE = 0.25
 # A draw costs far less than a local energy, so a batch is picked from this many times as many.
 OVERDRAW = 4
-# A projection that keeps less of its envelope than this has no state at all.
-EMPTY = 1e-12
 # At a learning rate of 1, a step is this long in imaginary time, in units of 1 / stiffness.
 TIME_STEP = 0.8
 # Only rows over so many times the mean stiffness are slowed. Weights that differ from row to row
@@ -42,7 +40,8 @@ STIFF = 2.0
 EXCITATION, PHASES = 3.0, 3.0
 # The cosine under which two steps oppose each other, and its effect on the learning rate's limit
 REVERSAL, BRAKE, RECOVERY = -0.3, 0.9, 1.01
-MODE_INTERVAL = 25  # the steps between two searches for the slow modes
+# The steps between two searches for the slow modes, and the most copies for which they are cheap
+MODE_INTERVAL, MOST_RELAXED_COPIES = 25, 32
 LONGEST_PULL = 2.0  # on a row's log psi, towards an exact state
 
 
@@ -73,17 +72,6 @@ class BatchEnergy(NamedTuple):
     roughness: float  # that, over the energy's size
 
 
-class Sample(NamedTuple):
-    """Rows of distinct orbits, and what the state says of them"""
-
-    bits: Bits
-    weights: Doubles  # their sum estimates the squared norm
-    logs: Array
-    shares: Array
-    found: Connections
-    ratios: Array
-
-
 class Rows(NamedTuple):
     """Part of a step. It minimises sum(metric |change of 2 log psi - pull / metric|^2)."""
 
@@ -107,8 +95,7 @@ def stiffnesses(
 
 
 class VMCDriver:
-    """One run. The energy's gradient is the mean of Re[(E_local - E)* grad 2 log psi]. Both factors
-    are the same at all copies of a row, so the network's own draws serve, one for each orbit.
+    """One run. The energy's gradient is the mean of Re[(E_local - E)* grad 2 log psi].
 
     The Fisher matrix weights a stiff row by its stiffness, as in Jacobi's preconditioner for H - E.
     Rare rows of high energy, as under a blockade, then take short steps and the others long ones.
@@ -123,25 +110,23 @@ class VMCDriver:
 
     def __init__(
         self,
-        H: Balanced,
+        problem: Problem,
         start: Wavefunction,
         settings: SolverSettings,
         batch_size: int,
         rng: np.random.Generator,
-        small: bool,
-        relaxes: bool,
     ) -> None:
-        """A ``small`` system's rows can be listed. If ``relaxes``,
-        each step adds a Newton step along the slow modes."""
+        H, small = problem.balanced, bool(problem.exact)
         self.H, self.start, self.batch_size, self.rng = H, start, batch_size, rng
-        self.relaxes, self.readings = relaxes, list[BatchEnergy]()
+        self.readings = list[BatchEnergy]()
+        self.relaxes = len(start.q.symmetries) <= MOST_RELAXED_COPIES and not small
         self.exact: ExactState | None = None
         self.bias: Doubles | None = None
         self.modes: SlowModes | None = None
         found = H._connections(start.q.sector.uniform(N_PROBES, np.random.default_rng(0)))
         # The root mean square of the longitudinal field on a site, at infinite temperature
         self.field = math.sqrt(2 * found.diagonal.var() / H.n_sites)
-        self.most_moves = max(int(np.diff(found.starts).max()), 1)
+        self.sampler = Sampler(H, start.q.sector, rng)
         # Orbits that are no more than a batch's draws are listed, with their exact weights.
         listed = small and start.q.sector.size <= OVERDRAW * batch_size * len(start.q.symmetries)
         self.listing = Listing(start.q) if listed else None
@@ -157,6 +142,14 @@ class VMCDriver:
     def average(self) -> Wavefunction:
         return self._with(self.run.average())
 
+    def weigh_reversal(self, workers: Workers) -> None:
+        """Gives the state's reversal the weight that suits the network as it is now."""
+        odds = tunnelling(self.average(), self.H, self.rng, workers, self.recent(0.1).excess)
+        q = with_reversal(self.start.q, odds.best)
+        if type(q) is not type(self.start.q):
+            self.modes = None
+        self.start = self.start._replace(q=q)
+
     def recent(self, share: float) -> BatchEnergy:
         """The mean over that share of the steps so far"""
         last = self.readings[-math.ceil(share * len(self.readings)) :]
@@ -166,14 +159,13 @@ class VMCDriver:
         """Returns the batch's energy. ``heat`` is a temperature in units of the field, at which the
         entropy of |psi|^2 counts too. ``trust`` weights the energy against an exact state."""
         psi = self._with(self.run.network)
-        sample = self._drawn(psi, workers) if self.listing is None else self._listed(psi, workers)
-        if sample is None:
+        if (sample := self._sample(psi, workers)) is None:
             self.readings.append(BatchEnergy(math.inf, math.inf, 0.0, 0.0))
             return math.inf
         bits, found, ratios = sample.bits, sample.found, sample.ratios
-        mass = sample.weights / sample.weights.sum()
+        mass, flows = sample.mass, sample.flows
         loss = dot(mass, self.H.restored(bits, found).local_energies(ratios).real)
-        local, flows = found.local_energies(ratios), np.abs(found.elements * ratios)
+        local = found.local_energies(ratios)
         energy, temperature = dot(mass, local.real), heat * self.field
         variance = dot(mass, np.abs(local - energy) ** 2)
         if temperature:
@@ -190,11 +182,11 @@ class VMCDriver:
         rows = Rows(bits, sample.shares, metric, -2 * TIME_STEP / unit * mass * local)
         if self.relaxes and not temperature:
             if self.modes is None or len(self.readings) % MODE_INTERVAL == 0:
-                self.modes = SlowModes.of(bits, mass, psi.q.symmetries)
+                self.modes = SlowModes.of(sample, psi.q.copied)
             # Undamped, noise alone would take whole steps between two ordered states, until one
             # is never drawn again. This way both stay until the local energy can tell them apart.
             damping = math.sqrt(variance)
-            changes = self.modes.relaxation(bits, mass, found, flows, local, damping).changes
+            changes = self.modes.relaxation(sample, local, damping).changes
             rows = rows._replace(pull=rows.pull + mass * changes)
         if self.exact is not None:
             rows = self._guided(psi.q, rows, sample, trust, workers)
@@ -219,56 +211,12 @@ class VMCDriver:
             return self.start._replace(q=replace(q, network=network.modulus, phase=network.phase))
         return self.start._replace(q=replace(q, network=network))
 
-    @property
-    def _n_rows(self) -> int:
+    def _sample(self, psi: Wavefunction, workers: Workers) -> Sample | None:
         """An exact state supplies the other half of a batch."""
-        return self.batch_size // (1 + bool(self.exact))
-
-    def _drawn(self, psi: Wavefunction, workers: Workers) -> Sample | None:
-        q, projected = psi.q, isinstance(psi.q, ProjectedState)
-        bits = q.network.sample(OVERDRAW * self.batch_size, draw_seed(self.rng), workers)
-        if not projected:
-            self._move(bits[: round(MOVED_SHARE * len(bits))])
-        bits, weights = _by_orbit(q, bits)
-        if isinstance(q, ProjectedState):
-            chances = q.acceptances(bits, workers)
-            bits, weights = bits[chances > EMPTY], (weights * chances)[chances > EMPTY]
-        kept, weights = thinned(weights, self._n_rows, self.rng)
-        if not len(bits := bits[kept]):
-            return None
-        found = self.H._connections(bits)
-        ratios = psi.ratios(bits, found, workers)
-        if not projected:
-            inflow = found.by_row(ratios**2 - 1) / self.most_moves
-            weights /= 1 + MOVED_SHARE * np.maximum(inflow, -1)
-        return Sample(bits, weights, *q.logs_and_shares(bits, workers), found, ratios)
-
-    def _listed(self, psi: Wavefunction, workers: Workers) -> Sample | None:
-        assert self.listing is not None
-        logs, shares = psi.q.logs_and_shares(self.listing.rows, workers)
-        weights = self.listing.counts * np.exp(2 * logs.real)
-        # A row whose copies cancel is a node, and has no local energy.
-        live = np.flatnonzero((weights > EMPTY**2) & (np.abs(shares).sum(axis=1) < EMPTY**-0.5))
-        # By their roots, since a rare row's local energy is the least certain
-        kept, roots = thinned(np.sqrt(weights[live]), self._n_rows, self.rng)
-        if not len(kept := live[kept]):
-            return None
-        bits, weights = self.listing.rows[kept], roots * np.sqrt(weights[kept])
-        found = self.H._connections(bits)
-        changes = self.listing.logs_at(found.target_indices(bits), logs) - logs[kept][found.owners]
-        ratios = np.exp(changes) * signs_of_moves(psi.phase.negated, found)
-        return Sample(bits, weights, logs[kept], shares[kept], found, ratios)
-
-    def _move(self, bits: Bits) -> None:
-        """An ordered state seldom draws the moved rows that its energy depends on, and loses them
-        to the noise. So these draws each try one of ``most_moves`` places in their list of moves.
-        That is as likely as its reverse, so importance weights can make up for it."""
-        found = self.H._connections(bits)
-        starts = found.starts
-        self.most_moves = max(self.most_moves, int(np.diff(starts).max()))
-        moves = starts[:-1] + self.rng.integers(self.most_moves, size=len(bits))
-        exists = moves < starts[1:]
-        bits[exists] = found.targets(bits, moves[exists])
+        n_rows = self.batch_size // (1 + bool(self.exact))
+        if self.listing is None:
+            return self.sampler.drawn(psi, OVERDRAW * self.batch_size, n_rows, workers)
+        return self.sampler.listed(psi, self.listing, n_rows, workers)
 
     def _guided(
         self, q: Distribution, own: Rows, sample: Sample, trust: float, workers: Workers
@@ -276,7 +224,8 @@ class VMCDriver:
         """Adds a regression of log psi on that of the exact state, over the rows of both. That has
         no barrier between two ordered states, or between two patterns of signs."""
         assert self.exact is not None
-        others, weights = _by_orbit(q, self.exact.draw(OVERDRAW * self.batch_size, self.rng, 2))
+        others = self.exact.draw(OVERDRAW * self.batch_size, self.rng, 2)
+        others, weights = by_orbit(q.symmetries, others, np.full(len(others), 1 / len(others)))
         kept, weights = thinned(weights, self.batch_size // 2, self.rng)
         logs, shares = q.logs_and_shares(others[kept], workers)
         bits, norm = np.concatenate([own.bits, others[kept]]), sample.weights.sum()
@@ -296,7 +245,7 @@ class VMCDriver:
     def _batch(self, q: Distribution, rows: Rows, workers: Workers) -> SymmetrizedBatch:
         bits, mass = rows.bits, rows.metric + np.finfo(np.float32).tiny
         mass, weights = mass / mass.sum(), rows.pull / max(mass.sum(), 1)
-        copies = q.symmetries.copies(bits)
+        copies = q.copied.copies(bits)
         if isinstance(q, ProjectedState):
             bits, mass = np.concatenate([bits, bits]), np.tile(mass, 2) / 2
             weights = np.append(weights.real, weights.imag) / 2
@@ -310,19 +259,3 @@ class VMCDriver:
             copies=copies,
             shares=rows.shares,
         )
-
-
-def _by_orbit(q: Distribution, bits: Bits) -> tuple[Bits, Doubles]:
-    """One row of each orbit, and the orbit's share of the rows"""
-    orbits = q.symmetries.orbits(bits)
-    return bits[orbits.first], np.bincount(orbits.orbit) / len(bits)
-
-
-def thinned(weights: Doubles, size: int, rng: np.random.Generator) -> tuple[Indices, Doubles]:
-    """At most so many of the items, with new weights that leave every sum unbiased: priority
-    sampling (Duffield, Lund and Thorup, 2007). Heavy items keep their own."""
-    if len(weights) <= size:
-        return np.arange(len(weights)), weights
-    priorities = weights / (1 - rng.random(len(weights)))
-    order = np.argsort(-priorities)
-    return order[:size], np.maximum(weights[order[:size]], priorities[order[size]])
