@@ -1,5 +1,7 @@
 """Ground states of Hamiltonians with several energy scales, close levels or awkward signs."""
 
+import warnings
+
 import dense
 import numpy as np
 import physics_families as families
@@ -8,7 +10,7 @@ from dense import ring_terms
 from sklearn.exceptions import ConvergenceWarning
 
 import nade
-from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state
+from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, reconstruct
 from nade.physics._ground import exact, schedule
 from nade.physics._ground.problem import Problem
 from nade.physics._models.frames import conjugated
@@ -91,6 +93,30 @@ def test_tunnelling_that_rivals_a_field_gives_the_reversal_its_weight(h, as_larg
     assert abs(found.value - truth) < 3 * found.error < 0.3
     kept = ground_state(H, init=state, n_steps=0, random_state=0)
     np.testing.assert_allclose(kept.amplitudes(), state.amplitudes(), atol=1e-6)
+
+
+def test_a_scan_follows_a_field_through_zero_and_out_of_the_ordered_phase(as_large):
+    state = None
+    for h, field in (0.02, 0.5), (-0.02, 0.5), (-0.02, 1.24):
+        H = TransverseIsing(Ising.lattice(8, h=h), field)
+        state = ground_state(H, init=state, **{**QUICK, "n_steps": 100})
+        assert state.fidelity(lowest(H)[1]) > 0.995
+        with warnings.catch_warnings(action="ignore"):
+            start = reconstruct(state.sample(200, 0), init=state, n_steps=0, random_state=0)
+        assert start.sample(2000, 0).mean() * np.sign(h) > -0.2
+
+
+def test_a_string_whose_local_values_all_vanish_still_has_the_error_of_training(as_large):
+    """Between two singlets, XX leads only to rows that the state does not hold."""
+    J = np.kron(np.eye(3), [[0, 1], [1, 0]]).astype(float)
+    singlets = ground_state(Heisenberg(J), symmetries=None, **QUICK)
+    J[1, 2] = J[2, 1] = 0.04
+    H = Heisenberg(J)
+    state = ground_state(H, symmetries=None, init=singlets, n_steps=0, random_state=0)
+    found = state.pauli({1: "X", 2: "X"}, 20000, 0)
+    assert (
+        0.3 < abs(found.value - families.mean_of({1: "X", 2: "X"}, lowest(H)[1])) / found.error < 3
+    )
 
 
 def test_rows_that_a_learnt_phase_has_given_up_are_won_back(as_large):

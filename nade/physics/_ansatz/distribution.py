@@ -85,8 +85,10 @@ class Distribution:
         return sample_mixture(self._permuted, n_rows, draw_seed(rng), workers)
 
     def sample_orbits(self, n_rows: int, rng: np.random.Generator, workers: Workers) -> Bits:
-        """Draws that are right up to a symmetry, which are cheaper"""
-        return self.network.sample(n_rows, draw_seed(rng), workers)
+        """Draws that are right up to a symmetry of q. Under a group, the network's own will do."""
+        if self.symmetries.is_group:
+            return self.network.sample(n_rows, draw_seed(rng), workers)
+        return sample_mixture(self._permuted, n_rows, draw_seed(rng), workers)
 
     def score(self, bits: Bits, workers: Workers) -> Doubles:
         scores: Doubles = 2 * self.log_amplitudes(bits, workers).real

@@ -63,8 +63,8 @@ def ground_state(
     -----
     ConvergenceWarning
         If the state is off a small system's exact one. On a large system, if the energy's variance
-        is large, the state has collapsed onto classical ones, or a lower energy is in sight in
-        another valley or sector.
+        is large, the state has collapsed onto classical ones, a lower energy is in sight in
+        another valley or sector, or the weight that tunnels to the state's reversal is in doubt.
     """
     model = as_operator(H)
     options = Options(solver, n_hidden, n_steps, batch_size, callback, n_jobs, verbose)

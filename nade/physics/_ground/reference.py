@@ -41,6 +41,11 @@ class Accuracy:
         0.0  # the weight on excited states of all kinds, if the reference is not exact
     )
 
+    def share_of_variance(self, n_sites: int) -> float:
+        """What excited states add to the square of a mean's error, over the observable's variance.
+        A weight W on one of them adds up to 4 W, and an observable sees about one in n_sites."""
+        return self.unexplained**2 + 4 * self.scattered / n_sites
+
     def better(self, psi: Wavefunction) -> Wavefunction:
         q, reference = psi.q, self.reference
 

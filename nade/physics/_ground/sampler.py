@@ -56,14 +56,9 @@ class Sampler:
         self, psi: Wavefunction, n_draws: int, n_rows: int, workers: Workers
     ) -> Sample | None:
         """Under a group, all copies of a row are alike, so one stands for them."""
-        q, group = psi.q, psi.q.symmetries
-        if group.is_group:
-            bits = q.sample_orbits(n_draws, self.rng, workers)
-        else:
-            bits, group = (
-                q.sample(n_draws, self.rng, workers),
-                Symmetries.only_flip(False, q.n_sites),
-            )
+        q = psi.q
+        group = q.symmetries if q.symmetries.is_group else Symmetries.only_flip(False, q.n_sites)
+        bits = q.sample_orbits(n_draws, self.rng, workers)
         weights = np.full(n_draws, 1 / n_draws)
         if isinstance(q, ProjectedState):
             first, inverse = distinct(np.packbits(bits, axis=1))

@@ -141,8 +141,12 @@ class GroundState(QuantumState):
             Its error is at least what one more draw could change, or what excited states could.
         """
         found = super().pauli(operator, n_samples, random_state)
-        excited = 0.0 if self._accuracy is None else self._accuracy.unexplained
-        return Estimate(found.value, max(found.error, 2 / n_samples, excited / 2))
+        least = 2 / n_samples
+        if (accuracy := self._accuracy) is not None:
+            # The local values can all be 0 where the string's own variance, 1 - mean^2, is not.
+            variance = accuracy.share_of_variance(self.n_sites) * abs(1 - found.value**2)
+            least = max(least, accuracy.unexplained / 2, math.sqrt(variance))
+        return Estimate(found.value, max(found.error, least))
 
     def __repr__(self) -> str:
         q = self._distribution
@@ -178,9 +182,7 @@ class GroundState(QuantumState):
                 figures.append(importance.mean(values).value)
         variance = importance.mean((values - figures[1]) ** 2).value
         sampling = np.maximum(np.square(found.error), variance / n_samples)
-        # A weight W on one excited state moves a mean by up to 2 sqrt(W variance). An observable
-        # sees about one in n_sites of those that it is scattered over.
-        share = accuracy.unexplained**2 + 4 * accuracy.scattered / self.n_sites
+        share = accuracy.share_of_variance(self.n_sites)
         training = (figures[0] - figures[1]) ** 2 + share * variance
         rounding = np.square(FLOAT32_ERROR * found.value)
         return estimate(found.value, np.sqrt(sampling + training + rounding))

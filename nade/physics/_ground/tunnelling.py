@@ -17,9 +17,8 @@ from nade._utils.arrays import Doubles
 from nade._utils.estimate import Estimate
 from nade._utils.linalg import dot
 from nade._utils.threads import Workers
-from nade.physics._ansatz.distribution import Distribution
 from nade.physics._ansatz.projection import ProjectedState
-from nade.physics._ansatz.reversal import LONGEST_ODDS
+from nade.physics._ansatz.reversal import LONGEST_ODDS, WithReversal, with_reversal
 from nade.physics._ansatz.wavefunction import Wavefunction
 from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.sampler import thinned
@@ -30,9 +29,9 @@ from nade.physics._states.statistics import mean
 # leaves w in doubt by over this much, so many times as many are drawn.
 BARRIER_SPINS, N_ROWS, TOLERANCE, EFFORT = 2**20, 256, 1e-3, 16
 MOST_OVERLAP = 0.5  # of an ordered state with its reversal
-FLIP = np.uint8(1)
 # A network's barrier costs too little for training to mind, and is good to this factor.
 LARGEST_DOUBT = 3.0
+FLIP = np.uint8(1)
 
 
 class Odds(NamedTuple):
@@ -60,10 +59,9 @@ def tunnelling(
     that training has left, of which any part may lie on the barrier."""
     if isinstance(q := psi.q, ProjectedState) or q.symmetries.flip or not q.sector.survives_flip:
         return NO_TUNNELLING
-    alone = psi._replace(q=Distribution(q.network, q.symmetries))
-    odds = _odds(alone, H, 1, excess, rng, workers)
+    odds = _odds(psi, H, 1, excess, rng, workers)
     if expit(odds.most) - expit(odds.least) > TOLERANCE:
-        return _odds(alone, H, EFFORT, excess, rng, workers)
+        return _odds(psi, H, EFFORT, excess, rng, workers)
     return odds
 
 
@@ -75,13 +73,22 @@ def _odds(
     rng: np.random.Generator,
     workers: Workers,
 ) -> Odds:
+    """A reversal is let in only on evidence. Once it is in, the network has adapted to it, and
+    only the energy decides."""
+    is_new = not isinstance(psi.q, WithReversal)
+    psi = psi._replace(q=with_reversal(psi.q, -math.inf))
     bits = psi.q.sample(effort * N_ROWS, rng, workers)
     here, there = (_Sides(psi, H, rows, workers) for rows in (bits, bits ^ FLIP))
     bias = mean(there.local_energies(1) - here.local_energies(0))
     # A large bias leaves no weight, since tunnelling is far slower than one site's moves.
-    if _closeness(here.gaps).mean() > MOST_OVERLAP or bias.value > here.flows(0).sum() / bits.size:
+    too_high = bias.value > here.flows(0).sum() / bits.size
+    if is_new and (too_high or _closeness(here.gaps).mean() > MOST_OVERLAP):
         return NO_TUNNELLING
-    return _Barrier(psi, H, effort, rng, workers).odds(bias, excess)
+    barrier = _Barrier(psi, H, effort, rng, workers)
+    odds = barrier.odds(bias, excess)
+    # A barrier that training has yet to thin would pass for tunnelling, and then stay.
+    unproven = is_new and bias.value > 0 and barrier.splitting < excess
+    return odds._replace(best=-math.inf) if unproven else odds
 
 
 class _Barrier:
@@ -109,6 +116,11 @@ class _Barrier:
         gains: Doubles = self.weights * self.sides.gains(log_odds).reshape(2, -1).sum(axis=0)
         return gains
 
+    @property
+    def splitting(self) -> float:
+        """Between the two levels that there would be without a bias"""
+        return 2 * float(self.gains(0.0).sum())
+
     def odds(self, bias: Estimate, excess: float) -> Odds:
         even = self.gains(0.0)
         error = math.hypot(math.sqrt(dot(even, even / self.counts)), excess)
@@ -118,13 +130,7 @@ class _Barrier:
             for sign in (-1, 1)
             for factor in (doubt, 1 / doubt)
         ]
-        # A barrier that training has yet to thin would pass for tunnelling, and then stay.
-        best = (
-            self._least_energy(bias.value)
-            if 2 * even.sum() > excess or bias.value < 0
-            else -math.inf
-        )
-        return Odds(best, min(ends), max(ends))
+        return Odds(self._least_energy(bias.value), min(ends), max(ends))
 
     def _least_energy(self, bias: float) -> float:
         """The energy is convex in w."""

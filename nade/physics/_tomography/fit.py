@@ -11,6 +11,7 @@ from nade._solvers.choice import check_fits_data, solver_settings
 from nade._solvers.natural import NaturalGradient
 from nade._utils.options import draw_seed, generator
 from nade._utils.threads import Workers
+from nade.physics._ansatz.reversal import odds_of_reversal
 from nade.physics._ansatz.start import initial_network
 from nade.physics._ansatz.wavefunction import Phase
 from nade.physics._states.quantum import QuantumState
@@ -177,7 +178,8 @@ class _Run:
 def _starts(
     data: Measurements, init: QuantumState | None, n_hidden: int, rng: np.random.Generator
 ) -> list[DensityOperator]:
-    if init is None:
+    # A ground state that is mostly its network's reversal has no network to lend.
+    if init is None or odds_of_reversal(init._distribution) > 0:
         modulus = initial_network(data.n_sites, n_hidden, rng)
         rho = DensityOperator(modulus, Phase(np.zeros(data.n_sites, bool)))
     elif init._distribution.confined:
