@@ -157,6 +157,15 @@ def test_errors_allow_for_a_disordered_phase_that_the_state_neglects():
     assert found.error / 2 < np.logaddexp(depth, n * np.log(2)) - found.value < 2 * found.error
 
 
+def test_errors_allow_for_a_light_phase_that_no_draw_shows():
+    """The paramagnet has a fifth of one draw's weight, and the state gives it as much."""
+    n, depth = 10, 10 * np.log(2) + np.log(1000)
+    state = thermal_state(lambda s: -depth * (s > 0).all(axis=1), 1, n_sites=n, **COLD)
+    for seed in range(5):
+        found = state.energy(200, seed)
+        assert abs(found.value + depth * 1000 / 1001) < 3 * found.error < 0.5
+
+
 def _cliques():
     """Three rigid blocks of three spins, weakly tied: no single flip is the cheapest excitation."""
     J = np.kron(np.eye(3), 8 * np.ones((3, 3)))

@@ -1,5 +1,7 @@
 """The operator that training follows: one with the ground state of H, but no idle scale."""
 
+import math
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -7,8 +9,9 @@ from nade._utils.arrays import Array, Indices
 from nade.physics._models.foreign import ForeignOperator
 from nade.physics._models.frames import conjugated, controlled_z_frame
 from nade.physics._models.operators import Operator
-from nade.physics._models.spins import Bits
+from nade.physics._models.spins import N_PROBES, Bits
 from nade.physics._models.terms import ROUNDING, Connections, Terms, Z
+from nade.physics._symmetry.sectors import Sector
 
 
 class Balanced:
@@ -50,6 +53,11 @@ class Balanced:
     def _connections(self, bits: Bits) -> Connections:
         foreign = isinstance(self.H, ForeignOperator)
         return self.H._connections(bits) if foreign else self.terms.connections(bits)
+
+    def field(self, sector: Sector) -> float:
+        """The root mean square of the longitudinal field on a site, at infinite temperature"""
+        found = self._connections(sector.uniform(N_PROBES, np.random.default_rng(0)))
+        return math.sqrt(2 * found.diagonal.var() / self.n_sites)
 
     def restored(self, bits: Bits, found: Connections) -> Connections:
         """The same moves, with the elements and the diagonal of H itself"""

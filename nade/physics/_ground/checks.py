@@ -13,7 +13,7 @@ from nade.physics._ground.errors import Residual
 from nade.physics._ground.problem import Problem
 from nade.physics._ground.reference import Accuracy, Relaxed
 from nade.physics._ground.search import Rival
-from nade.physics._ground.state import FLOAT32_ERROR
+from nade.physics._ground.state import FLOAT32_ERROR, FLOAT64_ERROR
 from nade.physics._ground.valleys import valley_below
 
 N_DRAWS, N_MOVES = 512, 2048
@@ -125,7 +125,9 @@ def _against_exact(psi: Wavefunction, problem: Problem, workers: Workers) -> Ver
     excess = float(np.sum(own.conj() * residual).real)
     variance = float(np.sum(np.abs(residual - excess * own) ** 2))
     rounding = FLOAT32_ERROR * abs(np.sum(np.abs(own) ** 2 * matrix.diagonal()).real - least)
-    accuracy = Accuracy(reference, abs(excess) + rounding + 1e-15 * abs(least), variance, 0.0)
+    accuracy = Accuracy(
+        reference, abs(excess) + rounding + FLOAT64_ERROR * abs(least), variance, 0.0
+    )
     if excited <= MOST_EXCITED:
         return Verdict(accuracy, None)
     return Verdict(

@@ -13,7 +13,7 @@ from nade.physics._ground.balanced import Balanced
 from nade.physics._ground.reference import Accuracy, Relaxed
 from nade.physics._ground.sampler import Sample, Sampler
 from nade.physics._ground.slow_modes import SlowModes
-from nade.physics._ground.state import FLOAT32_ERROR
+from nade.physics._ground.state import FLOAT32_ERROR, FLOAT64_ERROR
 from nade.physics._ground.tunnelling import tunnelling
 from nade.physics._ground.vmc import Scales, stiffnesses
 
@@ -76,7 +76,9 @@ class Residual:
         # A part's excess is its variance over its excitation energy, and so scales with its unit.
         unit = max(math.sqrt(self.own_variance / (self.variance or 1.0)), float(H.units.min()))
         kinetic = dot(self.sample.mass, self.sample.found.by_row(self.sample.flows))
-        left = max(unit * excess, fall) + FLOAT32_ERROR * unit * kinetic
+        # Rows that are too rare for any draw leave about as much as float32 does.
+        floor = FLOAT32_ERROR * unit * (kinetic + H.n_sites * H.field(self.psi.q.sector))
+        left = max(unit * excess, fall) + floor + FLOAT64_ERROR * abs(self.own_energy)
         return Accuracy(reference, left, self.own_variance, unexplained, min(excess / typical, 1.0))
 
     def _wide_sample(self) -> Sample:

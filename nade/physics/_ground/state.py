@@ -20,7 +20,8 @@ from nade.physics._states.statistics import Importance, estimate
 
 # A symmetry's eigenvalue is read off so many draws, which agree on it to this much.
 N_SECTOR_DRAWS, AGREEMENT = 16, 1e-2
-FLOAT32_ERROR = 2e-7  # relative, of what a network computes
+# Relative: of what a network computes, and of a sum of terms
+FLOAT32_ERROR, FLOAT64_ERROR = 2e-7, 1e-15
 
 
 @stored("physics.GroundState")

@@ -24,7 +24,7 @@ from nade.physics._ground.problem import Problem
 from nade.physics._ground.sampler import Sample, Sampler, by_orbit, thinned
 from nade.physics._ground.slow_modes import SlowModes
 from nade.physics._ground.tunnelling import tunnelling
-from nade.physics._models.spins import N_PROBES, Bits
+from nade.physics._models.spins import Bits
 from nade.physics._models.terms import Connections
 from nade.physics._training.defaults import SHRINKAGE
 from nade.physics._training.variational import AVERAGING_POWER
@@ -123,9 +123,7 @@ class VMCDriver:
         self.exact: ExactState | None = None
         self.bias: Doubles | None = None
         self.modes: SlowModes | None = None
-        found = H._connections(start.q.sector.uniform(N_PROBES, np.random.default_rng(0)))
-        # The root mean square of the longitudinal field on a site, at infinite temperature
-        self.field = math.sqrt(2 * found.diagonal.var() / H.n_sites)
+        self.field = H.field(start.q.sector)
         self.sampler = Sampler(H, start.q.sector, rng)
         # Orbits that are no more than a batch's draws are listed, with their exact weights.
         listed = small and start.q.sector.size <= OVERDRAW * batch_size * len(start.q.symmetries)

@@ -27,7 +27,7 @@ def thermal_budget(n_sites: int, dissected: bool) -> Budget:
         return base._replace(learning_rate=0.1, radius=0.1, shrinkage=shrinkage)
     n_steps = int(np.clip(n_sites**3, 600, np.clip(2**18 // n_sites, 4000, 8000)))
     damping = 1e-3 * min(max(n_sites, 20), 100) / 100
-    return Budget(32 if n_sites <= 12 else 64, n_steps, 1024, annealing=0.4, damping=damping)
+    return Budget(64, n_steps, 1024, annealing=0.4, damping=damping)
 
 
 def dissection_of(energy: Energy, n_hidden: int) -> tuple[Stencil, Doubles] | None:

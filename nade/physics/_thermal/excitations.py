@@ -26,48 +26,48 @@ SURELY_SEEN = 5  # expected draws of a row, of which none come once in 150 times
 
 
 class Excitations(NamedTuple):
-    """Rows that are draws from q with one domain flipped, or that chains visit and q neglects"""
+    """Rows that are draws from q with one domain flipped, or that annealed chains visit"""
 
     bits: Bits
     energies: Doubles
     log_q: Doubles
-    origin_log_q: Doubles  # of the draw that each came from, or infinity for a row from none
-    log_counts: Doubles  # of the rows that each stands for
-    n_seeds: int
+    # The log of the number of rows that each stands for: among all rows, and if q neglects it
+    log_alike: Doubles
+    log_counts: Doubles
 
     def unseen_mass(self, beta: float, log_z: float, n_draws: int) -> Doubles:
         """For each row, the probability of rows like it that ``n_draws`` draws could have missed.
 
-        That is the estimated mass of all excitations that cost at least as much, up to one draw's
-        worth. Rows that q neglects have no such bound, and count with their Boltzmann weight.
+        That is the estimated mass of all excitations that are no heavier, up to one draw's worth.
+        Rows that q neglects have no such bound, and count with their Boltzmann weight.
         """
         log_p = -beta * self.energies - log_z
-        share = self.bits.shape[1] / self.n_seeds
-        ratios = share * np.exp(np.minimum(log_p - self.origin_log_q, 0))
+        alike = np.exp(np.minimum(log_p + self.log_alike, 0))
         rare = self.log_q + np.maximum(self.log_counts, 0) < np.log(SURELY_SEEN / n_draws)
         thin = rare & (self.log_q < log_p - TOO_THIN)
         neglected = thin * np.exp(np.minimum(log_p + self.log_counts, 0))
-        masses = np.maximum(np.minimum(_tail_sums(ratios), 1 / n_draws), _tail_sums(neglected))
+        masses = np.maximum(np.minimum(_tail_sums(alike), 1 / n_draws), _tail_sums(neglected))
         return np.where(rare, masses, 0.0)
 
 
 def excitations(q: Distribution, energy: Energy, beta: float, workers: Workers) -> Excitations:
-    rng = np.random.default_rng(0)
-    n_seeds = int(np.clip(energy.n_sites, FEWEST_SEEDS, MOST_SEEDS))
+    n_sites, rng = energy.n_sites, np.random.default_rng(0)
+    n_seeds = int(np.clip(n_sites, FEWEST_SEEDS, MOST_SEEDS))
     origins = q.sample(n_seeds, rng, workers)
     flipped, log_q = _with_domains(energy, origins, rng), q.score(origins, workers)
+    alike = np.repeat(np.log(n_sites / n_seeds) - log_q, flipped.shape[1])
     log_z = float(np.median(-beta * energy._energies(origins) - log_q))
-    visited, log_counts = _neglected(q, energy, beta, log_z, rng, workers)
-    origin_log_q = np.append(np.repeat(log_q, flipped.shape[1]), np.full(len(visited), np.inf))
-    flipped = flipped.reshape(-1, energy.n_sites)
-    once = np.full(len(flipped), -np.inf)
-    once[distinct(flipped)[0]] = 0
-    rows, log_counts = np.concatenate([flipped, visited]), np.append(once, log_counts)
-    scores = q.score(rows, workers)
-    return Excitations(rows, energy._energies(rows), scores, origin_log_q, log_counts, n_seeds)
+    visited, stood_for = _visited(q, energy, beta, log_z, rng, workers)
+    rows = np.concatenate([flipped.reshape(-1, n_sites), visited])
+    # The first of equal rows counts for them all, and for itself at least.
+    (first, same), log_counts = distinct(rows), np.full(len(rows), -np.inf)
+    np.logaddexp.at(log_counts, first[same[len(alike) :]], stood_for)
+    log_counts[first] = np.maximum(log_counts[first], 0)
+    energies, log_alike = energy._energies(rows), np.append(alike, stood_for)
+    return Excitations(rows, energies, q.score(rows, workers), log_alike, log_counts)
 
 
-def _neglected(
+def _visited(
     q: Distribution,
     energy: Energy,
     beta: float,
@@ -75,8 +75,9 @@ def _neglected(
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[Bits, Doubles]:
-    """Rows that annealed chains visit and q makes too thin, with the log of how many each stands
-    for. They can lie far from any draw, and together outweigh the draws' own error."""
+    """Rows of annealed chains, with the log of how many each stands for. They can lie far from any
+    draw, as a light phase does. Those that q makes too thin are kept from every sweep, and the
+    others from the last."""
     bits, log_weights = anneal(energy, beta, rng)
     n_sweeps, visits = int(np.clip(VISITED_SPINS // bits.size, 1, MOST_SWEEPS)), []
     for _ in range(n_sweeps):
@@ -84,10 +85,12 @@ def _neglected(
         visits.append(bits.copy())
     rows = np.concatenate(visits)
     log_p = -beta * energy._energies(rows)
-    # A weight over Z is the luck of one chain, and says nothing of the rows that it visits later.
-    log_counts = np.tile(np.minimum(log_weights, log_z), n_sweeps) - np.log(len(rows)) - log_p
     thin = q.score(rows, workers) < log_p - log_z - TOO_THIN
-    return rows[thin], log_counts[thin]
+    kept = thin | (np.arange(len(rows)) >= len(rows) - len(bits))
+    # A weight over Z is the luck of one chain, and says nothing of the rows that it visits later.
+    log_masses = np.tile(np.minimum(log_weights, log_z), n_sweeps)
+    log_masses -= np.log(np.where(thin, len(rows), len(bits)))
+    return rows[kept], (log_masses - log_p)[kept]
 
 
 def _with_domains(energy: Energy, origins: Bits, rng: np.random.Generator) -> Bits:
