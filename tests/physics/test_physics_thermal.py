@@ -166,6 +166,14 @@ def test_errors_allow_for_a_light_phase_that_no_draw_shows():
         assert abs(found.value + depth * 1000 / 1001) < 3 * found.error < 0.5
 
 
+def test_log_z_allows_for_what_the_state_wastes_on_rows_that_are_not_drawn():
+    """The state flips each of four spins once in 4,000 draws, where the model never does."""
+    warm = thermal_state(Ising.lattice(4, J=0, h=np.log(4000) / 2), 1, **COLD)
+    state = thermal_state(Ising.lattice(4, J=0, h=30), 1, init=warm, n_steps=0)
+    misses = [(found := state.log_partition(500, seed)).value - 120 for seed in range(5)]
+    assert 1e-4 < max(misses) < 3 * found.error < 0.01
+
+
 def _cliques():
     """Three rigid blocks of three spins, weakly tied: no single flip is the cheapest excitation."""
     J = np.kron(np.eye(3), 8 * np.ones((3, 3)))

@@ -60,10 +60,13 @@ class Statistic(NamedTuple):
             value = self.function(log_z, *means)
             left_out = changes(-np.minimum(shares, 1 - 1e-12), columns)
             missed = np.abs(changes(unseen_mass(log_z), others)).max(axis=0)
-            rounded = self.function(log_z + LOG_Q_ROUNDING * np.abs(draws.log_q).mean(), *means)
-            rounding = np.abs(rounded - value) + SUM_ROUNDING * np.abs(value)
+            # q may waste one draw's worth on rows of no weight, which would lower Z by as much.
+            shift = LOG_Q_ROUNDING * np.abs(draws.log_q).mean() + 1 / n_draws
+            floor = np.abs(self.function(log_z - shift, *means) - value) + SUM_ROUNDING * np.abs(
+                value
+            )
             return estimate(
-                value, np.sqrt((n_draws - 1) * left_out.var(axis=0) + missed**2 + rounding**2)
+                value, np.sqrt((n_draws - 1) * left_out.var(axis=0) + missed**2 + floor**2)
             )
 
 
