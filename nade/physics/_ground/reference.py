@@ -37,9 +37,8 @@ class Accuracy:
     excess: float  # of the energy over the ground state's
     variance: float  # of H
     unexplained: float  # the weight on excited states that the reference has too
-    scattered: float = (
-        0.0  # the weight on excited states of all kinds, if the reference is not exact
-    )
+    # The weight on excited states of all kinds, if the reference is not exact
+    scattered: float = 0.0
 
     def share_of_variance(self, n_sites: int) -> float:
         """What excited states add to the square of a mean's error, over the observable's variance.

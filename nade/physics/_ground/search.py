@@ -130,25 +130,15 @@ class SectorSearch:
         trials = [self._advance(driver, TURN) for driver in drivers]
         for _ in range(round(share * self.n_steps / TURN)):
             best = min(range(len(trials)), key=trials.__getitem__)
-            # Past its share of the steps, a trial waits for those that have had fewer. After two
-            # shares it goes on only to decide between sectors. A fresh network's first steps say
-            # too little of its end, so another sector always has one share.
             turns = [len(driver.readings) // self.trial_steps for driver in drivers]
             open_ = [
                 k
-                for k, (trial, start) in enumerate(zip(trials, starts, strict=True))
-                if (
-                    trial.hope <= trials[best].energy
-                    and (k == best or turns[k] < 2 or _difference(start, starts[best]))
-                )
-                or (
-                    turns[k] == 0
-                    and not isinstance(start.q, ProjectedState)
-                    and start.q.sector != starts[best].q.sector
-                )
+                for k, (start, trial) in enumerate(zip(starts, trials, strict=True))
+                if k == best or _goes_on(start, trial, turns[k], starts[best], trials[best].energy)
             ]
             if len(open_) < 2:
                 break
+            # Past its share of the steps, a trial waits for those that have had fewer.
             k = min(open_, key=lambda k: (turns[k], trials[k].hope))
             trials[k] = self._advance(drivers[k], TURN)
         best = min(range(len(trials)), key=trials.__getitem__)
@@ -164,6 +154,17 @@ class SectorSearch:
         for _ in range(n_steps):
             driver.step(1.0, 0.0, self.workers)
         return Trial.of(driver)
+
+
+def _goes_on(
+    start: Wavefunction, trial: Trial, n_shares: int, leader: Wavefunction, least: float
+) -> bool:
+    """A fresh network's first steps say too little of its end, so another sector always has one
+    share of the steps. After two shares, a trial goes on only to decide between sectors."""
+    fresh = not isinstance(start.q, ProjectedState)
+    if fresh and n_shares == 0 and start.q.sector != leader.q.sector:
+        return True
+    return trial.hope <= least and (n_shares < 2 or _difference(start, leader) is not None)
 
 
 def _difference(psi: Wavefunction, other: Wavefunction) -> str | None:
