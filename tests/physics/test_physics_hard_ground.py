@@ -10,10 +10,14 @@ from dense import ring_terms
 from sklearn.exceptions import ConvergenceWarning
 
 import nade
+from nade._utils.threads import SERIAL
 from nade.physics import Heisenberg, Ising, PauliSum, TransverseIsing, ground_state, reconstruct
 from nade.physics._ground import exact, schedule
+from nade.physics._ground.checks import assess
 from nade.physics._ground.problem import Problem
+from nade.physics._ground.search import Rival, Trial
 from nade.physics._models.frames import conjugated
+from nade.physics._symmetry.sectors import Sector
 
 pytestmark = [
     pytest.mark.slow,
@@ -114,9 +118,8 @@ def test_a_string_whose_local_values_all_vanish_still_has_the_error_of_training(
     H = Heisenberg(J)
     state = ground_state(H, symmetries=None, init=singlets, n_steps=0, random_state=0)
     found = state.pauli({1: "X", 2: "X"}, 20000, 0)
-    assert (
-        0.3 < abs(found.value - families.mean_of({1: "X", 2: "X"}, lowest(H)[1])) / found.error < 3
-    )
+    truth = families.mean_of({1: "X", 2: "X"}, lowest(H)[1])
+    assert 0.004 < abs(found.value - truth) < 3 * found.error
 
 
 def test_rows_that_a_learnt_phase_has_given_up_are_won_back(as_large):
@@ -133,15 +136,19 @@ def test_the_slowest_mode_of_a_conserved_density_is_its_longest_wave(as_large):
     assert max(abs(np.corrcoef(wave, mode)[0, 1]) for mode in modes.T) > 0.95
 
 
-def test_magnetisations_that_training_cannot_rank_warn(as_large):
-    """Without a field, two particles and three are degenerate on this chain."""
+def test_a_magnetisation_that_could_have_caught_up_warns(as_large):
+    """The winner gained 0.02 after the race, so a loser that was 0.005 behind may lie lower."""
     hops = [(1.0, {i: P, i + 1: P}) for i in range(4) for P in "XY"]
-    tilt = [(1e-7, {0: "Z"})]
-    with pytest.warns(ConvergenceWarning, match="wrong sector"):
-        ground_state(families.strings(5, hops + tilt), **{**QUICK, "n_steps": 60})
-    assert ground_state(families.strings(5, [*hops, (0.3, {0: "Z"})]), **QUICK).sector == {
-        "magnetization": -1
-    }
+    H = families.strings(5, [*hops, (0.3, {0: "Z"})])
+    state, least = ground_state(H, **QUICK), lowest(H)[0]
+    assert state.sector == {"magnetization": -1}
+
+    def warning(behind):
+        rival = Rival("there", Sector(5, 2), Trial(least + 0.02 + behind, least - 1), least + 0.02)
+        problem, rng = Problem(H, None, "auto"), np.random.default_rng(0)
+        return assess(state._psi, problem, [rival], 0.0, rng, SERIAL).warning
+
+    assert "wrong sector" in warning(0.005) and warning(0.02) is None
 
 
 def test_no_character_is_dropped_before_it_has_had_its_chance(as_large):
